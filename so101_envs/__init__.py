@@ -1,0 +1,32 @@
+"""SO-101 cube stacking as a Gymnasium environment. Importing this package registers it."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+
+from so101_envs.config import ENV_ID, MAX_EPISODE_STEPS, Camera, Intrinsics
+from so101_envs.errors import CapacityError, DivergenceError
+
+if TYPE_CHECKING:
+    from so101_envs.env.expert import Expert
+    from so101_envs.env.state import State
+
+__version__ = "0.1.0"
+__all__ = ["Camera", "CapacityError", "DivergenceError", "Expert", "Intrinsics", "State"]
+
+gymnasium.register(
+    ENV_ID,
+    entry_point="so101_envs.env.single:PickAndStackEnv",
+    vector_entry_point="so101_envs.env.vector:PickAndStackVectorEnv",
+    max_episode_steps=MAX_EPISODE_STEPS,
+)
+
+# These pull in MuJoCo and Warp, so they load on first use.
+_LAZY = {"Expert": "so101_envs.env.expert", "State": "so101_envs.env.state"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'so101_envs' has no attribute {name!r}")
+    return getattr(importlib.import_module(_LAZY[name]), name)

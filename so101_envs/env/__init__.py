@@ -1,0 +1,1 @@
+"""The vector and single environments, their saved state, and the expert."""

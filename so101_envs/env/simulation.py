@@ -1,0 +1,192 @@
+"""The batch of worlds on its device: what a step launches, in what order, into which buffers."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import warp as wp
+from gymnasium.vector import AutoresetMode
+
+from so101_envs import graphs
+from so101_envs.config import Config
+from so101_envs.env import devices
+from so101_envs.env.state import State, arrays_of
+from so101_envs.messages import name_worlds
+from so101_envs.physics.backend import Backend
+from so101_envs.scene.build import build_scene
+from so101_envs.scene.sources import MODELS
+from so101_envs.task import step as kernels
+from so101_envs.task.definition import make_task
+from so101_envs.task.draws import keys_for
+from so101_envs.task.observation import Readings, make_readings
+from so101_envs.task.worlds import columns, make_worlds
+from so101_envs.vision.rig import CameraRig
+
+
+class Simulation:
+    """Owns every buffer, and overwrites each at every step. It knows nothing of NumPy or torch
+    output, and launches on the device's current stream."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.scene = build_scene(config.robot, config.model, config.cameras)
+        self.nconmax = config.nconmax or self.scene.robot.nconmax
+        self.njmax = config.njmax or self.scene.robot.njmax
+        self.same_step = config.autoreset_mode == AutoresetMode.SAME_STEP
+        backend, self.device = devices.choose(config)
+        devices.check_memory(config, self.scene, backend, self.device, self.nconmax, self.njmax)
+        try:
+            with wp.ScopedDevice(self.device):
+                self.backend = self._make_backend(backend)
+                self._allocate()
+                self._stages = self._record_step()
+                self._warm_up()
+        except RuntimeError as error:
+            if not any(words in str(error) for words in ("Failed to allocate", "out of memory")):
+                raise
+            raise devices.too_large(config, self.device, str(error)) from error
+
+    def _make_backend(self, name: str) -> Backend:
+        config = self.config
+        sizes = (self.scene, config.num_envs, self.nconmax, self.njmax)
+        if name == "warp":
+            from so101_envs.physics.mjwarp import WarpBackend
+
+            return WarpBackend(*sizes, deterministic=bool(config.deterministic))
+        from so101_envs.physics.cpu import MujocoBackend
+
+        if config.model not in MODELS:
+            from so101_envs.physics.mjwarp import put_model
+
+            put_model(self.scene.model)  # what is proven on the CPU must also run on a GPU
+        return MujocoBackend(*sizes)
+
+    def _allocate(self) -> None:
+        config, model, count = self.config, self.scene.model, self.config.num_envs
+        servos = len(self.scene.robot.servos)
+        self.task = make_task(self.scene, config)
+        self.worlds, self.before = make_worlds(model, count), make_worlds(model, count)
+        self.poses = wp.zeros((count, model.nbody), dtype=wp.transform)
+        self.actions = wp.zeros((count, servos), dtype=float)
+        self.outcome, self.usage = kernels.make_outcome(count), kernels.make_usage(count)
+        self.readings = make_readings(servos, count)
+        self.final_readings = make_readings(servos, count)
+        self.rig = CameraRig(model, config, self.poses, self.same_step) if config.cameras else None
+
+    def _record_step(self) -> list[Callable[[], None]]:
+        """One graph for the whole step, or, around an engine that cannot be recorded, several."""
+
+        def advance() -> None:
+            self.backend.advance(self.worlds.motion)
+
+        control_step = [self._apply_actions, advance, self._judge]
+        stages = [self._begin, *control_step * self.config.action_repeat, self._end]
+
+        def whole() -> None:
+            for stage in stages:
+                stage()
+
+        # Running once compiles every kernel and sizes every scratch buffer, outside any graph.
+        self.reset()
+        whole()
+        if self.backend.capturable:
+            return [graphs.capture(whole, self.device)]
+        recorded = {s: graphs.capture(s, self.device) for s in set(stages) - {advance}}
+        return [recorded.get(stage, stage) for stage in stages]
+
+    def _warm_up(self) -> None:
+        self.step()  # the first replay takes the graph's own memory, which may not fit either
+        for name in kernels.Usage.vars:
+            getattr(self.usage, name).zero_()
+        self.reset(keys=list(keys_for(None, self.config.num_envs)))
+        wp.synchronize_device(self.device)
+
+    def _launch(self, kernel: wp.Kernel, *inputs: object) -> None:
+        wp.launch(kernel, self.config.num_envs, inputs, device=self.device, block_dim=32)
+
+    def _begin(self) -> None:
+        self._launch(kernels.begin, self.worlds, self.before, self._autoreset, self.outcome)
+
+    def _apply_actions(self) -> None:
+        inputs = [self.task, self.actions, self.worlds.motion, self.outcome]
+        wp.launch(kernels.apply_actions, self.actions.shape, inputs, block_dim=32)
+
+    def _judge(self) -> None:
+        physics = (self.backend.result, self.backend.report)
+        outputs = (self.worlds, self.poses, self.outcome, self.usage)
+        self._launch(kernels.judge, self.task, *physics, *outputs)
+
+    def _end(self) -> None:
+        options = (self._autoreset, self.config.action_repeat)
+        outputs = (self.worlds, self.outcome, self.usage)
+        self._launch(kernels.conclude, self.task, self.before, *options, *outputs)
+        if self.same_step:
+            self._read(None, self.final_readings)
+            if self.rig is not None:
+                self.rig.render_final(self.outcome.restart)
+        self._observe(self.outcome.restart)
+
+    @property
+    def _autoreset(self) -> int:
+        return int(kernels.Autoreset[self.config.autoreset_mode.name])
+
+    def _read(self, restart: wp.array | None, into: Readings) -> None:
+        self._launch(kernels.observe, self.task, restart, self.worlds, self.poses, into)
+
+    def _observe(self, restart: wp.array | None = None) -> None:
+        self._read(restart, self.readings)
+        if self.rig is not None:
+            with wp.ScopedDevice(self.device):
+                self.rig.render()
+
+    def step(self) -> None:
+        """Launch one step with `actions`. It does not wait for the device."""
+        for stage in self._stages:
+            stage()
+
+    def undo_step(self) -> None:
+        for now, before in zip(*(columns(w).values() for w in (self.worlds, self.before)), strict=True):
+            wp.copy(now, before)
+        self._observe()
+
+    def reset(self, mask: np.ndarray | None = None, keys: Sequence[int | None] = ()) -> None:
+        """Begin an episode in the masked worlds. Each of those that is given a key starts over."""
+        if mask is None:
+            mask = np.ones(self.config.num_envs, dtype=bool)
+        seeded = [world for world, key in enumerate(keys) if key is not None and mask[world]]
+        if seeded:
+            _write_rows(self.worlds.key, seeded, np.array([keys[w] for w in seeded], np.uint64))
+            _write_rows(self.worlds.episode, seeded, -1)
+        self.outcome.restart.assign(mask)
+        self.outcome.failed.zero_()
+        self._observe(self.outcome.restart)
+
+    def get_state(self) -> State:
+        arrays = {name: array.numpy().copy() for name, array in columns(self.worlds).items()}
+        return State(robot=self.scene.robot.name, **arrays)
+
+    def set_state(self, state: State, worlds: np.ndarray) -> None:
+        """Write the state's rows into the worlds of these indices."""
+        arrays, targets = arrays_of(state), columns(self.worlds)
+        if state.robot != self.scene.robot.name:
+            raise ValueError(
+                f"the state is of robot={state.robot!r}, not {self.scene.robot.name!r}"
+            )
+        for name, rows in arrays.items():
+            if rows.shape[1:] != targets[name].shape[1:]:
+                raise ValueError(
+                    f"state.{name} has {rows.shape[1]} columns, and this model "
+                    f"{targets[name].shape[1]}"
+                )
+            if not np.isfinite(rows).all():
+                bad = ~np.isfinite(rows).all(axis=1)
+                raise ValueError(f"state.{name} is not finite for {name_worlds(worlds[bad].tolist())}")
+        for name, rows in arrays.items():
+            _write_rows(targets[name], worlds, rows)
+        self.outcome.failed.zero_()
+        self._observe()
+
+
+def _write_rows(array: wp.array, rows: Sequence[int] | np.ndarray, values: object) -> None:
+    host = array.numpy().copy()
+    host[rows] = values
+    array.assign(host)

@@ -1,0 +1,96 @@
+"""One world, for `gym.make`."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from so101_envs.env.state import State
+from so101_envs.env.transfer import is_tensor
+from so101_envs.env.vector import Info, PickAndStackVectorEnv
+from so101_envs.env.window import Window
+from so101_envs.messages import one_of
+from so101_envs.scene.constants import CONTROL_HZ
+
+_VECTOR_ONLY = ("num_envs", "autoreset_mode", "max_episode_steps")
+
+
+class PickAndStackEnv(gymnasium.Env):
+    """A batch of one that never resets itself. `gym.make` adds the time limit."""
+
+    metadata: dict[str, Any] = {  # noqa: RUF012 (Gymnasium reads it from the class)
+        "render_modes": ["rgb_array", "human"],
+        "render_fps": CONTROL_HZ,
+    }
+
+    def __init__(self, render_mode: str | None = None, **keywords: Any) -> None:
+        for keyword in _VECTOR_ONLY:
+            if keyword in keywords:
+                raise ValueError(f"{keyword} is a keyword of gym.make_vec, not of one environment")
+        if render_mode is not None:
+            one_of("render_mode", render_mode, self.metadata["render_modes"])
+        if render_mode == "human":
+            Window.check_display()
+        self.render_mode = render_mode
+        self._batch = batch = PickAndStackVectorEnv(
+            1,
+            autoreset_mode="Disabled",
+            max_episode_steps=None,
+            render_mode="rgb_array" if render_mode == "rgb_array" else None,
+            **keywords,
+        )
+        self.metadata = self.metadata | {"render_fps": batch.metadata["render_fps"]}
+        self.action_space = batch.single_action_space
+        self.observation_space = batch.single_observation_space
+        self.backend, self.device, self.mj_model = batch.backend, batch.device, batch.mj_model
+        self.observation_layout, self.segment_names = batch.observation_layout, batch.segment_names
+        self._window = None
+        if render_mode == "human":
+            self._window = Window(self.mj_model, self.metadata["render_fps"])
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        observation, info = self._batch.reset(seed=seed, options=options)
+        super().reset(seed=seed if seed is None else int(seed))
+        return self._only(observation, info)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
+        action = action if is_tensor(action) else np.asarray(action)
+        if tuple(action.shape) != self.action_space.shape:
+            raise ValueError(
+                f"the action must have shape {self.action_space.shape}, not {tuple(action.shape)}"
+            )
+        observation, reward, terminated, truncated, info = self._batch.step(action[None])
+        observation, info = self._only(observation, info)
+        return observation, float(reward[0]), bool(terminated[0]), bool(truncated[0]), info
+
+    def get_state(self) -> State:
+        """A `State` of one world."""
+        return self._batch.get_state()
+
+    def set_state(self, state: State, mask: Any = None) -> tuple[Any, Info]:
+        """Put the world into a `State` of one world. Returns what `reset` does."""
+        return self._only(*self._batch.set_state(state, mask))
+
+    def diagnostics(self) -> dict[str, int]:
+        """As the vector environment's."""
+        return self._batch.diagnostics()
+
+    def render(self) -> Any:
+        if self._window is not None:
+            self._window.show(self.get_state().qpos[0])
+        pictures = self._batch.render()
+        return None if pictures is None else pictures[0]
+
+    def close(self) -> None:
+        if self._window is not None:
+            self._window.close()
+        self._batch.close()
+
+    def _only(self, observation: Any, info: Info) -> tuple[Any, Info]:
+        if self._window is not None:
+            self.render()
+        if isinstance(observation, dict):
+            observation = {name: part[0] for name, part in observation.items()}
+        else:
+            observation = observation[0]
+        return observation, {k: v[0].item() for k, v in info.items() if not k.startswith("_")}

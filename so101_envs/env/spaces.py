@@ -1,0 +1,51 @@
+"""Observation and action spaces."""
+
+import copy
+
+import numpy as np
+from gymnasium import spaces
+
+from so101_envs.env.simulation import Simulation
+
+_FLOAT_MAX = float(np.finfo(np.float32).max)
+
+
+def action_space(simulation: Simulation) -> spaces.Box:
+    return spaces.Box(-1.0, 1.0, simulation.actions.shape[1:], np.float32)
+
+
+def observation_space(simulation: Simulation) -> spaces.Space:
+    """One world's."""
+    readings, config = simulation.readings, simulation.config
+    state, proprio = (
+        spaces.Box(-_FLOAT_MAX, _FLOAT_MAX, vector.shape[1:], np.float32)
+        for vector in (readings.state, readings.proprio)
+    )
+    if simulation.rig is None:
+        return state
+    bounds = {
+        "rgb": (0, 255, 3, np.uint8),
+        "depth": (0.0, _FLOAT_MAX, 1, np.float32),
+        "segmentation": (-1, len(simulation.rig.segment_names) - 1, 1, np.int32),
+        "normals": (-1.0, 1.0, 3, np.float32),
+    }
+    parts: dict[str, spaces.Space] = {"proprio": proprio}
+    if config.include_state:
+        parts["state"] = state
+    for camera, size in config.image_sizes.items():
+        for modality in config.modalities:
+            low, high, channels, dtype = bounds[modality]
+            parts[f"{camera}_{modality}"] = spaces.Box(low, high, (*size, channels), dtype)
+    return spaces.Dict(parts)
+
+
+def batched(space: spaces.Space, count: int) -> spaces.Space:
+    """Equal to Gymnasium's `batch_space`, whose bounds for many images would take gigabytes."""
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict({name: batched(part, count) for name, part in space.items()})
+    assert isinstance(space, spaces.Box)
+    batch = copy.deepcopy(space)
+    batch._shape = (count, *space.shape)
+    for bound in ("low", "high", "bounded_below", "bounded_above"):
+        setattr(batch, bound, np.broadcast_to(getattr(space, bound), batch.shape))
+    return batch

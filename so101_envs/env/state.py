@@ -1,0 +1,106 @@
+"""A batch of worlds as NumPy arrays, and its file format."""
+
+import dataclasses
+import os
+import zipfile
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from so101_envs.files import write_atomically
+
+FORMAT = "so101_envs.State"
+VERSION = 1
+
+_MATRICES = ("qpos", "qvel", "warmstart", "ctrl")
+_DTYPES: dict[str, Any] = {
+    **dict.fromkeys(_MATRICES, np.float64),
+    "key": np.uint64,
+    **dict.fromkeys(("episode", "steps", "settled"), np.int32),
+    "finished": np.bool_,
+}
+
+
+@dataclass(kw_only=True, eq=False)
+class State:
+    """All that some worlds need to carry on exactly, a row for each. Get one from `get_state`.
+
+    Indexing picks worlds: `state[3]` holds one, and `state[[3, 3, 3]]` holds it three times.
+
+    Attributes:
+        robot: The robot's name.
+        qpos: (N, nq) positions, as in `mj_model`.
+        qvel: (N, nv) velocities.
+        warmstart: (N, nv) the solver's starting point.
+        ctrl: (N, nu) servo targets.
+        key: (N,) the source of each world's random draws.
+        episode: (N,) episodes since seeding, from 0.
+        steps: (N,) calls to `step` in this episode.
+        settled: (N,) control steps running for which the stack has stood.
+        finished: (N,) whether the last step ended the episode.
+    """
+
+    robot: str
+    qpos: np.ndarray
+    qvel: np.ndarray
+    warmstart: np.ndarray
+    ctrl: np.ndarray
+    key: np.ndarray
+    episode: np.ndarray
+    steps: np.ndarray
+    settled: np.ndarray
+    finished: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.qpos)
+
+    def __getitem__(self, worlds: Any) -> "State":
+        rows = np.atleast_1d(np.arange(len(self))[worlds])
+        picked: dict[str, Any] = {name: array[rows] for name, array in arrays_of(self).items()}
+        return dataclasses.replace(self, **picked)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a NumPy archive at exactly `path`, atomically."""
+        entries: dict[str, Any] = arrays_of(self)
+        with write_atomically(path) as file:
+            np.savez_compressed(file, format=FORMAT, version=VERSION, robot=self.robot, **entries)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "State":
+        """Read what `save` wrote. Raises ValueError for any other file, or a damaged one."""
+        with open(path, "rb") as file:
+            try:
+                if not zipfile.is_zipfile(file):
+                    raise ValueError("it is not a whole .npz archive")
+                file.seek(0)
+                with np.load(file, allow_pickle=False) as archive:
+                    entries = dict(archive)
+                if str(entries.get("format")) != FORMAT:
+                    raise ValueError("it was not written by State.save")
+                if (version := int(entries["version"])) != VERSION:
+                    raise ValueError(
+                        f"it has format version {version} and this release reads version "
+                        f"{VERSION}; upgrade so101-envs"
+                    )
+                state = cls(robot=str(entries["robot"]), **{n: entries[n] for n in _DTYPES})
+                arrays_of(state)
+            except KeyError as error:
+                raise ValueError(f"cannot load a State from {path}: it lacks {error}") from error
+            except (ValueError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+                raise ValueError(f"cannot load a State from {path}: {error}") from error
+        return state
+
+
+def arrays_of(state: State) -> dict[str, np.ndarray]:
+    """The state's arrays by name, in their proper types. Raises ValueError if they disagree."""
+    arrays = {name: np.asarray(getattr(state, name), dtype) for name, dtype in _DTYPES.items()}
+    for name, array in arrays.items():
+        dimensions = 2 if name in _MATRICES else 1
+        if array.ndim != dimensions or len(array) != len(arrays["qpos"]):
+            raise ValueError(
+                f"state.{name} has shape {array.shape}; it should have {dimensions} "
+                "dimension(s) and, like every other field, one row for each world"
+            )
+    return arrays

@@ -1,0 +1,129 @@
+"""Actions in and results out, as NumPy arrays or as torch tensors that stay on the device."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+from so101_envs.messages import name_worlds
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def to_numpy(value: Any) -> np.ndarray:
+    if is_tensor(value):
+        value = value.detach().cpu()
+        value = value.double() if value.is_floating_point() else value  # NumPy has no bfloat16
+    return np.asarray(value)
+
+
+def check_finite(actions: np.ndarray) -> None:
+    bad = np.flatnonzero(~np.isfinite(actions).all(axis=1))
+    if bad.size:
+        raise ValueError(
+            f"the action is NaN or infinite for {name_worlds(bad.tolist())}; no world was stepped"
+        )
+
+
+def _check_shape(shape: tuple[int, ...], buffer: wp.array) -> None:
+    if shape != buffer.shape:
+        raise ValueError(f"actions must have shape {buffer.shape} (worlds, servos), not {shape}")
+
+
+class NumpyTransfer:
+    """Every result is a new array on the host."""
+
+    def __init__(self, device: wp.Device) -> None:
+        self._device = device
+
+    def stream(self) -> contextlib.AbstractContextManager[None]:
+        """The context in which all of the environment's device work is queued."""
+        return contextlib.nullcontext()
+
+    def put(self, actions: Any, buffer: wp.array) -> None:
+        try:
+            values = to_numpy(actions).astype(np.float64, casting="same_kind")
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"actions must be an array of real numbers: {error}") from error
+        _check_shape(values.shape, buffer)
+        check_finite(values)
+        buffer.assign(values.clip(-1.0, 1.0).astype(np.float32))
+
+    def take(self, buffer: wp.array) -> Any:
+        """A copy of `buffer` that no later step will touch."""
+        return buffer.numpy() if self._device.is_cuda else buffer.numpy().copy()
+
+    def flags(self, values: np.ndarray) -> Any:
+        return values.copy()
+
+    def all_true(self, count: int) -> Any:
+        return np.ones(count, dtype=bool)
+
+    def read_word(self, buffer: wp.array) -> int:
+        """Wait for the queued work, and return the buffer's one element."""
+        return int(buffer.numpy()[0])
+
+
+class TorchTransfer(NumpyTransfer):
+    """Every result is a new tensor on the device, made on torch's current stream."""
+
+    def __init__(self, device: wp.Device) -> None:
+        import torch
+
+        super().__init__(device)
+        if device.is_cuda and not torch.cuda.is_available():
+            raise ValueError(
+                f"output='torch' on {device} needs a CUDA build of torch, and this is "
+                f"{torch.__version__}; install one, or pass output='numpy'"
+            )
+        self._torch = torch
+        self._torch_device = torch.device(wp.device_to_torch(device))
+        self._views: dict[int, tuple[wp.array, Any]] = {}
+        self._streams: dict[int, wp.Stream] = {}
+        self._last_stream = device.stream if device.is_cuda else None
+
+    @contextlib.contextmanager
+    def stream(self) -> Iterator[None]:
+        if not self._device.is_cuda:
+            yield
+            return
+        current = self._torch.cuda.current_stream(self._torch_device)
+        if current.cuda_stream not in self._streams:
+            self._streams[current.cuda_stream] = wp.stream_from_torch(current)
+        stream = self._streams[current.cuda_stream]
+        if stream is not self._last_stream:  # our buffers may still be in use on the last one
+            stream.wait_stream(self._last_stream)
+            self._last_stream = stream
+        with wp.ScopedStream(stream, sync_enter=False):
+            yield
+
+    def _view(self, buffer: wp.array) -> Any:
+        if id(buffer) not in self._views:
+            # A tensor made in inference mode could not be written to outside it.
+            with self._torch.inference_mode(False):
+                self._views[id(buffer)] = (buffer, wp.to_torch(buffer))
+        return self._views[id(buffer)][1]
+
+    def put(self, actions: Any, buffer: wp.array) -> None:
+        if not is_tensor(actions) or actions.is_complex():
+            return super().put(actions, buffer)
+        _check_shape(tuple(actions.shape), buffer)
+        self._view(buffer).copy_(actions.detach())  # the step itself looks for NaN
+
+    def take(self, buffer: wp.array) -> Any:
+        return self._view(buffer).clone()
+
+    def flags(self, values: np.ndarray) -> Any:
+        return self._torch.tensor(values, device=self._torch_device)
+
+    def all_true(self, count: int) -> Any:
+        return self._torch.ones(count, dtype=self._torch.bool, device=self._torch_device)
+
+    def read_word(self, buffer: wp.array) -> int:
+        return int(self._view(buffer).item())

@@ -1,0 +1,244 @@
+"""The Gymnasium vector environment."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import mujoco
+import numpy as np
+from gymnasium.error import ClosedEnvironmentError, ResetNeeded
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from so101_envs.config import Config
+from so101_envs.env import failures, spaces
+from so101_envs.env.simulation import Simulation
+from so101_envs.env.state import State
+from so101_envs.env.transfer import NumpyTransfer, TorchTransfer, check_finite, is_tensor, to_numpy
+from so101_envs.messages import one_of, whole_number
+from so101_envs.scene.constants import CONTROL_HZ
+from so101_envs.task.draws import keys_for
+from so101_envs.task.observation import PROPRIO_PARTS, state_layout
+from so101_envs.task.step import Status
+from so101_envs.vision.bridge import segment_names
+from so101_envs.vision.rig import Spectator
+
+Info = dict[str, Any]
+RENDERED_WORLDS = 16
+
+
+class PickAndStackVectorEnv(VectorEnv):
+    """Many arms, each putting a red cube on a blue one. docs/environment.md has the keywords.
+
+    Attributes:
+        backend: "mujoco" or "warp".
+        device: "cpu" or "cuda:N".
+        mj_model: The scene. It is there to be read: changing it does not change the simulation.
+        observation_layout: Each part's slice of the state vector. `proprio` is its beginning.
+        segment_names: The name of each id in a segmentation image.
+    """
+
+    metadata: dict[str, Any] = {  # noqa: RUF012 (Gymnasium reads it from the class)
+        "render_modes": ["rgb_array"],
+        "render_fps": CONTROL_HZ,
+        "autoreset_mode": AutoresetMode.NEXT_STEP,
+    }
+
+    def __init__(self, num_envs: int = 1, **keywords: Any) -> None:
+        self._config = config = Config.from_keywords(num_envs=num_envs, **keywords)
+        simulation = Simulation(config)
+        self._open: Simulation | None = simulation
+        transfer = TorchTransfer if config.output == "torch" else NumpyTransfer
+        self._transfer = transfer(simulation.device)
+        self._started = False
+
+        self.num_envs = config.num_envs
+        self.autoreset_mode = config.autoreset_mode
+        self.render_mode = config.render_mode
+        self.metadata = self.metadata | {
+            "autoreset_mode": config.autoreset_mode,
+            "render_fps": CONTROL_HZ / config.action_repeat,
+        }
+        self.single_action_space = spaces.action_space(simulation)
+        self.single_observation_space = spaces.observation_space(simulation)
+        self.action_space = spaces.batched(self.single_action_space, self.num_envs)
+        self.observation_space = spaces.batched(self.single_observation_space, self.num_envs)
+        self.backend = simulation.backend.name
+        self.device = str(simulation.device)
+        self.mj_model: mujoco.MjModel = simulation.scene.model
+        self.observation_layout = state_layout(len(simulation.scene.robot.servos))
+        if config.cameras and not config.include_state:
+            self.observation_layout = {n: self.observation_layout[n] for n in PROPRIO_PARTS}
+        self.segment_names = segment_names(self.mj_model)
+
+    @property
+    def _simulation(self) -> Simulation:
+        if self._open is None:
+            raise ClosedEnvironmentError("the environment has been closed")
+        return self._open
+
+    def reset(
+        self, *, seed: int | list[int | None] | None = None, options: Info | None = None
+    ) -> tuple[Any, Info]:
+        """Begin new episodes: in every world, or in those of `options["reset_mask"]`."""
+        for option in options or {}:
+            one_of("reset option", option, ("reset_mask",))
+        mask = self._mask((options or {}).get("reset_mask"), "reset_mask")
+        keys = self._keys(seed)
+        if isinstance(seed, int | np.integer):
+            super().reset(seed=int(seed))
+        with self._transfer.stream():
+            self._simulation.reset(mask, keys)
+            self._started = True
+            return self._observation(), self._info(lambda: self._transfer.flags(mask))
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
+        """Raises CapacityError, DivergenceError or ValueError with every world as it was."""
+        simulation, transfer = self._simulation, self._transfer
+        if not self._started:
+            raise ResetNeeded("call reset before step")
+        outcome = simulation.outcome
+        with transfer.stream():
+            transfer.put(actions, simulation.actions)
+            simulation.step()
+            # These are queued while the device is still busy, and dropped if the step has failed.
+            observation = self._observation()
+            results = [transfer.take(r) for r in (outcome.reward, outcome.terminated, outcome.truncated)]
+            info = self._info(lambda: transfer.all_true(self.num_envs))
+            status = transfer.read_word(outcome.status)
+            if status & Status.BAD_ACTION:
+                simulation.undo_step()
+                check_finite(simulation.actions.numpy())
+            if status & Status.FAILED and self._config.on_failure == "raise":
+                simulation.undo_step()
+                raise failures.explain(simulation)
+            if status & Status.FINISHED and simulation.same_step:
+                info |= self._final_entries()
+        return observation, results[0], results[1], results[2], info
+
+    def get_state(self) -> State:
+        """A copy of every world's state."""
+        with self._transfer.stream():
+            return self._simulation.get_state()
+
+    def set_state(self, state: State, mask: Any = None) -> tuple[Any, Info]:
+        """Put the masked worlds, or all, into `state`. Returns what `reset` does.
+
+        `state` has a row for every world, or for every masked world, or one row for them all.
+        """
+        if not isinstance(state, State):
+            raise ValueError(f"state must be a so101_envs.State, not a {type(state).__name__}")
+        mask = self._mask(mask, "mask")
+        worlds = np.flatnonzero(mask)
+        if len(state) == self.num_envs:
+            state = state[worlds]
+        elif len(state) == 1:
+            state = state[np.zeros_like(worlds)]
+        elif len(state) != len(worlds):
+            raise ValueError(
+                f"the state holds {len(state)} worlds; it needs 1, or one for each of the "
+                f"{len(worlds)} worlds to be set, or all {self.num_envs}"
+            )
+        with self._transfer.stream():
+            self._simulation.set_state(state, worlds)
+            self._started = True
+            return self._observation(), self._info(lambda: self._transfer.flags(mask))
+
+    def diagnostics(self) -> dict[str, int]:
+        """Totals and peaks since the environment was made.
+
+        `failures` counts failed steps of single worlds, and `unconverged` their control steps in
+        which the solver reached an iteration limit. `peak_contacts` and `peak_rows` are the most
+        that any sound step used of `nconmax` and `njmax`.
+        """
+        simulation = self._simulation
+        usage = simulation.usage
+        with self._transfer.stream():
+            return {
+                "failures": int(usage.failures.numpy().sum()),
+                "unconverged": int(usage.unconverged.numpy().sum()),
+                "peak_contacts": int(usage.contacts.numpy().max()),
+                "nconmax": simulation.nconmax,
+                "peak_rows": int(usage.rows.numpy().max()),
+                "njmax": simulation.njmax,
+            }
+
+    def render(self) -> tuple[np.ndarray, ...] | None:
+        """With `render_mode="rgb_array"`, the front camera's picture of the first few worlds."""
+        if self.render_mode is None:
+            return None
+        with self._transfer.stream():
+            return tuple(self._spectator.pictures())
+
+    @functools.cached_property
+    def _spectator(self) -> Spectator:
+        return Spectator(self.mj_model, self._simulation.poses[:RENDERED_WORLDS])
+
+    def close_extras(self, **kwargs: Any) -> None:
+        """Let go of everything that holds device memory."""
+        self._open = None
+        self._transfer = NumpyTransfer(None)
+        self.__dict__.pop("_spectator", None)
+
+    def _mask(self, mask: Any, what: str) -> np.ndarray:
+        if mask is None:
+            return np.ones(self.num_envs, dtype=bool)
+        mask = to_numpy(mask)
+        if mask.shape != (self.num_envs,) or mask.dtype != bool:
+            raise ValueError(
+                f"{what} must be {self.num_envs} booleans, not {mask.dtype} of shape {mask.shape}"
+            )
+        return mask
+
+    def _keys(self, seed: Any) -> list[int | None]:
+        if seed is None:
+            return []
+        if is_tensor(seed) or isinstance(seed, np.ndarray):
+            seed = seed.tolist()
+        if not isinstance(seed, list | tuple | range):
+            return keys_for(whole_number("seed", seed, low=0), self.num_envs).tolist()
+        if len(seed) != self.num_envs:
+            raise ValueError(f"got {len(seed)} seeds for num_envs={self.num_envs}")
+        return [s if s is None else int(keys_for(whole_number("seed", s, 0), 1)[0]) for s in seed]
+
+    def _observation(self, final: bool = False) -> Any:
+        simulation, take = self._simulation, self._transfer.take
+        readings = simulation.final_readings if final else simulation.readings
+        if simulation.rig is None:
+            return take(readings.state)
+        parts = {"proprio": readings.proprio}
+        if self._config.include_state:
+            parts["state"] = readings.state
+        parts |= simulation.rig.final_images if final else simulation.rig.images
+        return {name: take(parts[name]) for name in sorted(parts)}
+
+    def _info(self, new_mask: Callable[[], Any], final: bool = False) -> Info:
+        readings = self._simulation.final_readings if final else self._simulation.readings
+        buffers = {name: getattr(readings, name) for name in ("is_success", "xy_err", "dz")}
+        info = {}
+        for name, buffer in (buffers | {"failed": self._simulation.outcome.failed}).items():
+            info[name], info[f"_{name}"] = self._transfer.take(buffer), new_mask()
+        return info
+
+    def _final_entries(self) -> Info:
+        simulation = self._simulation
+        finished = functools.partial(self._transfer.take, simulation.outcome.restart)
+        final = self._observation(final=True)
+        if self._config.output == "numpy":
+            final = _one_object_each(final, finished())
+        return {
+            "final_obs": final,
+            "_final_obs": finished(),
+            "final_info": self._info(finished, final=True),
+            "_final_info": finished(),
+        }
+
+
+def _one_object_each(batch: Any, mask: np.ndarray) -> np.ndarray:
+    """Gymnasium's form of `final_obs`: each masked world's own observation, and None elsewhere."""
+    objects = np.full(len(mask), None, dtype=object)
+    for world in np.flatnonzero(mask):
+        if isinstance(batch, dict):
+            objects[world] = {name: part[world].copy() for name, part in batch.items()}
+        else:
+            objects[world] = batch[world].copy()
+    return objects

@@ -1,0 +1,40 @@
+"""The errors with which a step fails."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from so101_envs.env.state import State
+
+
+class StepError(RuntimeError):
+    """A step's physics cannot be trusted. The environment is back where it was before the step.
+
+    Attributes:
+        worlds: The offending worlds' indices.
+        state: Those worlds' state from before the step, in the same order.
+    """
+
+    def __init__(self, message: str, worlds: tuple[int, ...], state: State) -> None:
+        super().__init__(message)
+        self.worlds = worlds
+        self.state = state
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # Errors cross process boundaries in AsyncVectorEnv and most trainers.
+        return type(self), (str(self), self.worlds, self.state), self.__dict__
+
+
+class CapacityError(StepError):
+    """A buffer overflowed, so contacts or constraints were lost.
+
+    Attributes:
+        suggested: Keywords and values to try, such as `{"njmax": 352}`.
+    """
+
+    suggested: dict[str, int]
+
+
+class DivergenceError(StepError):
+    """The state stopped being finite."""

@@ -1,0 +1,84 @@
+"""What the task asks of a physics engine: one control step, as a function of the state."""
+
+import enum
+from typing import Protocol
+
+import mujoco
+import warp as wp
+
+wp.set_module_options({"enable_backward": False})
+
+
+class Fault(enum.IntFlag):
+    """Why a world's control step cannot be trusted."""
+
+    CONTACTS = 1  # it had more than nconmax contacts
+    POOL = 2  # all worlds together had more than nconmax each, so any of them may have lost some
+    ROWS = 4  # it had more than njmax constraint rows
+    INTERNAL = 8  # one of the engine's other buffers overflowed
+    DIVERGED = 16
+
+
+@wp.struct
+class Motion:
+    """All that physics carries from step to step, a row for each world.
+
+    It is float64 so that it holds either back end's state exactly.
+    """
+
+    qpos: wp.array2d[wp.float64]
+    qvel: wp.array2d[wp.float64]
+    warmstart: wp.array2d[wp.float64]
+    ctrl: wp.array2d[wp.float64]
+
+
+@wp.struct
+class Report:
+    """What happened to each world during a control step."""
+
+    touches: wp.array[int]  # Touch bits of the last substep
+    faults: wp.array[int]  # Fault bits
+    contacts: wp.array[int]  # most in any substep; where pooled, the pool's use for each world
+    rows: wp.array[int]  # most in any substep
+    unconverged: wp.array[int]  # 1 if the solver reached its iteration limit
+
+
+class Backend(Protocol):
+    """Keeps nothing between steps, so that writing a `Motion` is a whole reset."""
+
+    name: str
+    capturable: bool
+    result: Motion
+    report: Report
+
+    def advance(self, start: Motion) -> None:
+        """Run one control step from `start`, into `result` and `report`."""
+
+    def internal_buffers(self) -> list[str]:
+        """The names of the buffers behind the last step's `Fault.INTERNAL`."""
+
+
+def make_motion(model: mujoco.MjModel, worlds: int) -> Motion:
+    motion = Motion()
+    widths = {"qpos": model.nq, "qvel": model.nv, "warmstart": model.nv, "ctrl": model.nu}
+    for name, width in widths.items():
+        setattr(motion, name, wp.zeros((worlds, width), dtype=wp.float64))
+    return motion
+
+
+def make_report(worlds: int) -> Report:
+    report = Report()
+    for name in Report.vars:
+        setattr(report, name, wp.zeros(worlds, dtype=int))
+    return report
+
+
+@wp.func
+def copy_motion(source: Motion, target: Motion, world: int) -> None:
+    for i in range(source.qpos.shape[1]):
+        target.qpos[world, i] = source.qpos[world, i]
+    for i in range(source.qvel.shape[1]):
+        target.qvel[world, i] = source.qvel[world, i]
+        target.warmstart[world, i] = source.warmstart[world, i]
+    for i in range(source.ctrl.shape[1]):
+        target.ctrl[world, i] = source.ctrl[world, i]

@@ -1,0 +1,27 @@
+"""How many contacts and constraint rows some worlds need."""
+
+import math
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch
+
+from so101_envs.scene.constants import SUBSTEPS
+
+HEADROOM = 1.25
+
+
+def with_headroom(need: int) -> int:
+    """A capacity to try, given the most that was seen."""
+    return 16 * math.ceil(HEADROOM * need / 16)
+
+
+def needs_on_cpu(
+    model: mujoco.MjModel, qpos: np.ndarray, qvel: np.ndarray, ctrl: np.ndarray, control_steps: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each world's most contacts and most rows over some control steps, with no limit on either."""
+    batch = Batch(model, len(qpos))
+    batch.qpos, batch.qvel, batch.ctrl = qpos, qvel, ctrl
+    records = batch.rollout(control_steps * SUBSTEPS, record=("ncon", "nefc"))
+    contacts, rows = (record.reshape(len(qpos), -1).max(1) for record in records.values())
+    return contacts, rows

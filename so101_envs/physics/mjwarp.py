@@ -1,0 +1,159 @@
+"""The batched back end: MuJoCo Warp in float32, with nothing that a graph cannot capture."""
+
+import copy
+
+import mujoco
+import mujoco_warp as mjw
+import numpy as np
+import warp as wp
+
+from so101_envs.physics.backend import Fault, Motion, Report, make_motion, make_report
+from so101_envs.physics.substep import Substep
+from so101_envs.scene.build import Scene
+from so101_envs.scene.constants import SUBSTEPS
+
+wp.set_module_options({"enable_backward": False})
+
+_O = mjw.OverflowType
+_UNCONVERGED = int(_O.ITERATIONS | _O.LS_ITERATIONS)
+_POOL = int(_O.BROADPHASE | _O.NARROWPHASE | _O.CCD)
+_ROWS = int(_O.NEFC | _O.NJMAX_NNZ)
+_DIVERGED = int(_O.BADQACC)
+# Whatever is left lost something, bits that a later MJWarp adds included.
+_INTERNAL = ~(_UNCONVERGED | _POOL | _ROWS | _DIVERGED)
+_MAX_VALUE = float(mujoco.mjMAXVAL)
+
+
+def put_model(model: mujoco.MjModel) -> mjw.Model:
+    """`model` on the current device. Raises ValueError, naming any feature that MJWarp lacks."""
+    try:
+        on_device = mjw.put_model(model)
+    except (NotImplementedError, ValueError) as error:
+        raise ValueError(f"MJWarp cannot run this model: {error}") from error
+    on_device.opt.warn_overflow = False  # the bits are still set, and we read them
+    return on_device
+
+
+def lost_buffers(overflow: np.ndarray) -> list[str]:
+    """The names of the bits of `Data.overflow` that spoil a result."""
+    bits = int(np.bitwise_or.reduce(overflow)) & ~_UNCONVERGED
+    return [str(bit.name) for bit in _O(bits)]
+
+
+@wp.struct
+class _Engine:
+    """The parts of `mjw.Data` that we read and write."""
+
+    qpos: wp.array2d[float]
+    qvel: wp.array2d[float]
+    qacc_warmstart: wp.array2d[float]
+    ctrl: wp.array2d[float]
+    overflow: wp.array[int]
+    nefc: wp.array[int]
+    nacon: wp.array[int]
+    ncollision: wp.array[int]
+
+
+@wp.kernel
+def _load(start: Motion, engine: _Engine, report: Report) -> None:
+    world, i = wp.tid()
+    engine.qpos[world, i] = float(start.qpos[world, i])
+    if i < engine.qvel.shape[1]:
+        engine.qvel[world, i] = float(start.qvel[world, i])
+        engine.qacc_warmstart[world, i] = float(start.warmstart[world, i])
+    if i < engine.ctrl.shape[1]:
+        engine.ctrl[world, i] = float(start.ctrl[world, i])
+    if i == 0:
+        engine.overflow[world] = 0
+        report.touches[world] = 0
+        report.faults[world] = 0
+        report.contacts[world] = 0
+        report.rows[world] = 0
+
+
+@wp.kernel
+def _track_peaks(engine: _Engine, report: Report) -> None:
+    world = wp.tid()
+    worlds = engine.nefc.shape[0]
+    pooled = wp.max(engine.nacon[0], engine.ncollision[0])  # candidate pairs share the budget
+    report.contacts[world] = wp.max(report.contacts[world], (pooled + worlds - 1) // worlds)
+    report.rows[world] = wp.max(report.rows[world], engine.nefc[world])
+
+
+@wp.kernel
+def _find_touches(
+    count: wp.array[int],
+    geoms: wp.array[wp.vec2i],
+    worlds: wp.array[int],
+    touches_of_pair: wp.array2d[int],
+    touches: wp.array[int],
+) -> None:
+    contact = wp.tid()
+    if contact < count[0]:
+        bits = touches_of_pair[geoms[contact][0], geoms[contact][1]]
+        if bits != 0:
+            wp.atomic_or(touches, worlds[contact], bits)
+
+
+@wp.func
+def _fault_if(bits: int, fault: int) -> int:
+    return wp.where(bits != 0, fault, 0)
+
+
+@wp.kernel
+def _store(engine: _Engine, result: Motion, report: Report) -> None:
+    world, i = wp.tid()
+    result.qpos[world, i] = wp.float64(engine.qpos[world, i])
+    sound = wp.abs(engine.qpos[world, i]) < _MAX_VALUE
+    if i < engine.qvel.shape[1]:
+        result.qvel[world, i] = wp.float64(engine.qvel[world, i])
+        result.warmstart[world, i] = wp.float64(engine.qacc_warmstart[world, i])
+        sound = sound and wp.abs(engine.qvel[world, i]) < _MAX_VALUE
+    if i < engine.ctrl.shape[1]:
+        result.ctrl[world, i] = wp.float64(engine.ctrl[world, i])
+    faults = wp.where(sound, 0, wp.static(int(Fault.DIVERGED)))
+    if i == 0:
+        bits = engine.overflow[world]
+        faults |= _fault_if(bits & _POOL, wp.static(int(Fault.POOL)))
+        faults |= _fault_if(bits & _ROWS, wp.static(int(Fault.ROWS)))
+        faults |= _fault_if(bits & _INTERNAL, wp.static(int(Fault.INTERNAL)))
+        faults |= _fault_if(bits & _DIVERGED, wp.static(int(Fault.DIVERGED)))
+        report.unconverged[world] = wp.where((bits & _UNCONVERGED) != 0, 1, 0)
+    if faults != 0:
+        wp.atomic_or(report.faults, world, faults)
+
+
+class WarpBackend:
+    """Lives on the Warp device that is current when it is made."""
+
+    name = "warp"
+    capturable = True
+
+    def __init__(
+        self, scene: Scene, worlds: int, nconmax: int, njmax: int, deterministic: bool = False
+    ) -> None:
+        model = copy.copy(scene.model)
+        # The task reads the contact list once a control step, which is cheaper than sensors.
+        model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR
+        self.model = put_model(model)
+        self.model.opt.deterministic = deterministic
+        self.data = mjw.make_data(model, nworld=worlds, nconmax=nconmax, njmax=njmax)
+        self.result = make_motion(model, worlds)
+        self.report = make_report(worlds)
+        self._touches_of_pair = wp.array(scene.touches(), dtype=int)
+        self._engine = _Engine()
+        for name in _Engine.vars:
+            setattr(self._engine, name, getattr(self.data, name))
+        self._substep = Substep(model, self.model, self.data)
+
+    def advance(self, start: Motion) -> None:
+        data, engine, report = self.data, self._engine, self.report
+        wp.launch(_load, data.qpos.shape, [start, engine, report])
+        for _ in range(SUBSTEPS):
+            self._substep(lambda: wp.launch(_track_peaks, data.nworld, [engine, report]))
+        contacts = [data.nacon, data.contact.geom, data.contact.worldid]
+        wp.launch(_find_touches, data.naconmax, [*contacts, self._touches_of_pair, report.touches])
+        wp.launch(_store, data.qpos.shape, [engine, self.result, report])
+
+    def internal_buffers(self) -> list[str]:
+        return [f"MJWarp's {name}" for name in lost_buffers(self.data.overflow.numpy() & _INTERNAL)]

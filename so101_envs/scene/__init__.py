@@ -1,0 +1,1 @@
+"""Robot profiles, model sources and the MuJoCo scene."""

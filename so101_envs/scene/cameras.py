@@ -1,0 +1,37 @@
+"""Camera definitions as MuJoCo cameras."""
+
+import mujoco
+import numpy as np
+
+from so101_envs.config import Camera
+from so101_envs.messages import one_of
+
+
+def add_camera(spec: mujoco.MjSpec, camera: Camera) -> None:
+    """Add `camera` to the spec, in place of any of that name."""
+    one_of(f"body for camera {camera.name!r}:", camera.body, [b.name for b in spec.bodies if b.name])
+    if spec.camera(camera.name) is not None:
+        spec.delete(spec.camera(camera.name))
+    added = spec.body(camera.body).add_camera(
+        name=camera.name, pos=camera.pos, quat=_orientation(camera), fovy=camera.fovy_deg
+    )
+    if (lens := camera.intrinsics) is not None:
+        size = np.array([lens.width, lens.height])
+        added.resolution = size
+        added.sensor_size = size * 1e-5  # only ratios to it matter
+        added.focal_pixel = [lens.fx, lens.fy]
+        added.principal_pixel = (size - 1) / 2 - [lens.cx, lens.cy]
+
+
+def _orientation(camera: Camera) -> np.ndarray:
+    if camera.look_at is None:
+        return np.asarray(camera.quat)
+    back = np.subtract(camera.pos, camera.look_at)
+    back /= np.linalg.norm(back)
+    right = np.cross([0.0, 0.0, 1.0], back)
+    if np.linalg.norm(right) < 1e-9:  # straight up or down: let +x be up in the image
+        right = np.cross([1.0, 0.0, 0.0], back)
+    right /= np.linalg.norm(right)
+    quat = np.empty(4)
+    mujoco.mju_mat2Quat(quat, np.column_stack([right, np.cross(back, right), back]).ravel())
+    return quat

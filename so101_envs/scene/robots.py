@@ -1,0 +1,122 @@
+"""What the task needs to know about each robot beyond its MJCF."""
+
+import math
+from dataclasses import dataclass
+
+from so101_envs.config import Camera
+from so101_envs.messages import one_of
+
+Vec3 = tuple[float, float, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gripper:
+    """A two-fingered gripper, driven by the robot's last servo.
+
+    Attributes:
+        body: The body that the arm's last joint moves.
+        grasp_point: Where the centre of a held cube should be, in that body's frame.
+        approach_axis: From the wrist towards the fingertips, in that frame.
+        opening_axis: From the first pad towards the second, in that frame.
+        pads: Each finger's body, and the point on it that meets a cube.
+        open: The servo's position with room for a cube between the pads.
+        closed: Its position with the pads together.
+    """
+
+    body: str
+    grasp_point: Vec3
+    approach_axis: Vec3
+    opening_axis: Vec3
+    pads: tuple[tuple[str, Vec3], tuple[str, Vec3]]
+    open: float
+    closed: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Robot:
+    """A robot's profile. Its base stands at the origin, on the table, facing +x.
+
+    Attributes:
+        mjcf: The built-in model's file in `assets/`.
+        menagerie: The model's path within MuJoCo Menagerie, if `cad` and `menagerie` exist.
+        base: The root body.
+        servos: Position actuators, each named as its joint: base to wrist, then the gripper.
+        max_move: How far `joint_delta` moves each servo's target in a control step.
+        home: Each joint's position at the start of an episode.
+        posture: For some arm joints, a range that keeps the expert off singular poses.
+        reach_m: The cubes' nearest and farthest starting distance from the base.
+        bearing_rad: Their largest starting angle from straight ahead.
+        table: The centre's x, and half the length and width, of the table as drawn.
+    """
+
+    name: str
+    mjcf: str
+    menagerie: str | None
+    base: str
+    servos: tuple[str, ...]
+    max_move: tuple[float, ...]
+    home: dict[str, float]
+    posture: dict[str, tuple[float, float]]
+    gripper: Gripper
+    reach_m: tuple[float, float]
+    bearing_rad: float
+    table: Vec3
+    cameras: tuple[Camera, ...]
+    nconmax: int
+    njmax: int
+
+
+_SO101_HOME = {
+    "shoulder_pan": 0.0,
+    "shoulder_lift": -0.6,
+    "elbow_flex": 0.3,
+    "wrist_flex": 1.55,
+    "wrist_roll": -1.52,
+    "gripper": 0.6,
+}
+_WRIST_TILT_RAD = -0.57  # of the printed camera mount
+
+SO101 = Robot(
+    name="so101",
+    mjcf="so101.xml",
+    menagerie="robotstudio_so101/so101.xml",
+    base="base",
+    servos=tuple(_SO101_HOME),
+    max_move=(0.04,) * 6,
+    home=_SO101_HOME,
+    posture={"elbow_flex": (-0.95, 1.6)},
+    gripper=Gripper(
+        body="gripper",
+        grasp_point=(0.014, 0.0, -0.106),
+        approach_axis=(0.0, 0.0, -1.0),
+        opening_axis=(1.0, 0.0, 0.0),
+        pads=(
+            ("gripper", (-0.008, 0.0, -0.098)),
+            ("moving_jaw_so101_v1", (-0.0123, -0.072, 0.0189)),
+        ),
+        open=0.72,
+        closed=-0.17,
+    ),
+    reach_m=(0.16, 0.28),
+    bearing_rad=math.radians(55),
+    table=(0.15, 0.45, 0.55),
+    cameras=(
+        Camera("front", (0.58, 0.0, 0.38), look_at=(0.16, 0.0, 0.07), fovy_deg=56.0),
+        Camera(
+            "wrist",
+            (0.0, 0.055, -0.045),
+            quat=(math.cos(_WRIST_TILT_RAD / 2), math.sin(_WRIST_TILT_RAD / 2), 0.0, 0.0),
+            body="gripper",
+            fovy_deg=86.0,
+        ),
+    ),
+    nconmax=128,
+    njmax=300,
+)
+
+ROBOTS = {robot.name: robot for robot in (SO101,)}
+
+
+def robot_named(name: str) -> Robot:
+    one_of("robot", name, ROBOTS)
+    return ROBOTS[name]

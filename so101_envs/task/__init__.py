@@ -1,0 +1,1 @@
+"""The task, written once as Warp kernels that both back ends feed."""

@@ -1,0 +1,28 @@
+"""From actions in [-1, 1] to servo targets, and back."""
+
+import warp as wp
+
+from so101_envs.scene.constants import TARGET_LEAD_STEPS
+from so101_envs.task.definition import Servo, Task
+
+
+@wp.func
+def next_target(task: Task, servo: Servo, action: float, target: float, position: float) -> float:
+    """The servo's target for the coming control step."""
+    amount = wp.clamp(action, -1.0, 1.0)
+    if task.absolute_actions:
+        return wp.lerp(servo.low, servo.high, 0.5 * (amount + 1.0))
+    lead = TARGET_LEAD_STEPS * servo.max_move
+    wanted = wp.clamp(target + amount * servo.max_move, position - lead, position + lead)
+    # A joint that is shoved drags its target along, but no faster than an action could.
+    moved = wp.clamp(wanted, target - servo.max_move, target + servo.max_move)
+    return wp.clamp(moved, servo.low, servo.high)
+
+
+@wp.func
+def action_towards(task: Task, servo: Servo, wanted: float, target: float, repeat: float) -> float:
+    """The action that, held for `repeat` control steps, brings the target nearest to `wanted`."""
+    amount = (wanted - target) / (repeat * servo.max_move)
+    if task.absolute_actions:
+        amount = 2.0 * (wanted - servo.low) / (servo.high - servo.low) - 1.0
+    return wp.clamp(amount, -1.0, 1.0)

@@ -1,0 +1,205 @@
+"""A scripted stacker with no memory: its action is a function of the present state alone."""
+
+import numpy as np
+import warp as wp
+
+from so101_envs.physics.backend import Motion
+from so101_envs.scene.build import Scene
+from so101_envs.scene.constants import CONTROL_HZ, CUBE_EDGE_M
+from so101_envs.task.actions import action_towards
+from so101_envs.task.definition import Cube, Hand, Task, centre, flat, locate_hand
+from so101_envs.task.ik import MAX_ARM_JOINTS, Joints, Move, solve_move
+
+wp.set_module_options({"enable_backward": False})
+
+_UP = wp.vec3(0.0, 0.0, 1.0)
+_HOVER_M = 0.05  # the grasp point's height over red on the way to it
+_CARRY_M = 0.018  # red's clearance over blue on the way to it
+_MAX_SHIFT_M = 0.014  # in a control step
+_MAX_TURN_RAD = 0.06
+_TILT_WEIGHT_M = 0.015
+_ROLL_WEIGHT_M = 0.05
+
+
+@wp.struct
+class Habits:
+    """What the expert takes from the robot's profile and the environment's options."""
+
+    low: Joints
+    high: Joints
+    open: float
+    closed: float
+    home_opening: wp.vec3  # the opening axis at home, to be turned with the cube's bearing
+    repeat: float
+
+
+@wp.struct
+class _Plan:
+    move: Move
+    close: bool
+
+
+def make_habits(scene: Scene, repeat: int, home_opening: np.ndarray) -> Habits:
+    robot = scene.robot
+    ranges = np.zeros((MAX_ARM_JOINTS, 2))
+    for i, name in enumerate(robot.servos[:-1]):
+        ranges[i] = robot.posture.get(name, scene.servo_limits[i])
+    habits = Habits()
+    habits.low, habits.high = Joints(*ranges[:, 0]), Joints(*ranges[:, 1])
+    habits.open, habits.closed = robot.gripper.open, robot.gripper.closed
+    habits.home_opening = wp.vec3(*home_opening)
+    habits.repeat = repeat
+    return habits
+
+
+@wp.func
+def _ramp(value: float, start: float, end: float) -> float:
+    return wp.clamp((value - start) / (end - start), 0.0, 1.0)
+
+
+@wp.func
+def _capped(vector: wp.vec3, most: float) -> wp.vec3:
+    return vector * wp.min(1.0, most / wp.max(wp.length(vector), 1e-9))
+
+
+@wp.func
+def _axes(cube: Cube, poses: wp.array[wp.transform]) -> wp.mat33:
+    """The cube's three axes, as rows."""
+    return wp.transpose(wp.quat_to_matrix(wp.transform_get_rotation(poses[cube.body])))
+
+
+@wp.func
+def _nearest_face(axes: wp.mat33, direction: wp.vec3) -> wp.vec3:
+    along = axes @ direction
+    best = int(wp.argmax(wp.abs(along)))
+    return axes[best] * wp.sign(along[best])
+
+
+@wp.func
+def _half_height(axes: wp.mat33) -> float:
+    return 0.5 * CUBE_EDGE_M * wp.dot(wp.abs(axes @ _UP), wp.vec3(1.0))
+
+
+@wp.func
+def _face_to_grasp(habits: Habits, hand: Hand, axes: wp.mat33, red: wp.vec3, blue: wp.vec3) -> wp.vec3:
+    """The level direction along which to open the jaws."""
+    bearing = wp.quat_from_axis_angle(_UP, wp.atan2(red[1], red[0]))
+    usual = wp.normalize(flat(wp.quat_rotate(bearing, habits.home_opening)))
+    apart = flat(blue - red)
+    if wp.length(apart) < 2.0 * CUBE_EDGE_M:  # a finger would not fit between the cubes
+        across = wp.normalize(wp.cross(_UP, apart))
+        usual = across * wp.sign(wp.dot(across, usual))
+    # The present direction breaks ties, so that the choice does not flicker.
+    return wp.normalize(flat(_nearest_face(axes, usual + 0.3 * flat(hand.opening))))
+
+
+@wp.func
+def _reach(habits: Habits, hand: Hand, axes: wp.mat33, red: wp.vec3, blue: wp.vec3) -> _Plan:
+    """Descend on red through a funnel that narrows as the hand lines up, and close."""
+    face = _face_to_grasp(habits, hand, axes, red, blue)
+    roll = wp.atan2(wp.dot(wp.cross(hand.opening, face), hand.approach), wp.dot(hand.opening, face))
+    offset = red - hand.point
+    aside, above = wp.length(flat(offset)), -offset[2]
+    plan = _Plan()
+    plan.close = above < 0.005 and aside < 0.012 and hand.gap_m > 0.75 * CUBE_EDGE_M
+    plan.move.shift = offset
+    if not plan.close:
+        too_narrow = wp.max(CUBE_EDGE_M + 0.014 - hand.gap_m, 0.0)
+        miss = aside + 0.02 * wp.abs(roll) + too_narrow
+        height = _HOVER_M * _ramp(miss, 0.006, 0.018)
+        # Beside a cube and below its top, rise before moving across.
+        free = wp.max(_ramp(above, 0.022, 0.04), 1.0 - _ramp(aside, 0.012, 0.02))
+        plan.move.shift = flat(offset) * free + _UP * (height - above)
+    plan.move.turn = wp.cross(hand.approach, -_UP) + hand.approach * roll
+    plan.move.roll_weight = _ROLL_WEIGHT_M
+    return plan
+
+
+@wp.func
+def _carry(axes: wp.mat33, to_blue: wp.vec3, clearance: float) -> _Plan:
+    """Lift red clear, bring it over blue, keep it level, and lower it."""
+    aside = wp.length(to_blue)
+    # Red may move across once it would clear blue, or while it is still far from it.
+    free = wp.max(_ramp(clearance, 0.0, 0.008), _ramp(aside, 0.07, 0.14))
+    free = wp.max(free * _ramp(clearance, -CUBE_EDGE_M, 0.01 - CUBE_EDGE_M), 1.0 - _ramp(aside, 0.01, 0.02))
+    height = _CARRY_M * _ramp(aside, 0.003, 0.02)
+    plan = _Plan()
+    plan.close = aside > 0.005 or clearance > 0.0015
+    plan.move.shift = _capped(to_blue, 0.06) * free + _UP * (height - clearance)
+    plan.move.turn = wp.cross(_nearest_face(axes, _UP), _UP)
+    return plan
+
+
+@wp.func
+def _withdraw(hand: Hand, red: wp.vec3) -> _Plan:
+    """Open about red, so that both pads leave it, then rise."""
+    rise = _HOVER_M * _ramp(hand.gap_m, CUBE_EDGE_M + 0.008, CUBE_EDGE_M + 0.02)
+    plan = _Plan()
+    plan.move.shift = flat(red - hand.point) + _UP * wp.max(red[2] + rise - hand.point[2], 0.0)
+    return plan
+
+
+@wp.func
+def _is_holding(task: Task, habits: Habits, motion: Motion, world: int, hand: Hand, red: wp.vec3) -> bool:
+    """Red is between the pads, and the gripper's servo has stalled against it."""
+    servo = task.servos[task.servos.shape[0] - 1]
+    inwards = wp.sign(habits.closed - habits.open)
+    lead = float(motion.ctrl[world, servo.actuator] - motion.qpos[world, servo.qposadr]) * inwards
+    speed = wp.abs(float(motion.qvel[world, servo.dofadr])) / float(CONTROL_HZ)
+    stalled = lead > 0.25 * servo.max_move and speed < 0.3 * servo.max_move
+    return stalled and hand.gap_m > 0.75 * CUBE_EDGE_M and wp.length(red - hand.point) < 0.025
+
+
+@wp.func
+def _plan(task: Task, habits: Habits, hand: Hand, holding: bool, poses: wp.array[wp.transform]) -> _Plan:
+    red, blue = centre(task.red, poses), centre(task.blue, poses)
+    axes = _axes(task.red, poses)
+    clearance = red[2] - _half_height(axes) - blue[2] - _half_height(_axes(task.blue, poses))
+    to_blue = flat(blue - red)
+    if holding:
+        return _carry(axes, to_blue, clearance)
+    if wp.length(to_blue) < 0.014 and wp.abs(clearance) < 0.006:
+        return _withdraw(hand, red)
+    return _reach(habits, hand, axes, red, blue)
+
+
+@wp.kernel
+def act(
+    task: Task,
+    habits: Habits,
+    motion: Motion,
+    poses: wp.array2d[wp.transform],
+    actions: wp.array2d[float],
+) -> None:
+    world = wp.tid()
+    hand = locate_hand(task, poses[world])
+    holding = _is_holding(task, habits, motion, world, hand, centre(task.red, poses[world]))
+    plan = _plan(task, habits, hand, holding, poses[world])
+
+    # The longer an action is held, the more of the way it can go without overshooting.
+    gain = 1.0 - wp.pow(0.55, habits.repeat)
+    move = plan.move
+    move.shift = _capped(gain * move.shift, _MAX_SHIFT_M * habits.repeat)
+    move.turn = _capped(gain * move.turn, _MAX_TURN_RAD * habits.repeat)
+    move.tilt_weight = _TILT_WEIGHT_M
+
+    arm = task.servos.shape[0] - 1
+    position = Joints()
+    for i in range(arm):
+        position[i] = float(motion.qpos[world, task.servos[i].qposadr])
+    change = solve_move(task, poses[world], hand, move, habits.low - position, habits.high - position)
+    excess = float(1.0)  # slowing every joint alike keeps the hand's direction
+    for i in range(arm):
+        excess = wp.max(excess, wp.abs(change[i]) / (task.servos[i].max_move * habits.repeat))
+
+    for i in range(arm + 1):
+        servo = task.servos[i]
+        wanted = float(motion.qpos[world, servo.qposadr])
+        if i < arm:
+            wanted += change[i] / excess
+        else:
+            stride = servo.max_move * habits.repeat
+            goal = wp.where(plan.close, habits.closed, habits.open)
+            wanted = wp.clamp(goal, wanted - stride, wanted + stride)
+        target = float(motion.ctrl[world, servo.actuator])
+        actions[world, i] = action_towards(task, servo, wanted, target, habits.repeat)

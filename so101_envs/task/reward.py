@@ -1,0 +1,51 @@
+"""The reward for one control step.
+
+The dense reward is progress less one, so it lies in [-1, 0] and is 0 exactly on success. An
+episode that ends on success and one that stays in success then have the same return, at every
+discount, and no unfinished state is worth lingering in.
+"""
+
+import warp as wp
+
+from so101_envs.scene.build import Touch
+from so101_envs.scene.constants import CUBE_EDGE_M, SETTLED_STEPS
+from so101_envs.task.definition import Task, centre, locate_hand
+from so101_envs.task.success import arm_is_clear, is_stacked
+
+_BOTH_PADS = int(Touch.FIRST_PAD_RED | Touch.SECOND_PAD_RED)
+_RELEASE_M = 0.015  # opening this much wider than the cube counts as letting go
+
+
+@wp.func
+def _closeness(distance_m: float) -> float:
+    """1 at no distance, with a slope both across the table and over the last centimetre."""
+    return 1.0 - 0.5 * (wp.tanh(distance_m / 0.2) + wp.tanh(distance_m / 0.03))
+
+
+@wp.func
+def _progress(task: Task, poses: wp.array[wp.transform], touches: int, settled: int) -> float:
+    """Each stage starts above the most that the one before can give."""
+    hand = locate_hand(task, poses)
+    red = centre(task.red, poses)
+    if is_stacked(task, poses):
+        if arm_is_clear(touches):
+            return 0.9 + 0.05 * float(settled) / float(SETTLED_STEPS)
+        return 0.75 + 0.1 * wp.clamp((hand.gap_m - CUBE_EDGE_M) / _RELEASE_M, 0.0, 1.0)
+    if (touches & _BOTH_PADS) == _BOTH_PADS:
+        goal = centre(task.blue, poses) + wp.vec3(0.0, 0.0, CUBE_EDGE_M)
+        return 0.35 + 0.35 * _closeness(wp.length(goal - red))
+    return 0.25 * _closeness(wp.length(red - hand.point))
+
+
+@wp.func
+def worst_reward(task: Task) -> float:
+    return wp.where(task.dense_reward, -1.0, 0.0)
+
+
+@wp.func
+def reward(task: Task, poses: wp.array[wp.transform], touches: int, settled: int) -> float:
+    if settled >= SETTLED_STEPS:
+        return worst_reward(task) + 1.0
+    if task.dense_reward:
+        return worst_reward(task) + _progress(task, poses, touches, settled)
+    return worst_reward(task)

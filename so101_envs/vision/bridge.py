@@ -1,0 +1,1 @@
+def segment_names(m): return ()
