@@ -68,7 +68,9 @@ def _capacity_error(simulation: Simulation, faults: np.ndarray, before: State) -
             )
     if flagged[Fault.INTERNAL].any():
         buffers = " and ".join(simulation.backend.internal_buffers()) or "a buffer of the engine's"
-        causes.append(f"{name_worlds(worlds[flagged[Fault.INTERNAL]].tolist())} overflowed {buffers}")
+        causes.append(
+            f"{name_worlds(worlds[flagged[Fault.INTERNAL]].tolist())} overflowed {buffers}"
+        )
     message = "; ".join(causes)
     if suggested:
         values = " and ".join(f"{keyword}={value}" for keyword, value in suggested.items())

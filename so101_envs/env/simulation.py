@@ -144,7 +144,9 @@ class Simulation:
             stage()
 
     def undo_step(self) -> None:
-        for now, before in zip(*(columns(w).values() for w in (self.worlds, self.before)), strict=True):
+        for now, before in zip(
+            *(columns(w).values() for w in (self.worlds, self.before)), strict=True
+        ):
             wp.copy(now, before)
         self._observe()
 
@@ -179,7 +181,9 @@ class Simulation:
                 )
             if not np.isfinite(rows).all():
                 bad = ~np.isfinite(rows).all(axis=1)
-                raise ValueError(f"state.{name} is not finite for {name_worlds(worlds[bad].tolist())}")
+                raise ValueError(
+                    f"state.{name} is not finite for {name_worlds(worlds[bad].tolist())}"
+                )
         for name, rows in arrays.items():
             _write_rows(targets[name], worlds, rows)
         self.outcome.failed.zero_()

@@ -102,7 +102,9 @@ class PickAndStackVectorEnv(VectorEnv):
             simulation.step()
             # These are queued while the device is still busy, and dropped if the step has failed.
             observation = self._observation()
-            results = [transfer.take(r) for r in (outcome.reward, outcome.terminated, outcome.truncated)]
+            results = [
+                transfer.take(r) for r in (outcome.reward, outcome.terminated, outcome.truncated)
+            ]
             info = self._info(lambda: transfer.all_true(self.num_envs))
             status = transfer.read_word(outcome.status)
             if status & Status.BAD_ACTION:

@@ -9,7 +9,9 @@ from so101_envs.messages import one_of
 
 def add_camera(spec: mujoco.MjSpec, camera: Camera) -> None:
     """Add `camera` to the spec, in place of any of that name."""
-    one_of(f"body for camera {camera.name!r}:", camera.body, [b.name for b in spec.bodies if b.name])
+    one_of(
+        f"body for camera {camera.name!r}:", camera.body, [b.name for b in spec.bodies if b.name]
+    )
     if spec.camera(camera.name) is not None:
         spec.delete(spec.camera(camera.name))
     added = spec.body(camera.body).add_camera(

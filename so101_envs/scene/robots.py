@@ -101,13 +101,13 @@ SO101 = Robot(
     bearing_rad=math.radians(55),
     table=(0.15, 0.45, 0.55),
     cameras=(
-        Camera("front", (0.58, 0.0, 0.38), look_at=(0.16, 0.0, 0.07), fovy_deg=56.0),
+        Camera("front", (0.55, 0.0, 0.42), look_at=(0.14, 0.0, 0.085), fovy_deg=52.0),
         Camera(
             "wrist",
             (0.0, 0.055, -0.045),
             quat=(math.cos(_WRIST_TILT_RAD / 2), math.sin(_WRIST_TILT_RAD / 2), 0.0, 0.0),
             body="gripper",
-            fovy_deg=86.0,
+            fovy_deg=96.0,
         ),
     ),
     nconmax=128,

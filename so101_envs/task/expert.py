@@ -81,7 +81,9 @@ def _half_height(axes: wp.mat33) -> float:
 
 
 @wp.func
-def _face_to_grasp(habits: Habits, hand: Hand, axes: wp.mat33, red: wp.vec3, blue: wp.vec3) -> wp.vec3:
+def _face_to_grasp(
+    habits: Habits, hand: Hand, axes: wp.mat33, red: wp.vec3, blue: wp.vec3
+) -> wp.vec3:
     """The level direction along which to open the jaws."""
     bearing = wp.quat_from_axis_angle(_UP, wp.atan2(red[1], red[0]))
     usual = wp.normalize(flat(wp.quat_rotate(bearing, habits.home_opening)))
@@ -121,7 +123,9 @@ def _carry(axes: wp.mat33, to_blue: wp.vec3, clearance: float) -> _Plan:
     aside = wp.length(to_blue)
     # Red may move across once it would clear blue, or while it is still far from it.
     free = wp.max(_ramp(clearance, 0.0, 0.008), _ramp(aside, 0.07, 0.14))
-    free = wp.max(free * _ramp(clearance, -CUBE_EDGE_M, 0.01 - CUBE_EDGE_M), 1.0 - _ramp(aside, 0.01, 0.02))
+    free = wp.max(
+        free * _ramp(clearance, -CUBE_EDGE_M, 0.01 - CUBE_EDGE_M), 1.0 - _ramp(aside, 0.01, 0.02)
+    )
     height = _CARRY_M * _ramp(aside, 0.003, 0.02)
     plan = _Plan()
     plan.close = aside > 0.005 or clearance > 0.0015
@@ -140,7 +144,9 @@ def _withdraw(hand: Hand, red: wp.vec3) -> _Plan:
 
 
 @wp.func
-def _is_holding(task: Task, habits: Habits, motion: Motion, world: int, hand: Hand, red: wp.vec3) -> bool:
+def _is_holding(
+    task: Task, habits: Habits, motion: Motion, world: int, hand: Hand, red: wp.vec3
+) -> bool:
     """Red is between the pads, and the gripper's servo has stalled against it."""
     servo = task.servos[task.servos.shape[0] - 1]
     inwards = wp.sign(habits.closed - habits.open)
@@ -151,7 +157,9 @@ def _is_holding(task: Task, habits: Habits, motion: Motion, world: int, hand: Ha
 
 
 @wp.func
-def _plan(task: Task, habits: Habits, hand: Hand, holding: bool, poses: wp.array[wp.transform]) -> _Plan:
+def _plan(
+    task: Task, habits: Habits, hand: Hand, holding: bool, poses: wp.array[wp.transform]
+) -> _Plan:
     red, blue = centre(task.red, poses), centre(task.blue, poses)
     axes = _axes(task.red, poses)
     clearance = red[2] - _half_height(axes) - blue[2] - _half_height(_axes(task.blue, poses))
@@ -187,7 +195,9 @@ def act(
     position = Joints()
     for i in range(arm):
         position[i] = float(motion.qpos[world, task.servos[i].qposadr])
-    change = solve_move(task, poses[world], hand, move, habits.low - position, habits.high - position)
+    change = solve_move(
+        task, poses[world], hand, move, habits.low - position, habits.high - position
+    )
     excess = float(1.0)  # slowing every joint alike keeps the hand's direction
     for i in range(arm):
         excess = wp.max(excess, wp.abs(change[i]) / (task.servos[i].max_move * habits.repeat))

@@ -1,0 +1,1 @@
+"""btrace: a software ray tracer with a two-level tree of its own."""

@@ -1,0 +1,1 @@
+"""Shapes: analytic primitives, and triangle meshes with their trees."""

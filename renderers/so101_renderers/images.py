@@ -1,0 +1,70 @@
+"""A batch of images of one size, in device memory."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import warp as wp
+
+MODALITIES = {
+    "rgb": (wp.uint8, wp.vec3ub),
+    "depth": (wp.float32, wp.float32),
+    "segmentation": (wp.int32, wp.int32),
+    "normals": (wp.float32, wp.vec3),
+}
+MAX_SIDE = 16383  # screen rectangles are packed into 15 bits a coordinate
+
+
+@wp.struct
+class Buffers:
+    """The same memory, flat. Those not asked for are empty."""
+
+    rgb: wp.array[wp.vec3ub]
+    depth: wp.array[float]
+    segmentation: wp.array[int]
+    normals: wp.array[wp.vec3]
+    height: int
+    width: int
+
+
+class Images:
+    """Where views are drawn: a view's `target` picks the batch and its `slot` the image.
+
+    `images[modality]` is a Warp array of shape (count, height, width, channels):
+
+    - "rgb": 3 of uint8.
+    - "depth": 1 of float32, metres along the optical axis; 0 where nothing is hit.
+    - "segmentation": 1 of int32, the instance's segment plus the triangle's part; or -1.
+    - "normals": 3 of float32, in the camera's frame; or zeros.
+    """
+
+    def __init__(
+        self,
+        count: int,
+        height: int,
+        width: int,
+        modalities: Sequence[str] = ("rgb",),
+        device: Any = None,
+    ) -> None:
+        if count < 1 or not (1 <= height <= MAX_SIDE and 1 <= width <= MAX_SIDE):
+            raise ValueError(
+                f"need at least one image, with sides from 1 to {MAX_SIDE}; got {count} of "
+                f"{height} by {width}"
+            )
+        if count * (height + 15) * (width + 15) >= 2**31:
+            raise ValueError(f"{count} images of {height} by {width} are too many for one batch")
+        if not modalities or not set(modalities) <= set(MODALITIES):
+            raise ValueError(f"modalities must be some of {', '.join(MODALITIES)}: {modalities!r}")
+        self.count, self.height, self.width = count, height, width
+        self.modalities = tuple(modalities)
+        self.device = wp.get_device(device)
+        self._buffers = Buffers()
+        self._buffers.height, self._buffers.width = height, width
+        self._arrays = {}
+        for name in self.modalities:
+            scalar, pixel = MODALITIES[name]
+            flat = wp.zeros(count * height * width, dtype=pixel, device=self.device)
+            setattr(self._buffers, name, flat)
+            self._arrays[name] = flat.view(scalar).reshape((count, height, width, -1))
+
+    def __getitem__(self, modality: str) -> wp.array:
+        return self._arrays[modality]

@@ -1,0 +1,57 @@
+"""The few machine operations that Warp's language lacks. Each has a plain CPU form."""
+
+import warp as wp
+
+FAR = 1.0e30
+
+
+@wp.func_native("""
+#if defined(__CUDA_ARCH__)
+    const float4 v = __ldg(reinterpret_cast<const float4*>(table.data) + index);
+    return wp::vec4(v.x, v.y, v.z, v.w);
+#else
+    return table.data[index];
+#endif
+""")
+def load4(table: wp.array[wp.vec4], index: int) -> wp.vec4:
+    """One 16-byte load, from a contiguous array that the running kernel does not write."""
+    ...
+
+
+@wp.func_native("""
+    const volatile float* v = reinterpret_cast<const volatile float*>(table.data + index);
+    return wp::vec4(v[0], v[1], v[2], v[3]);
+""")
+def load4_fresh(table: wp.array[wp.vec4], index: int) -> wp.vec4:
+    """A load that sees what another thread wrote before its `fence`."""
+    ...
+
+
+@wp.func_native("""
+#if defined(__CUDA_ARCH__)
+    __threadfence();
+#endif
+""")
+def fence() -> None:
+    """Order this thread's earlier memory accesses before its later ones, for every thread."""
+    ...
+
+
+@wp.func
+def as_int(value: float) -> int:
+    return wp.cast(value, wp.int32)
+
+
+@wp.func
+def as_float(bits: int) -> float:
+    return wp.cast(bits, wp.float32)
+
+
+@wp.func
+def xyz(value: wp.vec4) -> wp.vec3:
+    return wp.vec3(value[0], value[1], value[2])
+
+
+@wp.func
+def with_w(value: wp.vec3, w: float) -> wp.vec4:
+    return wp.vec4(value[0], value[1], value[2], w)

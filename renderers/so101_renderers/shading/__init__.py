@@ -1,0 +1,1 @@
+"""From a visible surface point to the values of a pixel. Every renderer shares it."""

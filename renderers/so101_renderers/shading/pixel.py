@@ -1,0 +1,72 @@
+"""A pixel's colour, and the writing of each modality."""
+
+import warp as wp
+
+from so101_renderers.btrace.top_level import TopLevel
+from so101_renderers.contents import Contents, Hit, Ray
+from so101_renderers.images import Buffers
+from so101_renderers.shading.lighting import light_surface
+from so101_renderers.shading.surface import Surface, texture_colour
+from so101_renderers.shading.textures import cube_coordinates, is_cube, sample
+from so101_renderers.viewing import Eye
+
+
+@wp.func
+def surface_colour(
+    scene: Contents,
+    tree: TopLevel,
+    eye: Eye,
+    ray: Ray,
+    hit: Hit,
+    surface: Surface,
+    samples: int,
+    textured: bool,
+    shadows: bool,
+) -> wp.vec3:
+    looks = wp.min(eye.world, scene.materials.shape[0] - 1)
+    material = scene.instances.material[hit.row] + surface.part
+    to_eye = -wp.normalize(ray.direction)
+    back = wp.transpose(eye.turn)[2]
+    colour = light_surface(scene, tree, eye.world, looks, material, surface, to_eye, back, shadows)
+    if textured:
+        texture = scene.materials[looks, material].texture
+        if texture >= 0 and texture < scene.textures.images.shape[0]:
+            # A slanted pixel is long one way and short the other; take the geometric mean.
+            slant = wp.sqrt(wp.max(wp.abs(wp.dot(surface.facet, to_eye)), 0.01))
+            footprint_m = hit.t * wp.abs(eye.lens[2]) / (slant * float(samples))
+            colour = wp.cw_mul(
+                colour, texture_colour(scene, hit, surface, looks, material, footprint_m)
+            )
+    return colour
+
+
+@wp.func
+def background_colour(scene: Contents, eye: Eye, ray: Ray, screen: wp.vec2, width: int) -> wp.vec3:
+    """A cube map is a sky with +z up. A flat image fills the frame, where `screen` spans [0, 1]."""
+    choice = scene.background[wp.clamp(eye.world, 0, scene.background.shape[0] - 1)]
+    if eye.world < 0 or choice < 0 or choice >= scene.backgrounds.images.shape[0]:
+        return wp.vec3()
+    uv, face, span = screen, int(0), 1.0 / float(width)
+    if is_cube(scene.backgrounds, choice):
+        found = cube_coordinates(wp.vec3(ray.direction[0], ray.direction[2], -ray.direction[1]))
+        uv, face, span = wp.vec2(found[0], found[1]), int(found[2]), 0.5 * wp.abs(eye.lens[2])
+    return sample(scene.backgrounds, choice, face, uv, span, False)
+
+
+@wp.func
+def write_colour(out: Buffers, pixel: int, colour: wp.vec3) -> None:
+    byte = colour * 255.0 + wp.vec3(0.5)
+    out.rgb[pixel] = wp.vec3ub(wp.uint8(byte[0]), wp.uint8(byte[1]), wp.uint8(byte[2]))
+
+
+@wp.func
+def write_segment(scene: Contents, out: Buffers, pixel: int, hit: Hit, surface: Surface) -> None:
+    segment = int(-1)
+    if hit.row >= 0:
+        segment = scene.instances.segment[hit.row] + surface.part
+    out.segmentation[pixel] = segment
+
+
+@wp.func
+def write_normal(out: Buffers, pixel: int, eye: Eye, surface: Surface) -> None:
+    out.normals[pixel] = wp.max(wp.min(surface.normal @ eye.turn, wp.vec3(1.0)), wp.vec3(-1.0))

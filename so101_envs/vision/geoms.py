@@ -1,0 +1,126 @@
+"""A MuJoCo model's visible geoms as the renderer's shapes and instances."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+
+from so101_renderers import Mesh, Primitive
+from so101_renderers.geometry.shapes import Shape, box_mesh, merge
+
+_G = mujoco.mjtGeom
+_MESHES = (_G.mjGEOM_MESH, _G.mjGEOM_SDF)
+ENDLESS_PLANE_M = 1000.0
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One instance in every world. A triangle's part is its geom's id less `geom`."""
+
+    shape: int
+    geom: int
+    body: int
+    pos: np.ndarray  # in the body's frame
+    quat: np.ndarray
+    scale: np.ndarray
+
+
+def geom_rgba(model: mujoco.MjModel, geom: int) -> np.ndarray:
+    """As in MuJoCo, a geom's own colour wins over its material's unless it is the default."""
+    material, own = model.geom_matid[geom], model.geom_rgba[geom]
+    return model.mat_rgba[material] if material >= 0 and tuple(own) == (0.5, 0.5, 0.5, 1) else own
+
+
+def geom_texture(model: mujoco.MjModel, geom: int) -> int:
+    material = model.geom_matid[geom]
+    if material < 0:
+        return -1
+    roles = (mujoco.mjtTextureRole.mjTEXROLE_RGB, mujoco.mjtTextureRole.mjTEXROLE_RGBA)
+    return next((int(t) for role in roles if (t := model.mat_texid[material, role]) >= 0), -1)
+
+
+def visible_geoms(model: mujoco.MjModel, groups: Collection[int]) -> list[int]:
+    return [
+        g
+        for g in range(model.ngeom)
+        if model.geom_group[g] in groups and geom_rgba(model, g)[3] > 0
+    ]
+
+
+def make_pieces(model: mujoco.MjModel, geoms: list[int]) -> tuple[list[Shape], list[Piece]]:
+    """The untextured meshes and boxes of a moving or static body become one mesh, with one tree.
+
+    A mesh that several bodies share, each as its only one, is stored once.
+    """
+    mergeable, alone = defaultdict(list), []
+    for geom in geoms:
+        flat_sided = model.geom_type[geom] in (*_MESHES, _G.mjGEOM_BOX)
+        if flat_sided and geom_texture(model, geom) < 0:
+            mergeable[int(model.geom_bodyid[geom])].append(geom)
+        else:
+            alone.append(geom)
+    shapes: list[Shape] = []
+    pieces = []
+    for body, members in mergeable.items():
+        if len(members) == 1:
+            alone += members
+            continue
+        parts = [
+            (_mesh(model, g), _matrix(model.geom_quat[g]), model.geom_pos[g], g - members[0])
+            for g in members
+        ]
+        pieces.append(Piece(len(shapes), members[0], body, np.zeros(3), np.eye(4)[0], np.ones(3)))
+        shapes.append(merge(parts))
+    known: dict[object, int] = {}
+    for geom in sorted(alone):
+        key, scale = _shape_key(model, geom)
+        if key not in known:
+            known[key] = len(shapes)
+            shapes.append(key if isinstance(key, Primitive) else _mesh(model, geom))
+        body = int(model.geom_bodyid[geom])
+        pieces.append(
+            Piece(known[key], geom, body, model.geom_pos[geom], model.geom_quat[geom], scale)
+        )
+    return shapes, pieces
+
+
+def _shape_key(model: mujoco.MjModel, geom: int) -> tuple[object, np.ndarray]:
+    """The geom's primitive, or the id of its mesh; and its scale."""
+    x, y, z = model.geom_size[geom]
+    key: object
+    match _G(model.geom_type[geom]):
+        case _G.mjGEOM_PLANE:
+            key, scale = Primitive("plane"), (x or ENDLESS_PLANE_M, y or ENDLESS_PLANE_M, 1.0)
+        case _G.mjGEOM_SPHERE:
+            key, scale = Primitive("sphere"), (x, x, x)
+        case _G.mjGEOM_ELLIPSOID:
+            key, scale = Primitive("sphere"), (x, y, z)
+        case _G.mjGEOM_CAPSULE:
+            key, scale = Primitive("capsule", y / x), (x, x, x)
+        case _G.mjGEOM_CYLINDER:
+            key, scale = Primitive("cylinder"), (x, x, y)
+        case _G.mjGEOM_BOX:
+            key, scale = Primitive("box"), (x, y, z)
+        case _:
+            key, scale = (int(model.geom_dataid[geom]), geom_texture(model, geom) >= 0), (1, 1, 1)
+    return key, np.array(scale, dtype=float)
+
+
+def _mesh(model: mujoco.MjModel, geom: int) -> Mesh:
+    if model.geom_type[geom] == _G.mjGEOM_BOX:
+        return box_mesh(model.geom_size[geom])
+    mesh = model.geom_dataid[geom]
+    faces = slice(model.mesh_faceadr[mesh], model.mesh_faceadr[mesh] + model.mesh_facenum[mesh])
+    vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+    uvs = None
+    if model.mesh_texcoordadr[mesh] >= 0 and geom_texture(model, geom) >= 0:
+        uvs = model.mesh_texcoord[model.mesh_texcoordadr[mesh] + model.mesh_facetexcoord[faces]]
+    return Mesh(vertices, model.mesh_face[faces], uvs=uvs)
+
+
+def _matrix(quat: np.ndarray) -> np.ndarray:
+    matrix = np.empty(9)
+    mujoco.mju_quat2Mat(matrix, quat)
+    return matrix.reshape(3, 3)
