@@ -32,7 +32,7 @@
       </default>
       <!-- Below the cubes' priority, so that it is their friction that reaches the grasp. -->
       <default class="collider">
-        <geom contype="1" conaffinity="1" group="3" priority="-1" solref="0.008 1"
+        <geom contype="1" conaffinity="1" group="3" priority="-1" solref="0.005 1"
           solimp="0.95 0.99 0.001" rgba="0.2 0.8 0.4 0.5"/>
       </default>
     </default>

@@ -2,13 +2,10 @@
 
 from typing import Any
 
-import mujoco
-import numpy as np
 import warp as wp
 
 from so101_envs.env.single import PickAndStackEnv
 from so101_envs.env.vector import PickAndStackVectorEnv
-from so101_envs.scene.build import Scene
 from so101_envs.task import expert
 
 
@@ -28,8 +25,7 @@ class Expert:
                 f"default vectorization mode, not a {type(base).__name__}"
             )
         simulation = self._env._simulation
-        repeat = simulation.config.action_repeat
-        self._habits = expert.make_habits(simulation.scene, repeat, _home_opening(simulation.scene))
+        self._habits = expert.make_habits(simulation.scene, simulation.config.action_repeat)
         self._actions = wp.empty_like(simulation.actions)
 
     def act(self) -> Any:
@@ -46,11 +42,3 @@ class Expert:
             )
             actions = transfer.take(self._actions)
         return actions[0] if self._single else actions
-
-
-def _home_opening(scene: Scene) -> np.ndarray:
-    data = mujoco.MjData(scene.model)
-    data.qpos[:] = scene.model.key_qpos[0]
-    mujoco.mj_kinematics(scene.model, data)
-    gripper = scene.robot.gripper
-    return data.body(gripper.body).xmat.reshape(3, 3) @ gripper.opening_axis

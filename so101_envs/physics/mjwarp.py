@@ -72,12 +72,16 @@ def _load(start: Motion, engine: _Engine, report: Report) -> None:
 
 
 @wp.kernel
-def _track_peaks(engine: _Engine, report: Report) -> None:
+def _check_counts(engine: _Engine, nconmax: int, njmax: int, report: Report) -> None:
     world = wp.tid()
     worlds = engine.nefc.shape[0]
     pooled = wp.max(engine.nacon[0], engine.ncollision[0])  # candidate pairs share the budget
     report.contacts[world] = wp.max(report.contacts[world], (pooled + worlds - 1) // worlds)
     report.rows[world] = wp.max(report.rows[world], engine.nefc[world])
+    if report.contacts[world] > nconmax:
+        report.faults[world] = report.faults[world] | wp.static(int(Fault.POOL))
+    if report.rows[world] > njmax:
+        report.faults[world] = report.faults[world] | wp.static(int(Fault.ROWS))
 
 
 @wp.kernel
@@ -149,8 +153,9 @@ class WarpBackend:
     def advance(self, start: Motion) -> None:
         data, engine, report = self.data, self._engine, self.report
         wp.launch(_load, data.qpos.shape, [start, engine, report])
+        counts = [engine, data.naconmax // data.nworld, data.njmax, report]
         for _ in range(SUBSTEPS):
-            self._substep(lambda: wp.launch(_track_peaks, data.nworld, [engine, report]))
+            self._substep(lambda: wp.launch(_check_counts, data.nworld, counts))
         contacts = [data.nacon, data.contact.geom, data.contact.worldid]
         wp.launch(_find_touches, data.naconmax, [*contacts, self._touches_of_pair, report.touches])
         wp.launch(_store, data.qpos.shape, [engine, self.result, report])

@@ -43,7 +43,8 @@ class Robot:
         servos: Position actuators, each named as its joint: base to wrist, then the gripper.
         max_move: How far `joint_delta` moves each servo's target in a control step.
         home: Each joint's position at the start of an episode.
-        posture: For some arm joints, a range that keeps the expert off singular poses.
+        posture: Ranges of the arm's joints within which the expert works, clear of singular poses
+            and of second solutions. From outside them it first heads for home.
         reach_m: The cubes' nearest and farthest starting distance from the base.
         bearing_rad: Their largest starting angle from straight ahead.
         table: The centre's x, and half the length and width, of the table as drawn.
@@ -84,7 +85,13 @@ SO101 = Robot(
     servos=tuple(_SO101_HOME),
     max_move=(0.04,) * 6,
     home=_SO101_HOME,
-    posture={"elbow_flex": (-0.95, 1.6)},
+    posture={
+        "shoulder_pan": (-1.5, 1.5),
+        "shoulder_lift": (-1.2, 1.4),
+        "elbow_flex": (-0.95, 1.3),
+        "wrist_flex": (0.3, 1.65),
+        "wrist_roll": (-2.74, 0.7),
+    },
     gripper=Gripper(
         body="gripper",
         grasp_point=(0.014, 0.0, -0.106),

@@ -1,5 +1,6 @@
 """A scripted stacker with no memory: its action is a function of the present state alone."""
 
+import mujoco
 import numpy as np
 import warp as wp
 
@@ -30,6 +31,7 @@ class Habits:
     open: float
     closed: float
     home_opening: wp.vec3  # the opening axis at home, to be turned with the cube's bearing
+    middle_opening: wp.vec3  # the same, with the last joint in the middle of its posture
     repeat: float
 
 
@@ -39,7 +41,7 @@ class _Plan:
     close: bool
 
 
-def make_habits(scene: Scene, repeat: int, home_opening: np.ndarray) -> Habits:
+def make_habits(scene: Scene, repeat: int) -> Habits:
     robot = scene.robot
     ranges = np.zeros((MAX_ARM_JOINTS, 2))
     for i, name in enumerate(robot.servos[:-1]):
@@ -47,9 +49,20 @@ def make_habits(scene: Scene, repeat: int, home_opening: np.ndarray) -> Habits:
     habits = Habits()
     habits.low, habits.high = Joints(*ranges[:, 0]), Joints(*ranges[:, 1])
     habits.open, habits.closed = robot.gripper.open, robot.gripper.closed
-    habits.home_opening = wp.vec3(*home_opening)
+    habits.home_opening = _opening_at(scene, {})
+    last = len(robot.servos) - 2
+    habits.middle_opening = _opening_at(scene, {robot.servos[last]: ranges[last].mean()})
     habits.repeat = repeat
     return habits
+
+
+def _opening_at(scene: Scene, moved_from_home: dict[str, float]) -> wp.vec3:
+    data, gripper = mujoco.MjData(scene.model), scene.robot.gripper
+    data.qpos[:] = scene.model.key_qpos[0]
+    for joint, position in moved_from_home.items():
+        data.joint(joint).qpos = position
+    mujoco.mj_kinematics(scene.model, data)
+    return wp.vec3(*data.body(gripper.body).xmat.reshape(3, 3) @ gripper.opening_axis)
 
 
 @wp.func
@@ -86,13 +99,14 @@ def _face_to_grasp(
 ) -> wp.vec3:
     """The level direction along which to open the jaws."""
     bearing = wp.quat_from_axis_angle(_UP, wp.atan2(red[1], red[0]))
-    usual = wp.normalize(flat(wp.quat_rotate(bearing, habits.home_opening)))
+    wanted = flat(wp.quat_rotate(bearing, habits.home_opening))
     apart = flat(blue - red)
     if wp.length(apart) < 2.0 * CUBE_EDGE_M:  # a finger would not fit between the cubes
-        across = wp.normalize(wp.cross(_UP, apart))
-        usual = across * wp.sign(wp.dot(across, usual))
+        wanted = wp.cross(_UP, apart)
+        wanted *= wp.sign(wp.dot(wanted, hand.opening))
     # The present direction breaks ties, so that the choice does not flicker.
-    return wp.normalize(flat(_nearest_face(axes, usual + 0.3 * flat(hand.opening))))
+    face = wp.normalize(flat(_nearest_face(axes, wp.normalize(wanted) + 0.3 * flat(hand.opening))))
+    return face * wp.sign(wp.dot(face, wp.quat_rotate(bearing, habits.middle_opening)))
 
 
 @wp.func
@@ -171,6 +185,16 @@ def _plan(
     return _reach(habits, hand, axes, red, blue)
 
 
+@wp.func
+def _is_astray(task: Task, habits: Habits, position: Joints) -> bool:
+    """A joint is outside the posture, by more than the expert itself could overshoot."""
+    for i in range(task.servos.shape[0] - 1):
+        beyond = wp.max(habits.low[i] - position[i], position[i] - habits.high[i])
+        if beyond > task.servos[i].max_move:
+            return True
+    return False
+
+
 @wp.kernel
 def act(
     task: Task,
@@ -198,6 +222,10 @@ def act(
     change = solve_move(
         task, poses[world], hand, move, habits.low - position, habits.high - position
     )
+    if _is_astray(task, habits, position):
+        plan.close = holding
+        for i in range(arm):
+            change[i] = float(task.home_qpos[task.servos[i].qposadr]) - position[i]
     excess = float(1.0)  # slowing every joint alike keeps the hand's direction
     for i in range(arm):
         excess = wp.max(excess, wp.abs(change[i]) / (task.servos[i].max_move * habits.repeat))

@@ -1,0 +1,1 @@
+"""Benchmarks of the physics, the environment and the renderers, beside their peers."""
