@@ -6,9 +6,10 @@
 <mujoco model="so101">
   <compiler angle="radian"/>
 
-  <!-- Elliptic cones keep a held cube from creeping. Boxes need no general convex collider. -->
-  <option integrator="implicitfast" cone="elliptic" impratio="10" iterations="20" ls_iterations="20"
-    tolerance="1e-6">
+  <!-- Pyramidal cones cost a GPU half what elliptic ones do; stiff contacts and a high impratio
+       keep a held cube from creeping with them. Boxes need no general convex collider. -->
+  <option integrator="implicitfast" cone="pyramidal" impratio="10" iterations="20" ls_iterations="20"
+    tolerance="1e-6" ls_tolerance="0.1">
     <flag nativeccd="disable"/>
   </option>
 
@@ -32,7 +33,7 @@
       </default>
       <!-- Below the cubes' priority, so that it is their friction that reaches the grasp. -->
       <default class="collider">
-        <geom contype="1" conaffinity="1" group="3" priority="-1" solref="0.005 1"
+        <geom contype="1" conaffinity="1" group="3" priority="-1" solref="0.006 1"
           solimp="0.95 0.99 0.001" rgba="0.2 0.8 0.4 0.5"/>
       </default>
     </default>

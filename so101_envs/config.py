@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import numbers
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -22,7 +23,7 @@ MAX_IMAGE_SIDE = 4096
 
 _CHOICES = {
     "backend": ("auto", "mujoco", "warp"),
-    "renderer": ("btrace",),
+    "renderer": ("btrace", "brast"),
     "action_mode": ("joint_delta", "joint_position"),
     "reward": ("dense", "sparse"),
     "output": ("numpy", "torch"),
@@ -117,8 +118,10 @@ class Config:
     modalities: Sequence[str] = ("rgb",)
     include_state: bool = False
     renderer: str = "btrace"
+    detail_m: float | None = None
     shadows: bool = False
     antialias: int = 1
+    camera_period: int = 1
     action_mode: str = "joint_delta"
     action_repeat: int = 1
     reward: str = "dense"
@@ -147,12 +150,19 @@ class Config:
                 raise ValueError(f"{keyword} must be True or False, not {getattr(self, keyword)!r}")
         if self.max_episode_steps == -1:  # Gymnasium's spelling of "no limit"
             self._set("max_episode_steps", None)
-        for keyword in ("num_envs", "action_repeat"):
+        for keyword in ("num_envs", "action_repeat", "camera_period"):
             self._set(keyword, whole_number(keyword, getattr(self, keyword)))
         for keyword in ("max_episode_steps", "nconmax", "njmax"):
             if getattr(self, keyword) is not None:
                 self._set(keyword, whole_number(keyword, getattr(self, keyword), high=2**31 - 1))
         self._set("antialias", whole_number("antialias", self.antialias, high=4))
+        detail = 0.0 if self.detail_m is None else self.detail_m
+        if (
+            isinstance(detail, bool)
+            or not isinstance(detail, numbers.Real | float)
+            or not 0 <= detail < 1
+        ):
+            raise ValueError(f"detail_m must be 0 or a distance in metres, not {detail!r}")
         if not isinstance(self.autoreset_mode, AutoresetMode):
             one_of("autoreset_mode", self.autoreset_mode, [mode.value for mode in AutoresetMode])
             self._set("autoreset_mode", AutoresetMode(self.autoreset_mode))

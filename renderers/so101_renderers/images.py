@@ -22,8 +22,6 @@ class Buffers:
     depth: wp.array[float]
     segmentation: wp.array[int]
     normals: wp.array[wp.vec3]
-    height: int
-    width: int
 
 
 class Images:
@@ -58,7 +56,6 @@ class Images:
         self.modalities = tuple(modalities)
         self.device = wp.get_device(device)
         self._buffers = Buffers()
-        self._buffers.height, self._buffers.width = height, width
         self._arrays = {}
         for name in self.modalities:
             scalar, pixel = MODALITIES[name]

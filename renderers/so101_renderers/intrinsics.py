@@ -3,6 +3,7 @@
 import warp as wp
 
 FAR = 1.0e30
+BYTE_BIAS = 32768.0
 
 
 @wp.func_native("""
@@ -55,3 +56,36 @@ def xyz(value: wp.vec4) -> wp.vec3:
 @wp.func
 def with_w(value: wp.vec3, w: float) -> wp.vec4:
     return wp.vec4(value[0], value[1], value[2], w)
+
+
+@wp.func_native("return reinterpret_cast<wp::uint64>(stack.data);")
+def stack_address(stack: wp.array[int]) -> wp.uint64:
+    """For `poke` and `peek`, which skip the strides that indexing reloads from local memory."""
+    ...
+
+
+@wp.func_native("reinterpret_cast<int*>(address)[index] = value;")
+def poke(address: wp.uint64, index: int, value: int) -> None: ...
+
+
+@wp.func_native("return reinterpret_cast<const int*>(address)[index];")
+def peek(address: wp.uint64, index: int) -> int: ...
+
+
+@wp.func_native("""
+#if defined(__CUDA_ARCH__)
+    return __uint_as_float(__byte_perm(__float_as_uint(packed), 0x47000000u, 0x7604u | (which << 4)));
+#else
+    union { float f; unsigned u; } bits = {packed};
+    return 32768.0f + static_cast<float>((bits.u >> (8 * which)) & 255u);
+#endif
+""")
+def biased_byte(packed: float, which: int) -> float:
+    """BYTE_BIAS plus one of the four bytes, made in one instruction with no conversion."""
+    ...
+
+
+@wp.func
+def quotient(a: int, b: int) -> int:
+    """a // b where neither is negative, which is cheaper."""
+    return int(wp.uint32(a) / wp.uint32(b))

@@ -1,31 +1,21 @@
-"""What every renderer does before it finds the surfaces."""
+"""A frame from start to finish, but for the way in which meshes' surfaces are found."""
 
 import abc
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import warp as wp
 
 from so101_renderers import viewing
+from so101_renderers.btrace import shortlist
+from so101_renderers.btrace.search import search
 from so101_renderers.btrace.top_level import TopLevel, build_top_level, make_top_level
-from so101_renderers.images import Images
+from so101_renderers.images import MODALITIES, Images
 from so101_renderers.scene import Scene
+from so101_renderers.shading.shader import Blend, Features, shader
+from so101_renderers.visibility import BLOCK, Frame, make_frame
 
 MAX_ANTIALIAS = 4
-
-
-@dataclass(frozen=True)
-class Features:
-    """What a kernel is compiled for. What is not in here is not in the kernel."""
-
-    rgb: bool
-    depth: bool
-    segmentation: bool
-    normals: bool
-    textured: bool
-    shadows: bool
-    antialias: int
 
 
 class Renderer(abc.ABC):
@@ -36,25 +26,43 @@ class Renderer(abc.ABC):
         targets: What a view's `target` indexes.
         shadows: Trace a ray to every light that casts them.
         antialias: Average this many samples, squared, for each pixel of "rgb".
+        top_level: Send rays through each world's top-level tree even when the scene's
+            `max_per_world` is small enough for a list, which is faster. The images are the same.
     """
 
+    _traces_meshes: bool
+
     def __init__(
-        self, scene: Scene, targets: Sequence[Images], *, shadows: bool = False, antialias: int = 1
+        self,
+        scene: Scene,
+        targets: Sequence[Images],
+        *,
+        shadows: bool = False,
+        antialias: int = 1,
+        top_level: bool = False,
     ) -> None:
         if antialias not in range(1, MAX_ANTIALIAS + 1):
             raise ValueError(f"antialias must be from 1 to {MAX_ANTIALIAS}, not {antialias!r}")
         if not targets or any(images.device != scene.device for images in targets):
             raise ValueError(f"targets must be one or more Images on the scene's {scene.device}")
         self.scene, self.targets = scene, tuple(targets)
-        self._shadows, self._antialias = bool(shadows), antialias
-        *self._firsts, self._image_count = np.cumsum([0, *(t.count for t in targets)]).tolist()
-        layout = [
-            (f, t.count, t.width, t.height) for f, t in zip(self._firsts, targets, strict=True)
-        ]
+        self._shadows, self._antialias = bool(shadows), int(antialias)
+        self._through_tree = bool(top_level) or scene.max_per_world > shortlist.MAX_LISTED
+        self._needs_tree = self._through_tree or self._shadows
+        *firsts, self._image_count = np.cumsum([0, *(t.count for t in targets)]).tolist()
+        batches = list(zip(firsts, targets, strict=True))
+        pixels = max(t.count * t.height * t.width for t in targets)
         with wp.ScopedDevice(scene.device):
-            self._layout = wp.array(layout, dtype=wp.vec4i)
+            self._layout = wp.array([(f, t.count, t.width, t.height) for f, t in batches], wp.vec4i)
             self._eyes = wp.zeros(viewing.EYE_QUADS * self._image_count, dtype=wp.vec4)
-            self._tree = make_top_level(scene) if self._needs_tree() else TopLevel()
+            self._tree = make_top_level(scene) if self._needs_tree else TopLevel()
+            listed = 0 if self._through_tree else scene.max_per_world
+            self._shortlist = shortlist.make_shortlist(self._image_count, listed)
+            seen = wp.empty(pixels, dtype=wp.uint64)
+            self._frames = [make_frame(scene, seen, first, images) for first, images in batches]
+            self._blend = Blend()
+            self._blend.total = wp.empty(pixels if antialias > 1 else 0, dtype=wp.vec3)
+            self._allocate()
 
     def render(self, worlds: wp.array | None = None, into: Sequence[Images] | None = None) -> None:
         """Draw every view. It can be captured in a graph, once it has run outside one.
@@ -70,31 +78,48 @@ class Renderer(abc.ABC):
             raise ValueError(f"worlds must have shape ({scene.worlds},), not {worlds.shape}")
         with wp.ScopedDevice(scene.device):
             scene.sort()
-            if self._needs_tree():
+            if self._needs_tree:
                 build_top_level(scene, self._tree)
             wp.launch(viewing.clear_eyes, self._image_count, [self._eyes])
             inputs = [scene.views, scene.instances.rows.offsets, self._layout, worlds, self._eyes]
             wp.launch(viewing.aim_eyes, len(scene.views.world), inputs)
-            self._draw(into)
+            shortlist.fill_shortlist(
+                scene._contents, self._eyes, self._traces_meshes, self._shortlist
+            )
+            for frame, images in zip(self._frames, into, strict=True):
+                self._draw(frame, images)
         if not scene.device.is_capturing:
             scene.check()
 
-    def _needs_tree(self) -> bool:
-        return self._shadows
+    def _draw(self, frame: Frame, images: Images) -> None:
+        contents, blend = self.scene._contents, self._blend
+        rgb, *others = (name in images.modalities for name in MODALITIES)
+        depth, segmentation, normals = others
+        side = self._antialias if rgb else 1
+        textured, shadows = rgb and len(contents.textures.images) > 0, rgb and self._shadows
+        kernel = shader(Features(rgb, depth, segmentation, normals, textured, shadows, side))
+        offsets = [((x + 0.5) / side, (y + 0.5) / side) for y in range(side) for x in range(side)]
+        if any(others) and (0.5, 0.5) not in offsets:
+            offsets.append((0.5, 0.5))
+        for sample, offset in enumerate(offsets):
+            frame.offset = wp.vec2(*offset)
+            blend.sample, blend.at_centre = sample, offset == (0.5, 0.5)
+            self._find_surfaces(frame, images.count)
+            inputs = [contents, self._tree, self._eyes, frame, blend, images._buffers]
+            wp.launch(kernel, images.count * frame.tiles * BLOCK, inputs, block_dim=BLOCK)
 
-    def _features(self, images: Images) -> Features:
-        rgb, depth, segmentation, normals = (
-            name in images.modalities for name in ("rgb", "depth", "segmentation", "normals")
-        )
-        textured = rgb and len(self.scene._contents.textures.images) > 0
-        antialias = self._antialias if rgb else 1
-        return Features(
-            rgb, depth, segmentation, normals, textured, rgb and self._shadows, antialias
-        )
+    def _trace(self, frame: Frame, images: int) -> None:
+        """Fill the visibility buffer with what rays find."""
+        kernel = search(self._through_tree, self._traces_meshes)
+        inputs = [self.scene._contents, self._tree, self._shortlist, self._eyes, frame]
+        wp.launch(kernel, images * frame.tiles * BLOCK, inputs, block_dim=BLOCK)
+
+    def _allocate(self) -> None:  # noqa: B027 (optional)
+        """Make the renderer's own buffers."""
 
     @abc.abstractmethod
-    def _draw(self, into: Sequence[Images]) -> None:
-        """Fill the images, given sorted tables, the eyes, and the tree if it was asked for."""
+    def _find_surfaces(self, frame: Frame, images: int) -> None:
+        """Fill the frame's visibility buffer, for that many images."""
 
 
 def _size(images: Images) -> tuple[object, ...]:

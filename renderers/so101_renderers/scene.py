@@ -12,7 +12,7 @@ from so101_renderers.blink import Instances, Views
 from so101_renderers.blink.sort import drop_bad_instances
 from so101_renderers.blink.table import Table, check_indices
 from so101_renderers.contents import Contents
-from so101_renderers.geometry.library import make_library
+from so101_renderers.geometry.library import DEFAULT_DETAIL_M, make_library
 from so101_renderers.geometry.shapes import Mesh, Shape
 from so101_renderers.shading import looks
 from so101_renderers.shading.looks import Light, Material
@@ -52,6 +52,7 @@ class Scene:
         max_views: Rows for their views.
         max_per_world: The most instances that one world may hold. A small promise here lets the
             renderers take a faster path.
+        detail_m: How far a large mesh may move to shed triangles, before scaling; 0 for not at all.
         lights: They shine in every world.
         textures: What a material's `texture` indexes: uint8 (H, W, 3), or cube maps (6, S, S, 3).
         backgrounds: In the same forms. A cube map is a sky; a flat image fills the frame.
@@ -74,6 +75,7 @@ class Scene:
         max_instances: int,
         max_views: int,
         max_per_world: int | None = None,
+        detail_m: float = DEFAULT_DETAIL_M,
         lights: Sequence[Light] = DEFAULT_LIGHTS,
         textures: Sequence[np.ndarray] = (),
         backgrounds: Sequence[np.ndarray] = (),
@@ -89,6 +91,8 @@ class Scene:
         check_indices(
             "a material's texture", [m.texture for m in materials if m.texture != -1], len(textures)
         )
+        if not 0 <= detail_m < math.inf:
+            raise ValueError(f"detail_m must be 0 or a distance in metres, not {detail_m!r}")
         self.device = wp.get_device(device)
         rows = (worlds if per_world_looks else 1, 1)
         with wp.ScopedDevice(self.device):
@@ -104,7 +108,8 @@ class Scene:
             self._parts = wp.array(parts, dtype=int)
             self._contents = contents = Contents()
             contents.textures, contents.backgrounds = make_atlas(textures), make_atlas(backgrounds)
-            contents.library = make_library(shapes)
+            contents.library = make_library(shapes, detail_m)
+        self._most_triangles = int(contents.library.shapes.numpy()["triangles"].max(initial=0))
         for name in ("instances", "materials", "lights", "background"):
             setattr(contents, name, getattr(self, name))
 

@@ -10,7 +10,6 @@ from collections.abc import Callable, Mapping
 
 import mujoco
 import mujoco_warp as mjw
-import numpy as np
 import warp as wp
 from mujoco.batch import Batch
 

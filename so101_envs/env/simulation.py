@@ -67,6 +67,7 @@ class Simulation:
         self.worlds, self.before = make_worlds(model, count), make_worlds(model, count)
         self.poses = wp.zeros((count, model.nbody), dtype=wp.transform)
         self.actions = wp.zeros((count, servos), dtype=float)
+        self._due = wp.zeros(count, dtype=bool)
         self.outcome, self.usage = kernels.make_outcome(count), kernels.make_usage(count)
         self.readings = make_readings(servos, count)
         self.final_readings = make_readings(servos, count)
@@ -123,7 +124,10 @@ class Simulation:
             self._read(None, self.final_readings)
             if self.rig is not None:
                 self.rig.render_final(self.outcome.restart)
-        self._observe(self.outcome.restart)
+        self._read(self.outcome.restart, self.readings)
+        if self.rig is not None:
+            self._launch(kernels.choose_frames, self.worlds, self.config.camera_period, self._due)
+            self.rig.render(self._due)
 
     @property
     def _autoreset(self) -> int:
@@ -132,11 +136,12 @@ class Simulation:
     def _read(self, restart: wp.array | None, into: Readings) -> None:
         self._launch(kernels.observe, self.task, restart, self.worlds, self.poses, into)
 
-    def _observe(self, restart: wp.array | None = None) -> None:
-        self._read(restart, self.readings)
+    def _observe(self, changed: np.ndarray | bool, restart: bool = False) -> None:
+        """Refresh what is observed, outside a step. Only the changed worlds get a new frame."""
+        self._due.assign(np.broadcast_to(changed, self._due.shape).copy())
+        self._read(self._due if restart else None, self.readings)
         if self.rig is not None:
-            with wp.ScopedDevice(self.device):
-                self.rig.render()
+            self.rig.render(self._due)
 
     def step(self) -> None:
         """Launch one step with `actions`. It does not wait for the device."""
@@ -148,7 +153,7 @@ class Simulation:
             *(columns(w).values() for w in (self.worlds, self.before)), strict=True
         ):
             wp.copy(now, before)
-        self._observe()
+        self._observe(True)
 
     def reset(self, mask: np.ndarray | None = None, keys: Sequence[int | None] = ()) -> None:
         """Begin an episode in the masked worlds. Each of those that is given a key starts over."""
@@ -158,9 +163,8 @@ class Simulation:
         if seeded:
             _write_rows(self.worlds.key, seeded, np.array([keys[w] for w in seeded], np.uint64))
             _write_rows(self.worlds.episode, seeded, -1)
-        self.outcome.restart.assign(mask)
         self.outcome.failed.zero_()
-        self._observe(self.outcome.restart)
+        self._observe(mask, restart=True)
 
     def get_state(self) -> State:
         arrays = {name: array.numpy().copy() for name, array in columns(self.worlds).items()}
@@ -187,7 +191,7 @@ class Simulation:
         for name, rows in arrays.items():
             _write_rows(targets[name], worlds, rows)
         self.outcome.failed.zero_()
-        self._observe()
+        self._observe(np.isin(np.arange(self.config.num_envs), worlds))
 
 
 def _write_rows(array: wp.array, rows: Sequence[int] | np.ndarray, values: object) -> None:

@@ -22,6 +22,8 @@ class Tree:
     body_parentid: wp.array[int]
     body_jntadr: wp.array[int]
     body_jntnum: wp.array[int]
+    body_mass: wp.array[float]
+    body_ipos: wp.array[wp.vec3]
     parent_from_body: wp.array[wp.transform]
     jnt_type: wp.array[int]
     jnt_bodyid: wp.array[int]
@@ -97,6 +99,22 @@ def jacobian_column(
         return wp.spatial_vector(wp.vec3(), axis)
     lever = point - wp.transform_point(pose, tree.jnt_pos[joint])
     return wp.spatial_vector(axis, wp.cross(axis, lever))
+
+
+@wp.func
+def subtree_end(tree: Tree, root: int) -> int:
+    """A body's descendants follow it directly; this is the id after the last."""
+    end = int(root + 1)
+    while end < tree.body_parentid.shape[0]:
+        if tree.body_parentid[end] < root:
+            break
+        end += 1
+    return end
+
+
+@wp.func
+def centre_of_mass(tree: Tree, body: int, poses: wp.array[wp.transform]) -> wp.vec3:
+    return wp.transform_point(poses[body], tree.body_ipos[body])
 
 
 @wp.kernel

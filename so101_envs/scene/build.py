@@ -20,7 +20,7 @@ HOME_KEY = "home"
 
 _TABLE_THICKNESS_M = 0.04
 # Stiff enough that a servo at its torque limit presses a cube less than a millimetre deep.
-_CONTACT = {"solref": (0.005, 1.0), "solimp": (0.95, 0.99, 0.001, 0.5, 2.0)}
+_CONTACT = {"solref": (0.006, 1.0), "solimp": (0.95, 0.99, 0.001, 0.5, 2.0)}
 
 
 class Touch(enum.IntFlag):

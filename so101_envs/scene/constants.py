@@ -15,6 +15,3 @@ STACK_DZ_MAX_M = 0.055
 ON_TABLE_M = 0.003
 SETTLED_SPEED_M_S = 0.05
 SETTLED_STEPS = 10
-
-# A servo target may lead its joint by this many of its largest moves.
-TARGET_LEAD_STEPS = 2.0

@@ -42,6 +42,7 @@ class Robot:
         base: The root body.
         servos: Position actuators, each named as its joint: base to wrist, then the gripper.
         max_move: How far `joint_delta` moves each servo's target in a control step.
+        max_lead: How far it lets each target get ahead of its joint.
         home: Each joint's position at the start of an episode.
         posture: Ranges of the arm's joints within which the expert works, clear of singular poses
             and of second solutions. From outside them it first heads for home.
@@ -56,6 +57,7 @@ class Robot:
     base: str
     servos: tuple[str, ...]
     max_move: tuple[float, ...]
+    max_lead: tuple[float, ...]
     home: dict[str, float]
     posture: dict[str, tuple[float, float]]
     gripper: Gripper
@@ -84,6 +86,7 @@ SO101 = Robot(
     base="base",
     servos=tuple(_SO101_HOME),
     max_move=(0.04,) * 6,
+    max_lead=(0.08,) * 6,
     home=_SO101_HOME,
     posture={
         "shoulder_pan": (-1.5, 1.5),
@@ -94,7 +97,7 @@ SO101 = Robot(
     },
     gripper=Gripper(
         body="gripper",
-        grasp_point=(0.014, 0.0, -0.106),
+        grasp_point=(0.014, 0.0, -0.110),
         approach_axis=(0.0, 0.0, -1.0),
         opening_axis=(1.0, 0.0, 0.0),
         pads=(
@@ -121,7 +124,60 @@ SO101 = Robot(
     njmax=300,
 )
 
-ROBOTS = {robot.name: robot for robot in (SO101,)}
+_REBOT_ARM_HOME = {
+    "joint1": 0.0,
+    "joint2": -1.25,
+    "joint3": -1.15,
+    "joint4": 1.2,
+    "joint5": 0.0,
+    "joint6": 0.0,
+}
+
+REBOT = Robot(
+    name="rebot",
+    mjcf="rebot.xml",
+    menagerie=None,
+    base="base_link",
+    servos=(*_REBOT_ARM_HOME, "joint_left"),
+    max_move=(0.04,) * 6 + (0.002,),
+    # Its servos are heavily damped, so they need a longer lead to reach the same speed.
+    max_lead=(0.2,) * 6 + (0.004,),
+    home=_REBOT_ARM_HOME | {"joint_left": 0.036, "joint_right": 0.036},
+    posture={
+        "joint1": (-1.5, 1.5),
+        "joint2": (-2.8, -0.6),
+        "joint3": (-2.4, -0.3),
+        "joint4": (-0.3, 1.65),
+        "joint5": (-0.5, 0.5),
+        "joint6": (-1.9, 1.9),
+    },
+    gripper=Gripper(
+        body="gripper_end",
+        grasp_point=(-0.01, 0.0, 0.0),
+        approach_axis=(1.0, 0.0, 0.0),
+        opening_axis=(0.0, 1.0, 0.0),
+        pads=(("gripper_left", (0.0, -0.032, 0.0)), ("gripper_right", (0.0, 0.032, 0.0))),
+        open=0.036,
+        closed=0.0,
+    ),
+    reach_m=(0.24, 0.40),
+    bearing_rad=math.radians(45),
+    table=(0.22, 0.6, 0.7),
+    cameras=(
+        Camera("front", (0.85, 0.0, 0.62), look_at=(0.2, 0.0, 0.19), fovy_deg=52.0),
+        Camera(
+            "wrist",
+            (-0.085, 0.0, 0.06),
+            look_at=(0.02, 0.0, 0.0),
+            body="gripper_end",
+            fovy_deg=80.0,
+        ),
+    ),
+    nconmax=256,
+    njmax=500,
+)
+
+ROBOTS = {robot.name: robot for robot in (SO101, REBOT)}
 
 
 def robot_named(name: str) -> Robot:

@@ -2,7 +2,6 @@
 
 import warp as wp
 
-from so101_envs.scene.constants import TARGET_LEAD_STEPS
 from so101_envs.task.definition import Servo, Task
 
 
@@ -12,7 +11,7 @@ def next_target(task: Task, servo: Servo, action: float, target: float, position
     amount = wp.clamp(action, -1.0, 1.0)
     if task.absolute_actions:
         return wp.lerp(servo.low, servo.high, 0.5 * (amount + 1.0))
-    lead = TARGET_LEAD_STEPS * servo.max_move
+    lead = servo.max_lead
     wanted = wp.clamp(target + amount * servo.max_move, position - lead, position + lead)
     # A joint that is shoved drags its target along, but no faster than an action could.
     moved = wp.clamp(wanted, target - servo.max_move, target + servo.max_move)

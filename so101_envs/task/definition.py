@@ -17,6 +17,7 @@ class Servo:
     low: float
     high: float
     max_move: float
+    max_lead: float
 
 
 @wp.struct
@@ -68,7 +69,7 @@ def make_task(scene: Scene, config: Config) -> Task:
     servos["qposadr"] = model.jnt_qposadr[scene.servo_joints]
     servos["dofadr"] = model.jnt_dofadr[scene.servo_joints]
     servos["low"], servos["high"] = scene.servo_limits.T
-    servos["max_move"] = robot.max_move
+    servos["max_move"], servos["max_lead"] = robot.max_move, robot.max_lead
     task.servos = wp.array(servos, dtype=Servo)
     for cube, name in ((task.red, RED), (task.blue, BLUE)):
         cube.body = model.body(name).id

@@ -5,6 +5,7 @@ import numpy as np
 import warp as wp
 
 from so101_envs.physics.backend import Motion
+from so101_envs.physics.kinematics import centre_of_mass, jacobian_column, subtree_end
 from so101_envs.scene.build import Scene
 from so101_envs.scene.constants import CONTROL_HZ, CUBE_EDGE_M
 from so101_envs.task.actions import action_towards
@@ -33,6 +34,10 @@ class Habits:
     home_opening: wp.vec3  # the opening axis at home, to be turned with the cube's bearing
     middle_opening: wp.vec3  # the same, with the last joint in the middle of its posture
     repeat: float
+    gravity: wp.vec3
+    stiffness: Joints
+    boost: Joints  # how much farther than a joint is to go its target must, for the servo's lag
+    stride: Joints  # the farthest that a joint can go in one step
 
 
 @wp.struct
@@ -53,6 +58,17 @@ def make_habits(scene: Scene, repeat: int) -> Habits:
     last = len(robot.servos) - 2
     habits.middle_opening = _opening_at(scene, {robot.servos[last]: ranges[last].mean()})
     habits.repeat = repeat
+
+    model, servos = scene.model, scene.servos[:-1]
+    stiffness = model.actuator_gainprm[servos, 0]
+    dofs = model.jnt_dofadr[scene.servo_joints[:-1]]
+    lag = (model.dof_damping[dofs] - model.actuator_biasprm[servos, 2]) / stiffness * CONTROL_HZ
+    speed = np.minimum(robot.max_move[:-1], 0.75 * np.array(robot.max_lead[:-1]) / (1 + lag))
+    habits.gravity = wp.vec3(*model.opt.gravity)
+    habits.stiffness, habits.boost, habits.stride = (
+        Joints(*np.pad(values, (0, MAX_ARM_JOINTS - len(values))))
+        for values in (stiffness, 1 + lag / repeat, speed * repeat)
+    )
     return habits
 
 
@@ -195,6 +211,16 @@ def _is_astray(task: Task, habits: Habits, position: Joints) -> bool:
     return False
 
 
+@wp.func
+def _weight_on(task: Task, habits: Habits, joint: int, poses: wp.array[wp.transform]) -> float:
+    """The torque with which a joint holds up what lies beyond it."""
+    first, torque = task.tree.jnt_bodyid[joint], float(0.0)
+    for body in range(first, subtree_end(task.tree, first)):
+        column = jacobian_column(task.tree, joint, poses, centre_of_mass(task.tree, body, poses))
+        torque -= task.tree.body_mass[body] * wp.dot(wp.spatial_bottom(column), habits.gravity)
+    return torque
+
+
 @wp.kernel
 def act(
     task: Task,
@@ -228,13 +254,14 @@ def act(
             change[i] = float(task.home_qpos[task.servos[i].qposadr]) - position[i]
     excess = float(1.0)  # slowing every joint alike keeps the hand's direction
     for i in range(arm):
-        excess = wp.max(excess, wp.abs(change[i]) / (task.servos[i].max_move * habits.repeat))
+        excess = wp.max(excess, wp.abs(change[i]) / habits.stride[i])
 
     for i in range(arm + 1):
         servo = task.servos[i]
         wanted = float(motion.qpos[world, servo.qposadr])
         if i < arm:
-            wanted += change[i] / excess
+            sag = _weight_on(task, habits, servo.joint, poses[world]) / habits.stiffness[i]
+            wanted += sag + habits.boost[i] * change[i] / excess
         else:
             stride = servo.max_move * habits.repeat
             goal = wp.where(plan.close, habits.closed, habits.open)

@@ -188,3 +188,10 @@ def observe(
             reset_world(task, worlds, world)
     forward_kinematics(task.tree, worlds.motion.qpos[world], poses[world])
     observe_world(task, worlds, poses[world], world, readings)
+
+
+@wp.kernel
+def choose_frames(worlds: Worlds, period: int, due: wp.array[bool]) -> None:
+    """An episode's first and last observations always get a fresh frame."""
+    world = wp.tid()
+    due[world] = worlds.steps[world] % period == 0 or worlds.finished[world]

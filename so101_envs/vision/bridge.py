@@ -10,9 +10,10 @@ import warp as wp
 from so101_envs.messages import one_of
 from so101_envs.physics.kinematics import make_tree, update_poses
 from so101_envs.vision import appearance, geoms, mounts
-from so101_renderers import BTrace, Images, Scene
+from so101_renderers import BRast, BTrace, Images, Scene
+from so101_renderers.geometry.library import DEFAULT_DETAIL_M
 
-RENDERERS = {"btrace": BTrace}
+RENDERERS = {"btrace": BTrace, "brast": BRast}
 
 
 def segment_names(model: mujoco.MjModel) -> tuple[str, ...]:
@@ -31,7 +32,8 @@ class ModelRenderer:
         worlds: How many states are drawn at once.
         cameras: Each camera's name, and its images' (height, width).
         modalities: Some of "rgb", "depth", "segmentation" (geom ids) and "normals".
-        renderer: "btrace".
+        renderer: "btrace" or "brast".
+        detail_m: How far a large mesh may move to shed triangles; 0 for not at all.
         shadows: Trace shadows.
         antialias: Average this many samples, squared, for each pixel of "rgb".
         groups: The geom groups to draw.
@@ -47,6 +49,7 @@ class ModelRenderer:
         modalities: Sequence[str] = ("rgb",),
         *,
         renderer: str = "btrace",
+        detail_m: float = DEFAULT_DETAIL_M,
         shadows: bool = False,
         antialias: int = 1,
         groups: Collection[int] = (0, 1, 2),
@@ -65,12 +68,12 @@ class ModelRenderer:
         self._model, self._cameras, self._modalities = model, dict(cameras), modalities
         self._device = wp.get_device(device)
         with wp.ScopedDevice(self._device):
-            self._scene = self._make_scene(worlds, visible, camera_ids)
+            self._scene = self._make_scene(worlds, visible, camera_ids, detail_m)
             targets = self._new_targets()
             self._renderer = RENDERERS[renderer](
                 self._scene, targets, shadows=shadows, antialias=antialias
             )
-            self._tree, self._masses = make_tree(model), mounts.make_masses(model)
+            self._tree = make_tree(model)
             self._qpos = wp.zeros((worlds, model.nq), dtype=wp.float64)
             self._poses = wp.zeros((worlds, model.nbody), dtype=wp.transform)
 
@@ -95,7 +98,9 @@ class ModelRenderer:
         self._draw(self._poses)
         return self._by_name(self._renderer.targets)
 
-    def _make_scene(self, worlds: int, visible: list[int], cameras: list[int]) -> Scene:
+    def _make_scene(
+        self, worlds: int, visible: list[int], cameras: list[int], detail_m: float
+    ) -> Scene:
         model = self._model
         shapes, pieces = geoms.make_pieces(model, visible)
         materials, textures = appearance.materials_and_textures(model, visible)
@@ -108,6 +113,7 @@ class ModelRenderer:
             max_instances=worlds * len(pieces),
             max_views=worlds * len(cameras),
             max_per_world=len(pieces),
+            detail_m=detail_m,
             lights=appearance.lights(model),
             textures=textures,
             backgrounds=appearance.skies(model),
@@ -147,18 +153,18 @@ class ModelRenderer:
         self, poses: wp.array, worlds: wp.array | None = None, into: Sequence[Images] | None = None
     ) -> None:
         """From (worlds, nbody) world_from_body. The other arguments are `Renderer.render`'s."""
-        scene, masses = self._scene, self._masses
+        scene, tree = self._scene, self._tree
         with wp.ScopedDevice(self._device):
             instances, views = scene.instances, scene.views
             wp.launch(
                 mounts.pose_instances, len(instances.world), [self._piece_mounts, poses, instances]
             )
             wp.launch(
-                mounts.pose_views, len(views.world), [self._camera_mounts, masses, poses, views]
+                mounts.pose_views, len(views.world), [self._camera_mounts, tree, poses, views]
             )
             if self._lights_move:
                 shape = (scene.worlds, len(self._light_mounts))
                 wp.launch(
-                    mounts.pose_lights, shape, [self._light_mounts, masses, poses, scene.lights]
+                    mounts.pose_lights, shape, [self._light_mounts, tree, poses, scene.lights]
                 )
         self._renderer.render(worlds, into)

@@ -56,7 +56,7 @@ def make_pieces(model: mujoco.MjModel, geoms: list[int]) -> tuple[list[Shape], l
     """
     mergeable, alone = defaultdict(list), []
     for geom in geoms:
-        flat_sided = model.geom_type[geom] in (*_MESHES, _G.mjGEOM_BOX)
+        flat_sided = _G(model.geom_type[geom]) in (*_MESHES, _G.mjGEOM_BOX)
         if flat_sided and geom_texture(model, geom) < 0:
             mergeable[int(model.geom_bodyid[geom])].append(geom)
         else:

@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 import warp as wp
 
-from so101_envs.physics.kinematics import transforms
+from so101_envs.physics.kinematics import Tree, centre_of_mass, subtree_end, transforms
 from so101_renderers.blink import Instances, Views
 from so101_renderers.shading.looks import LightRow
 
@@ -27,21 +27,6 @@ class Mount:
     mode: int
     target: int
     local: wp.transform  # in the body's frame; when tracking, an offset in the world's axes
-
-
-@wp.struct
-class Masses:
-    parent: wp.array[int]
-    mass: wp.array[float]
-    centre: wp.array[wp.vec3]
-
-
-def make_masses(model: mujoco.MjModel) -> Masses:
-    masses = Masses()
-    masses.parent = wp.array(model.body_parentid, dtype=int)
-    masses.mass = wp.array(model.body_mass, dtype=float)
-    masses.centre = wp.array(model.body_ipos, dtype=wp.vec3)
-    return masses
 
 
 def fixed_mounts(bodies: list[int], pos: np.ndarray, quat: np.ndarray) -> wp.array:
@@ -71,30 +56,28 @@ def model_mounts(model: mujoco.MjModel, kind: str, ids: list[int]) -> wp.array:
 
 
 @wp.func
-def _anchor(masses: Masses, poses: wp.array[wp.transform], root: int, of_mass: bool) -> wp.vec3:
+def _anchor(tree: Tree, poses: wp.array[wp.transform], root: int, of_mass: bool) -> wp.vec3:
     """A body's origin, or the centre of mass of its subtree."""
     moment, total = wp.vec3(), float(0.0)
     if of_mass:
-        for body in range(root, poses.shape[0]):
-            if body > root and masses.parent[body] < root:
-                break
-            moment += masses.mass[body] * wp.transform_point(poses[body], masses.centre[body])
-            total += masses.mass[body]
+        for body in range(root, subtree_end(tree, root)):
+            moment += tree.body_mass[body] * centre_of_mass(tree, body, poses)
+            total += tree.body_mass[body]
     if total > 0.0:
         return moment / total
     return wp.transform_get_translation(poses[root])
 
 
 @wp.func
-def _mounted(mount: Mount, masses: Masses, poses: wp.array[wp.transform]) -> wp.transform:
+def _mounted(mount: Mount, tree: Tree, poses: wp.array[wp.transform]) -> wp.transform:
     if mount.mode == _TRACK or mount.mode == _TRACK_COM:
-        anchor = _anchor(masses, poses, mount.body, mount.mode == _TRACK_COM)
+        anchor = _anchor(tree, poses, mount.body, mount.mode == _TRACK_COM)
         return wp.transform(anchor, wp.quat_identity()) * mount.local
     pose = poses[mount.body] * mount.local
     if mount.mode == _FIXED or mount.target < 0:
         return pose
     origin = wp.transform_get_translation(pose)
-    back = wp.normalize(origin - _anchor(masses, poses, mount.target, mount.mode == _TARGET_COM))
+    back = wp.normalize(origin - _anchor(tree, poses, mount.target, mount.mode == _TARGET_COM))
     right = wp.vec3(-back[1], back[0], 0.0)
     right = wp.where(wp.length_sq(right) > 1e-20, wp.normalize(right), wp.vec3(1.0, 0.0, 0.0))
     turn = wp.quat_from_matrix(wp.matrix_from_cols(right, wp.cross(back, right), back))
@@ -114,21 +97,21 @@ def pose_instances(
 
 @wp.kernel
 def pose_views(
-    mounts: wp.array[Mount], masses: Masses, poses: wp.array2d[wp.transform], table: Views
+    mounts: wp.array[Mount], tree: Tree, poses: wp.array2d[wp.transform], table: Views
 ) -> None:
     row = wp.tid()
     if table.world[row] >= 0:
-        table.pose[row] = _mounted(mounts[table.tag[row]], masses, poses[table.world[row]])
+        table.pose[row] = _mounted(mounts[table.tag[row]], tree, poses[table.world[row]])
 
 
 @wp.kernel
 def pose_lights(
     mounts: wp.array[Mount],
-    masses: Masses,
+    tree: Tree,
     poses: wp.array2d[wp.transform],
     lights: wp.array2d[LightRow],
 ) -> None:
     world, light = wp.tid()
-    pose = _mounted(mounts[light], masses, poses[world])
+    pose = _mounted(mounts[light], tree, poses[world])
     lights[world, light].position = wp.transform_get_translation(pose)
     lights[world, light].direction = wp.transform_vector(pose, wp.vec3(0.0, 0.0, -1.0))

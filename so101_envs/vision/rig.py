@@ -6,6 +6,7 @@ import warp as wp
 
 from so101_envs.config import Config
 from so101_envs.vision.bridge import ModelRenderer, segment_names
+from so101_renderers.geometry.library import DEFAULT_DETAIL_M
 
 SPECTATOR_SIZE = (480, 640)
 
@@ -24,6 +25,7 @@ class CameraRig:
             config.image_sizes,
             config.modalities,
             renderer=config.renderer,
+            detail_m=DEFAULT_DETAIL_M if config.detail_m is None else config.detail_m,
             shadows=config.shadows,
             antialias=config.antialias,
         )
@@ -32,8 +34,9 @@ class CameraRig:
         self._final_targets = renderer._new_targets() if final else None
         self.final_images = renderer._by_name(self._final_targets) if self._final_targets else {}
 
-    def render(self) -> None:
-        self._renderer._draw(self._poses)
+    def render(self, worlds: wp.array | None = None) -> None:
+        """Draw the worlds marked in a Warp array of bools, or all."""
+        self._renderer._draw(self._poses, worlds)
 
     def render_final(self, worlds: wp.array) -> None:
         """Draw the last images of the worlds that are about to be reset."""

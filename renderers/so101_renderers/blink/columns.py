@@ -6,6 +6,7 @@ import warp as wp
 FULL = 1
 BAD_ROW = 2
 CROWDED = 4
+UNSIGHTED = 8  # the rasteriser had no room to list an instance that a view sees
 
 
 @wp.struct

@@ -7,7 +7,7 @@ import warp as wp
 from numpy.typing import ArrayLike
 
 from so101_renderers.blink import sort
-from so101_renderers.blink.columns import BAD_ROW, CROWDED, FULL, Instances, Rows
+from so101_renderers.blink.columns import BAD_ROW, CROWDED, FULL, UNSIGHTED, Instances, Rows
 from so101_renderers.intrinsics import FAR
 
 
@@ -95,6 +95,8 @@ class Table:
             "target or slot that does not exist, or had a scale that is not positive",
             CROWDED: f"a world has more than {self.sorting.most_per_world} {self._name}; "
             "raise max_per_world",
+            UNSIGHTED: "the views see more instances than the rasteriser has room to list; "
+            "raise max_instances, or use BTrace",
         }
         raise TableError("; ".join(text for bit, text in messages.items() if problems & bit))
 

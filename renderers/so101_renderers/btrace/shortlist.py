@@ -8,6 +8,7 @@ import warp as wp
 
 from so101_renderers.btrace.traversal import Target, hit_target
 from so101_renderers.contents import Contents, Hit, Ray
+from so101_renderers.geometry.primitives import MESH
 from so101_renderers.intrinsics import FAR, as_float, as_int, load4, with_w, xyz
 from so101_renderers.viewing import in_view, load_eye, outline_box, project_instance
 
@@ -34,8 +35,8 @@ def make_shortlist(images: int, length: int) -> Shortlist:
     return shortlist
 
 
-def fill_shortlist(scene: Contents, eyes: wp.array, shortlist: Shortlist) -> None:
-    wp.launch(_describe, len(shortlist.heads), [scene, eyes, shortlist], block_dim=64)
+def fill_shortlist(scene: Contents, eyes: wp.array, meshes: bool, shortlist: Shortlist) -> None:
+    wp.launch(_describe, len(shortlist.heads), [scene, eyes, meshes, shortlist], block_dim=64)
     wp.launch(_rank, len(shortlist.heads), [shortlist], block_dim=64)
 
 
@@ -45,7 +46,7 @@ def _pack(point: wp.vec2i) -> int:
 
 
 @wp.kernel
-def _describe(scene: Contents, eyes: wp.array[wp.vec4], shortlist: Shortlist) -> None:
+def _describe(scene: Contents, eyes: wp.array[wp.vec4], meshes: bool, shortlist: Shortlist) -> None:
     entry = wp.tid()
     eye = load_eye(eyes, entry // shortlist.length)
     shortlist.unsorted[entry] = wp.vec4(0.0, 0.0, FAR, 0.0)
@@ -53,6 +54,8 @@ def _describe(scene: Contents, eyes: wp.array[wp.vec4], shortlist: Shortlist) ->
         return
     row = eye.first + entry % shortlist.length
     shape = scene.library.shapes[scene.instances.shape[row]]
+    if shape.kind == MESH and not meshes:
+        return
     outline = outline_box(project_instance(scene, eye, row), shape.lower, shape.upper, eye.size)
     if not in_view(outline) or not wp.isfinite(outline.nearest):
         return
@@ -82,13 +85,13 @@ def _rank(shortlist: Shortlist) -> None:
 
 
 @wp.func
-def covers(head: wp.vec4, pixel: wp.vec2i) -> bool:
+def _covers(head: wp.vec4, pixel: wp.vec2i) -> bool:
     packed = _pack(pixel)
     return (((packed | _GUARD) - as_int(head[0])) & (as_int(head[1]) - packed) & _GUARD) == _GUARD
 
 
 @wp.func
-def listed_target(shortlist: Shortlist, head: wp.vec4, direction: wp.vec3) -> Target:
+def _listed_target(shortlist: Shortlist, head: wp.vec4, direction: wp.vec3) -> Target:
     at = 4 * as_int(head[3])
     x, y = load4(shortlist.bodies, at), load4(shortlist.bodies, at + 1)
     z, rest = load4(shortlist.bodies, at + 2), load4(shortlist.bodies, at + 3)
@@ -98,7 +101,12 @@ def listed_target(shortlist: Shortlist, head: wp.vec4, direction: wp.vec3) -> Ta
 
 @wp.func
 def hit_listed(
-    scene: Contents, shortlist: Shortlist, image: int, pixel: wp.vec2i, direction: wp.vec3
+    scene: Contents,
+    shortlist: Shortlist,
+    image: int,
+    pixel: wp.vec2i,
+    direction: wp.vec3,
+    meshes: bool,
 ) -> Hit:
     """The nearest hit of the ray through `pixel`, whose direction is in the camera's frame."""
     hit = Hit(FAR, -1, -1)
@@ -106,6 +114,8 @@ def hit_listed(
         head = load4(shortlist.heads, entry)
         if head[2] >= hit.t:
             break
-        if covers(head, pixel):
-            hit = hit_target(scene.library, listed_target(shortlist, head, direction), hit, False)
+        if _covers(head, pixel):
+            hit = hit_target(
+                scene.library, _listed_target(shortlist, head, direction), hit, False, meshes
+            )
     return hit

@@ -3,7 +3,7 @@
 blink's sort has already laid each world's instances along a Morton curve. A thread starts at
 each and climbs, choosing its parent by where the keys differ least; the second thread to reach a
 node carries on (Apetrei, "Fast and Simple Agglomerative LBVH Construction", 2014). Nodes have the
-layout of a mesh's, node i separates rows i and i + 1, and a leaf's reference is ~row.
+layout of geometry/bvh.py, node i separates rows i and i + 1, and a leaf's reference is ~row.
 """
 
 import warp as wp

@@ -1,20 +1,16 @@
-"""A ray through the two levels of the tree."""
+"""A ray through a world's top-level tree, and into its instances."""
 
 import warp as wp
 
 from so101_renderers.btrace import top_level
+from so101_renderers.btrace.mesh import DONE, hit_mesh
 from so101_renderers.btrace.top_level import TopLevel
 from so101_renderers.contents import NEAR_M, Contents, Hit, Ray
-from so101_renderers.geometry import bvh
-from so101_renderers.geometry.bvh import LEAF_BITS
 from so101_renderers.geometry.library import Library
 from so101_renderers.geometry.primitives import MESH, PLANE, hit_primitive, reciprocal
-from so101_renderers.intrinsics import FAR, as_int, load4, xyz
+from so101_renderers.intrinsics import FAR, as_int, load4, peek, poke, stack_address, xyz
 
-_MESH_STACK = bvh.MAX_DEPTH + 1
 _TOP_STACK = top_level.MAX_DEPTH + 1
-_DONE = 0x7FFFFFFF
-_EDGE_SLACK = 1e-5  # of a triangle's size, so that no ray slips between two
 
 
 @wp.struct
@@ -43,59 +39,13 @@ def _enter_box(slabs: _Slabs, lower: wp.vec4, upper: wp.vec4, limit: float) -> f
 
 @wp.func
 def _children(nodes: wp.array[wp.vec4], node: int, slabs: _Slabs, limit: float) -> wp.vec2i:
-    """The references of the children that the ray enters, nearer first; _DONE for none."""
+    """The references of the children that the ray enters, nearer first; DONE for none."""
     left, right = load4(nodes, 4 * node), load4(nodes, 4 * node + 2)
     t_left = _enter_box(slabs, left, load4(nodes, 4 * node + 1), limit)
     t_right = _enter_box(slabs, right, load4(nodes, 4 * node + 3), limit)
-    a = wp.where(t_left < FAR, as_int(left[3]), _DONE)
-    b = wp.where(t_right < FAR, as_int(right[3]), _DONE)
+    a = wp.where(t_left < FAR, as_int(left[3]), DONE)
+    b = wp.where(t_right < FAR, as_int(right[3]), DONE)
     return wp.where(t_left <= t_right, wp.vec2i(a, b), wp.vec2i(b, a))
-
-
-@wp.func
-def _hit_triangle(triangles: wp.array[wp.vec4], triangle: int, ray: Ray, both_sides: bool) -> float:
-    """Möller and Trumbore's test. Returns t, or FAR."""
-    offset = ray.origin - xyz(load4(triangles, 3 * triangle))
-    first = xyz(load4(triangles, 3 * triangle + 1))
-    second = xyz(load4(triangles, 3 * triangle + 2))
-    p, q = wp.cross(ray.direction, second), wp.cross(offset, first)
-    volume = wp.dot(first, p)
-    inverse = 1.0 / volume
-    u, v = wp.dot(offset, p) * inverse, wp.dot(ray.direction, q) * inverse
-    inside = wp.min(wp.min(u, v), 1.0 - u - v) >= -_EDGE_SLACK
-    seen = wp.where(both_sides, wp.abs(volume), volume) > 1e-30
-    return wp.where(inside and seen, wp.dot(second, q) * inverse, FAR)
-
-
-@wp.func
-def _hit_mesh(library: Library, root: int, row: int, ray: Ray, best: Hit, shadow: bool) -> Hit:
-    hit, slabs = Hit(best.t, best.row, best.triangle), _slabs(ray)
-    near = wp.where(shadow, 0.0, NEAR_M)
-    stack = wp.empty(shape=_MESH_STACK, dtype=int)
-    stack[0] = _DONE
-    size, reference = int(1), int(root)
-    while reference != _DONE:
-        # Threads descend together, then test triangles together.
-        while reference >= 0 and reference != _DONE:
-            children = _children(library.nodes, reference, slabs, hit.t)
-            reference = children[0]
-            if reference == _DONE:
-                size -= 1
-                reference = stack[size]
-            elif children[1] != _DONE:
-                stack[size] = children[1]
-                size += 1
-        if reference < 0:
-            first = ~reference >> LEAF_BITS
-            for triangle in range(first, first + (~reference & ((1 << LEAF_BITS) - 1))):
-                t = _hit_triangle(library.triangles, triangle, ray, shadow)
-                if t > near and t < hit.t:
-                    hit = Hit(t, row, triangle)
-            if shadow and hit.row >= 0:
-                return hit
-            size -= 1
-            reference = stack[size]
-    return hit
 
 
 @wp.struct
@@ -110,7 +60,7 @@ class Target:
 
 
 @wp.func
-def hit_analytic(target: Target, best: Hit, shadow: bool) -> Hit:
+def _hit_analytic(target: Target, best: Hit, shadow: bool) -> Hit:
     origin, direction = wp.vec3(target.ray.origin), wp.vec3(target.ray.direction)
     if shadow and target.kind == PLANE and direction[2] > 0.0:  # its back blocks light too
         origin[2] = -origin[2]
@@ -122,11 +72,13 @@ def hit_analytic(target: Target, best: Hit, shadow: bool) -> Hit:
 
 
 @wp.func
-def hit_target(library: Library, target: Target, best: Hit, shadow: bool) -> Hit:
+def hit_target(library: Library, target: Target, best: Hit, shadow: bool, meshes: bool) -> Hit:
     """The nearer of `best` and the ray's hit on the target. A shadow ray takes any hit."""
-    if target.kind == MESH:
-        return _hit_mesh(library, target.root, target.row, target.ray, best, shadow)
-    return hit_analytic(target, best, shadow)
+    if target.kind != MESH:
+        return _hit_analytic(target, best, shadow)
+    if meshes:
+        return hit_mesh(library, target.root, target.row, target.ray, best, shadow)
+    return best
 
 
 @wp.func
@@ -141,32 +93,33 @@ def aim_at(scene: Contents, row: int, ray: Ray) -> Target:
 
 @wp.func
 def hit_world(
-    scene: Contents, tree: TopLevel, world: int, ray: Ray, limit: float, shadow: bool
+    scene: Contents, tree: TopLevel, world: int, ray: Ray, limit: float, shadow: bool, meshes: bool
 ) -> Hit:
     """Through the top-level tree of a world that has at least one instance."""
     hit, slabs = Hit(limit, -1, -1), _slabs(ray)
-    stack = wp.empty(shape=_TOP_STACK, dtype=int)
-    stack[0] = _DONE
+    storage = wp.empty(shape=_TOP_STACK, dtype=int)
+    stack = stack_address(storage)
+    poke(stack, 0, DONE)
     size, reference = int(1), int(tree.roots[world])
-    while reference != _DONE:
-        while reference >= 0 and reference != _DONE:
+    while reference != DONE:
+        while reference >= 0 and reference != DONE:
             children = _children(tree.nodes, reference, slabs, hit.t)
             reference = children[0]
-            if reference == _DONE:
+            if reference == DONE:
                 size -= 1
-                reference = stack[size]
-            elif children[1] != _DONE:
-                stack[size] = children[1]
+                reference = peek(stack, size)
+            elif children[1] != DONE:
+                poke(stack, size, children[1])
                 size += 1
         if reference < 0:
-            hit = hit_target(scene.library, aim_at(scene, ~reference, ray), hit, shadow)
+            hit = hit_target(scene.library, aim_at(scene, ~reference, ray), hit, shadow, meshes)
             if shadow and hit.row >= 0:
                 return hit
             size -= 1
-            reference = stack[size]
+            reference = peek(stack, size)
     return hit
 
 
 @wp.func
 def is_blocked(scene: Contents, tree: TopLevel, world: int, ray: Ray, distance: float) -> bool:
-    return hit_world(scene, tree, world, ray, distance, True).row >= 0
+    return hit_world(scene, tree, world, ray, distance, True, True).row >= 0

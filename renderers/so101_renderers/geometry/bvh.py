@@ -1,4 +1,4 @@
-"""A mesh's tree, built once on the CPU by the binned surface area heuristic.
+"""A mesh's binary tree, built once on the CPU by the binned surface area heuristic.
 
 A node is four vec4s and holds both of its children's boxes, so that one visit decides both:
 
@@ -134,13 +134,3 @@ def build_tree(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         nodes, used = wp.empty(4 * len(corners), dtype=wp.vec4), wp.zeros(1, dtype=int)
         wp.launch(_build, 1, [boxes, jobs, nodes, used])
     return nodes.numpy().reshape(-1, 4, 4)[: used.numpy()[0]].copy(), boxes.order.numpy().copy()
-
-
-def relocate(nodes: np.ndarray, first_node: int, first_triangle: int) -> np.ndarray:
-    """A copy of a tree for a table in which its nodes and triangles start at these indices."""
-    moved = nodes.copy()
-    references = moved.view(np.int32)[:, ::2, 3]
-    references += np.where(references >= 0, first_node, -(first_triangle << LEAF_BITS)).astype(
-        np.int32
-    )
-    return moved

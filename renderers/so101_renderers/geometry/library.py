@@ -5,8 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import warp as wp
 
-from so101_renderers.geometry.bvh import build_tree, relocate
+from so101_renderers.geometry.bvh import build_tree
+from so101_renderers.geometry.cache import Arrays, cached
 from so101_renderers.geometry.shapes import Kind, Mesh, Shape, corner_normals
+from so101_renderers.geometry.simplify import simplify
+from so101_renderers.geometry.wide import relocate, widen
+
+DEFAULT_DETAIL_M = 3e-4
+_SMALL_MESH = 1000  # triangles; too few to be worth simplifying, or a file
 
 
 @wp.struct
@@ -29,39 +35,59 @@ class Library:
     uvs: wp.array[wp.vec2]  # three for each triangle that has them
 
 
-def make_library(shapes: Sequence[Shape]) -> Library:
-    """Build the meshes' trees, and put everything on the current device."""
+def make_library(shapes: Sequence[Shape], detail_m: float) -> Library:
+    """Simplify the meshes, build their trees, and put everything on the current device."""
     infos = np.zeros(len(shapes), dtype=ShapeInfo.numpy_dtype())
     infos["first_uv"] = -1
-    nodes, triangles, normals = ([np.zeros((0, n, 4), np.float32)] for n in (4, 3, 3))
-    uvs = [np.zeros((0, 3, 2), np.float32)]
+    rows = {"nodes": [np.zeros((0, 4, 4))], "uvs": [np.zeros((0, 3, 2))]}
+    rows |= {name: [np.zeros((0, 3, 4))] for name in ("triangles", "normals")}
+    used = dict.fromkeys(rows, 0)
     for info, shape in zip(infos, shapes, strict=True):
         if not isinstance(shape, Mesh):
             info["kind"] = Kind[shape.kind.upper()]
             info["lower"], info["upper"] = np.negative(shape.half_size), shape.half_size
             continue
-        corners = shape.vertices[shape.faces]
-        tree, order = build_tree(corners)
-        info["root"], info["first_triangle"] = (sum(map(len, rows)) for rows in (nodes, triangles))
-        info["triangles"] = len(order)
-        info["lower"], info["upper"] = corners.min(axis=(0, 1)), corners.max(axis=(0, 1))
-        nodes.append(relocate(tree, int(info["root"]), int(info["first_triangle"])))
-        rows = _padded(corners[order])
-        rows[:, 1:] -= rows[:, :1]
-        rows.view(np.int32)[:, 0, 3] = shape.parts[order]
-        triangles.append(rows)
-        normals.append(_padded(corner_normals(shape)[order]))
-        if shape.uvs is not None:
-            info["first_uv"] = sum(map(len, uvs))
-            uvs.append(shape.uvs[order])
+        baked = _baked(shape, detail_m)
+        info["lower"], info["upper"] = baked.pop("bounds")
+        info["root"], info["first_triangle"] = used["nodes"], used["triangles"]
+        info["triangles"] = len(baked["triangles"])
+        if "uvs" in baked:
+            info["first_uv"] = used["uvs"]
+        baked["nodes"] = relocate(baked["nodes"], used["nodes"], used["triangles"])
+        for name, array in baked.items():
+            rows[name].append(array)
+            used[name] += len(array)
     library = Library()
     library.shapes = wp.array(infos, dtype=ShapeInfo)
-    library.nodes, library.triangles, library.normals = (
-        wp.array(np.concatenate(rows).reshape(-1, 4), dtype=wp.vec4)
-        for rows in (nodes, triangles, normals)
-    )
-    library.uvs = wp.array(np.concatenate(uvs).reshape(-1, 2), dtype=wp.vec2)
+    for name, arrays in rows.items():
+        table = np.concatenate(arrays, dtype=np.float32)
+        dtype = Library.vars[name].type.dtype
+        setattr(library, name, wp.array(table.reshape(-1, table.shape[-1]), dtype=dtype))
     return library
+
+
+def _baked(mesh: Mesh, detail_m: float) -> Arrays:
+    if len(mesh.faces) <= _SMALL_MESH:
+        return _bake(mesh)
+    if mesh.normals is not None or mesh.uvs is not None:
+        detail_m = 0.0  # merging vertices would tear them
+    sources = (mesh.vertices, mesh.faces, mesh.parts, mesh.normals, mesh.uvs, float(detail_m))
+    return cached(sources, lambda: _bake(simplify(mesh, detail_m) if detail_m else mesh))
+
+
+def _bake(mesh: Mesh) -> Arrays:
+    corners = mesh.vertices[mesh.faces]
+    tree, order = build_tree(corners)
+    triangles = _padded(corners[order])
+    triangles[:, 1:] -= triangles[:, :1]
+    triangles.view(np.int32)[:, 0, 3] = mesh.parts[order]
+    arrays = {
+        "bounds": np.array([corners.min(axis=(0, 1)), corners.max(axis=(0, 1))]),
+        "nodes": widen(tree),
+        "triangles": triangles,
+        "normals": _padded(corner_normals(mesh)[order]),
+    }
+    return arrays if mesh.uvs is None else arrays | {"uvs": mesh.uvs[order]}
 
 
 def _padded(vectors: np.ndarray) -> np.ndarray:

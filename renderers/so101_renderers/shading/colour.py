@@ -1,10 +1,9 @@
-"""A pixel's colour, and the writing of each modality."""
+"""The colour of one sample."""
 
 import warp as wp
 
 from so101_renderers.btrace.top_level import TopLevel
 from so101_renderers.contents import Contents, Hit, Ray
-from so101_renderers.images import Buffers
 from so101_renderers.shading.lighting import light_surface
 from so101_renderers.shading.surface import Surface, texture_colour
 from so101_renderers.shading.textures import cube_coordinates, is_cube, sample
@@ -51,22 +50,3 @@ def background_colour(scene: Contents, eye: Eye, ray: Ray, screen: wp.vec2, widt
         found = cube_coordinates(wp.vec3(ray.direction[0], ray.direction[2], -ray.direction[1]))
         uv, face, span = wp.vec2(found[0], found[1]), int(found[2]), 0.5 * wp.abs(eye.lens[2])
     return sample(scene.backgrounds, choice, face, uv, span, False)
-
-
-@wp.func
-def write_colour(out: Buffers, pixel: int, colour: wp.vec3) -> None:
-    byte = colour * 255.0 + wp.vec3(0.5)
-    out.rgb[pixel] = wp.vec3ub(wp.uint8(byte[0]), wp.uint8(byte[1]), wp.uint8(byte[2]))
-
-
-@wp.func
-def write_segment(scene: Contents, out: Buffers, pixel: int, hit: Hit, surface: Surface) -> None:
-    segment = int(-1)
-    if hit.row >= 0:
-        segment = scene.instances.segment[hit.row] + surface.part
-    out.segmentation[pixel] = segment
-
-
-@wp.func
-def write_normal(out: Buffers, pixel: int, eye: Eye, surface: Surface) -> None:
-    out.normals[pixel] = wp.max(wp.min(surface.normal @ eye.turn, wp.vec3(1.0)), wp.vec3(-1.0))

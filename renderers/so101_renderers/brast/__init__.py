@@ -1,0 +1,1 @@
+"""brast: a rasteriser in compute kernels, for devices with no graphics hardware."""

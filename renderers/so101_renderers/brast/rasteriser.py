@@ -1,0 +1,49 @@
+"""The rasteriser."""
+
+import warp as wp
+
+from so101_renderers.brast import triangles
+from so101_renderers.brast.sightings import LANES, find_sightings, make_sightings
+from so101_renderers.renderer import Renderer
+from so101_renderers.visibility import Frame
+
+_BLOCK = 128
+_BLOCKS_PER_SM = 64
+_QUEUED_PER_IMAGE = 2048
+_MOST_QUEUED = 2**24
+_SMALL_ROWS, _SMALL_AREA = 4, 32
+_ROOMY_SIGHTINGS = 2**21
+
+
+class BRast(Renderer):
+    """Finds what each pixel sees by rasterising meshes. Its cost follows their triangles.
+
+    Analytic shapes stay exact: one ray for each pixel finds them, in place of clearing the buffer.
+    """
+
+    _traces_meshes = False
+
+    def _allocate(self) -> None:
+        scene, images = self.scene, max(target.count for target in self.targets)
+        # Every image could see a whole world. Where that is too much to reserve, allow for four
+        # times an even spread; `Scene.check` raises if a frame needs more.
+        even = len(scene.instances.world) * -(-images // scene.worlds)
+        capacity = min(images * scene.max_per_world, max(_ROOMY_SIGHTINGS, 4 * even))
+        self._sightings = make_sightings(len(scene._contents.library.shapes), capacity)
+        self._queue = queue = triangles.Queue()
+        queued = min(max(images, 64) * _QUEUED_PER_IMAGE, _MOST_QUEUED)
+        queue.squares, queue.count = wp.empty(queued, dtype=wp.vec4i), wp.zeros(1, dtype=int)
+        queue.small_rows, queue.small_area = _SMALL_ROWS, _SMALL_AREA
+        self._threads = _BLOCK * (
+            _BLOCKS_PER_SM * scene.device.sm_count if scene.device.is_cuda else 1
+        )
+
+    def _find_surfaces(self, frame: Frame, images: int) -> None:
+        contents, threads = self.scene._contents, self._threads
+        self._trace(frame, images)
+        find_sightings(contents, self._eyes, frame, images, self._sightings)
+        self._queue.count.zero_()
+        passes = ((triangles.draw_triangles, LANES), (triangles.draw_squares, triangles.SHARERS))
+        for kernel, together in passes:
+            inputs = [contents.library, frame, self._sightings, threads // together, self._queue]
+            wp.launch(kernel, threads, inputs, block_dim=_BLOCK)

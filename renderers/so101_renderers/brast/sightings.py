@@ -1,0 +1,83 @@
+"""Frustum culling: which mesh instances each image sees, grouped by mesh.
+
+The grouping lets a thread fetch a triangle once and draw it into several images.
+"""
+
+import warp as wp
+
+from so101_renderers.blink.columns import UNSIGHTED
+from so101_renderers.contents import Contents
+from so101_renderers.geometry.primitives import MESH
+from so101_renderers.intrinsics import as_float, with_w
+from so101_renderers.viewing import in_view, load_eye, outline_box, project_instance
+from so101_renderers.visibility import Frame
+
+wp.set_module_options({"enable_backward": False, "fast_math": True})
+
+LANES = 32  # triangles in a job
+GROUP = 8  # sightings in a job
+
+
+@wp.struct
+class Sightings:
+    rows: wp.array[wp.vec4]  # four each: the projection; then the instance's place, the slot, 0, 0
+    counts: wp.array[int]  # for each shape; zero between frames
+    starts: wp.array[int]  # each shape's first row, and then the end
+    jobs: wp.array[wp.int64]  # likewise its first job
+
+
+def make_sightings(shapes: int, capacity: int) -> Sightings:
+    sightings = Sightings()
+    sightings.rows = wp.empty(4 * capacity, dtype=wp.vec4)
+    sightings.counts = wp.zeros(shapes, dtype=int)
+    sightings.starts = wp.zeros(shapes + 1, dtype=int)
+    sightings.jobs = wp.zeros(shapes + 1, dtype=wp.int64)
+    return sightings
+
+
+def find_sightings(
+    scene: Contents, eyes: wp.array, frame: Frame, images: int, out: Sightings
+) -> None:
+    wp.launch(_cull, (images, LANES), [scene, eyes, frame, False, out], block_dim=64)
+    wp.launch(_lay_out, 1, [scene, out], block_dim=64)
+    wp.launch(_cull, (images, LANES), [scene, eyes, frame, True, out], block_dim=64)
+
+
+@wp.kernel
+def _cull(
+    scene: Contents, eyes: wp.array[wp.vec4], frame: Frame, write: bool, out: Sightings
+) -> None:
+    """Count each shape's sightings; or, once they have their places, count down and write them."""
+    slot, lane = wp.tid()
+    eye = load_eye(eyes, frame.first_image + slot)
+    for place in range(lane, eye.count, LANES):
+        index = scene.instances.shape[eye.first + place]
+        shape = scene.library.shapes[index]
+        if shape.kind != MESH:
+            continue
+        projection = project_instance(scene, eye, eye.first + place)
+        if not in_view(outline_box(projection, shape.lower, shape.upper, eye.size)):
+            continue
+        row = out.starts[index] + wp.atomic_add(out.counts, index, wp.where(write, -1, 1)) - 1
+        if write and row < out.starts[index + 1]:
+            # Shifted so that this pass's samples lie on whole numbers.
+            depth = with_w(projection.matrix[2], projection.shift[2])
+            for i in range(2):
+                across = with_w(projection.matrix[i], projection.shift[i])
+                out.rows[4 * row + i] = across - frame.offset[i] * depth
+            out.rows[4 * row + 2] = depth
+            out.rows[4 * row + 3] = wp.vec4(as_float(place), as_float(slot), 0.0, 0.0)
+
+
+@wp.kernel
+def _lay_out(scene: Contents, out: Sightings) -> None:
+    capacity, row, job = out.rows.shape[0] // 4, int(0), wp.int64(0)
+    for shape in range(out.counts.shape[0]):
+        count = wp.min(out.counts[shape], capacity - row)
+        if count < out.counts[shape]:
+            wp.atomic_or(scene.instances.rows.problems, 0, UNSIGHTED)
+        chunks = (scene.library.shapes[shape].triangles + LANES - 1) // LANES
+        row += count
+        job += wp.int64(chunks) * wp.int64((count + GROUP - 1) // GROUP)
+        out.starts[shape + 1] = row
+        out.jobs[shape + 1] = job

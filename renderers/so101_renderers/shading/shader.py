@@ -1,0 +1,100 @@
+"""The kernel that turns a visibility buffer into images."""
+
+import functools
+from dataclasses import dataclass
+
+import warp as wp
+
+from so101_renderers.btrace.top_level import TopLevel
+from so101_renderers.contents import Contents
+from so101_renderers.images import Buffers
+from so101_renderers.shading.colour import background_colour, surface_colour
+from so101_renderers.shading.surface import Surface, surface_at
+from so101_renderers.viewing import SKIPPED, load_eye, ray_through
+from so101_renderers.visibility import KERNEL_OPTIONS, Frame, pixel_of, sample_point, unpack_hit
+
+
+@dataclass(frozen=True)
+class Features:
+    """What a shader is compiled for. What is not in here is not in its code."""
+
+    rgb: bool
+    depth: bool
+    segmentation: bool
+    normals: bool
+    textured: bool
+    shadows: bool
+    antialias: int
+
+
+@wp.struct
+class Blend:
+    """For anti-aliasing: the sum of the passes so far, and which pass this is."""
+
+    total: wp.array[wp.vec3]
+    sample: int  # past the last one, it adds no colour
+    at_centre: bool  # it gives the modalities that are not averaged
+
+
+@wp.func
+def _to_bytes(colour: wp.vec3) -> wp.vec3ub:
+    byte = colour * 255.0 + wp.vec3(0.5)
+    return wp.vec3ub(wp.uint8(byte[0]), wp.uint8(byte[1]), wp.uint8(byte[2]))
+
+
+@functools.cache
+def shader(features: Features) -> wp.Kernel:
+    side = features.antialias
+    samples = side * side
+
+    @wp.kernel(module="unique", module_options=KERNEL_OPTIONS)
+    def shade(
+        scene: Contents,
+        tree: TopLevel,
+        eyes: wp.array[wp.vec4],
+        frame: Frame,
+        blend: Blend,
+        out: Buffers,
+    ) -> None:
+        pixel = pixel_of(frame, wp.tid())
+        eye = load_eye(eyes, pixel.image)
+        if pixel.index < 0 or eye.world == SKIPPED:
+            return
+        at = sample_point(frame, pixel)
+        ray, surface = ray_through(eye, at), Surface()
+        hit = unpack_hit(scene, frame, eye.first, frame.seen[pixel.index])
+        if wp.static(features.rgb or features.segmentation or features.normals):  # noqa: SIM102
+            if hit.row >= 0:
+                surface = surface_at(scene, ray, hit)
+
+        if wp.static(samples == 1) or blend.at_centre:
+            if wp.static(features.depth):
+                out.depth[pixel.index] = wp.where(hit.row >= 0, hit.t, 0.0)
+            if wp.static(features.segmentation):
+                segment = int(-1)
+                if hit.row >= 0:
+                    segment = scene.instances.segment[hit.row] + surface.part
+                out.segmentation[pixel.index] = segment
+            if wp.static(features.normals):
+                normal = surface.normal @ eye.turn
+                out.normals[pixel.index] = wp.max(wp.min(normal, wp.vec3(1.0)), wp.vec3(-1.0))
+
+        if wp.static(features.rgb):
+            colour = wp.vec3()
+            if hit.row >= 0:
+                textured, shadows = wp.static(features.textured), wp.static(features.shadows)
+                colour = surface_colour(
+                    scene, tree, eye, ray, hit, surface, side, textured, shadows
+                )
+            else:
+                screen = wp.cw_div(at, wp.vec2(float(frame.width), float(frame.height)))
+                colour = background_colour(scene, eye, ray, screen, frame.width)
+            if wp.static(samples == 1):
+                out.rgb[pixel.index] = _to_bytes(colour)
+            elif blend.sample < samples:
+                if blend.sample > 0:
+                    colour += blend.total[pixel.index]
+                blend.total[pixel.index] = colour
+                out.rgb[pixel.index] = _to_bytes(colour / float(samples))
+
+    return shade
