@@ -3,7 +3,6 @@
 import warp as wp
 
 FAR = 1.0e30
-BYTE_BIAS = 32768.0
 
 
 @wp.func_native("""
@@ -72,20 +71,17 @@ def poke(address: wp.uint64, index: int, value: int) -> None: ...
 def peek(address: wp.uint64, index: int) -> int: ...
 
 
-@wp.func_native("""
-#if defined(__CUDA_ARCH__)
-    return __uint_as_float(__byte_perm(__float_as_uint(packed), 0x47000000u, 0x7604u | (which << 4)));
-#else
-    union { float f; unsigned u; } bits = {packed};
-    return 32768.0f + static_cast<float>((bits.u >> (8 * which)) & 255u);
-#endif
-""")
-def biased_byte(packed: float, which: int) -> float:
-    """BYTE_BIAS plus one of the four bytes, made in one instruction with no conversion."""
-    ...
-
-
 @wp.func
 def quotient(a: int, b: int) -> int:
     """a // b where neither is negative, which is cheaper."""
     return int(wp.uint32(a) / wp.uint32(b))
+
+
+@wp.func_native("""
+#if defined(__CUDA_ARCH__)
+    __syncwarp();
+#endif
+""")
+def regroup() -> None:
+    """Bring all 32 threads of a warp back in step; after a loop with atomics they may not be."""
+    ...

@@ -173,7 +173,9 @@ class PickAndStackVectorEnv(VectorEnv):
 
     @functools.cached_property
     def _spectator(self) -> Spectator:
-        return Spectator(self.mj_model, self._simulation.poses[:RENDERED_WORLDS])
+        return Spectator(
+            self.mj_model, self._simulation.poses[: min(self.num_envs, RENDERED_WORLDS)]
+        )
 
     def close_extras(self, **kwargs: Any) -> None:
         """Let go of everything that holds device memory."""

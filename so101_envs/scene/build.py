@@ -4,11 +4,13 @@ import enum
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import mujoco
 import numpy as np
 
 from so101_envs.config import Camera
+from so101_envs.files import write_atomically
 from so101_envs.scene import checks
 from so101_envs.scene.cameras import add_camera
 from so101_envs.scene.constants import CUBE_EDGE_M, CUBE_FRICTION, CUBE_MASS_KG, TIMESTEP_S
@@ -38,6 +40,7 @@ class Scene:
 
     robot: Robot
     model: mujoco.MjModel
+    spec: mujoco.MjSpec
 
     @property
     def servos(self) -> np.ndarray:
@@ -96,7 +99,26 @@ def build_scene(
         compiled.key_qpos[0, compiled.joint(name).qposadr] = position
     for name in profile.servos:
         compiled.key_ctrl[0, compiled.actuator(name).id] = profile.home[name]
-    return Scene(profile, compiled)
+    return Scene(profile, compiled, spec)
+
+
+def export_mjcf(scene: Scene, path: Path) -> None:
+    """Write the scene for other engines: without the task's sensors, and finding its meshes."""
+    spec = scene.spec.copy()
+    spec.meshdir = str(Path(spec.modelfiledir) / spec.meshdir)
+    for sensor in spec.sensors:
+        spec.delete(sensor)
+    # Few engines draw MuJoCo's generated meshes, and no engine needs what only the eye sees.
+    for geom in spec.geoms:
+        if not geom.contype and not geom.conaffinity and geom.parent.explicitinertial:
+            spec.delete(geom)
+    worn = {geom.meshname for geom in spec.geoms}
+    for mesh in spec.meshes:
+        if (mesh.name or Path(mesh.file).stem) not in worn:
+            spec.delete(mesh)
+    spec.keys[0].qpos, spec.keys[0].ctrl = scene.model.key_qpos[0], scene.model.key_ctrl[0]
+    with write_atomically(path) as file:
+        file.write(spec.to_xml().encode())
 
 
 def keep_log_out_of_cwd() -> None:

@@ -94,7 +94,9 @@ class ModelRenderer:
                 wp.utils.array_cast(qpos, self._qpos)
             elif self._qpos.size:
                 self._qpos.assign(qpos)
-            wp.launch(update_poses, len(self._poses), [self._tree, self._qpos, self._poses])
+            wp.launch(
+                update_poses, len(self._poses), [self._tree, self._qpos, self._poses], block_dim=32
+            )
         self._draw(self._poses)
         return self._by_name(self._renderer.targets)
 

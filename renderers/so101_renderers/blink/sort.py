@@ -3,17 +3,19 @@
 import warp as wp
 
 from so101_renderers.blink.columns import BAD_ROW, CROWDED, Instances, Rows, Views
-from so101_renderers.intrinsics import FAR
+from so101_renderers.intrinsics import as_float, as_int
 
 wp.set_module_options({"enable_backward": False})
+
+LARGEST = 2**31 - 1
 
 
 @wp.struct
 class Sorting:
     keys: wp.array[wp.uint32]  # twice the capacity, as the radix sort needs
     order: wp.array[int]
-    lower: wp.array[wp.vec3]  # each world's box about its rows' positions
-    upper: wp.array[wp.vec3]
+    lower: wp.array2d[int]  # each world's box about its rows' positions, as `_ordered` bits
+    upper: wp.array2d[int]
     morton_bits: int  # what the world leaves of 32 bits; a multiple of 3
     most_per_world: int
 
@@ -27,6 +29,20 @@ def _spread(value: wp.uint32) -> wp.uint32:
     return (x | (x << wp.uint32(2))) & wp.uint32(0x09249249)
 
 
+@wp.func
+def _ordered(bits: int) -> int:
+    """A float's bits, to and from ints that sort as it does. Integer atomics are much faster."""
+    return wp.where(bits < 0, bits ^ LARGEST, bits)
+
+
+@wp.func
+def _corner(bounds: wp.array2d[int], world: int) -> wp.vec3:
+    corner = wp.vec3()
+    for axis in range(3):
+        corner[axis] = as_float(_ordered(bounds[world, axis]))
+    return corner
+
+
 @wp.kernel
 def measure(
     rows: Rows, world: wp.array[int], pose: wp.array[wp.transform], sorting: Sorting
@@ -36,10 +52,11 @@ def measure(
     if owner >= sorting.lower.shape[0]:
         wp.atomic_or(rows.problems, 0, BAD_ROW)
         world[row] = -1
-    elif owner >= 0:
+    elif owner >= 0 and sorting.morton_bits > 0:
         position = wp.transform_get_translation(pose[row])
-        wp.atomic_min(sorting.lower, owner, position)
-        wp.atomic_max(sorting.upper, owner, position)
+        for axis in range(3):
+            wp.atomic_min(sorting.lower, owner, axis, _ordered(as_int(position[axis])))
+            wp.atomic_max(sorting.upper, owner, axis, _ordered(as_int(position[axis])))
 
 
 @wp.kernel
@@ -64,10 +81,11 @@ def make_keys(world: wp.array[int], pose: wp.array[wp.transform], sorting: Sorti
     code = wp.uint32(0)
     if owner < 0:
         owner = sorting.lower.shape[0]
-    else:
+    elif sorting.morton_bits > 0:
+        lower = _corner(sorting.lower, owner)
         cells = float(1 << (sorting.morton_bits // 3))
-        extent = wp.max(wp.max(sorting.upper[owner] - sorting.lower[owner]), 1e-12)
-        place = (wp.transform_get_translation(pose[row]) - sorting.lower[owner]) * (cells / extent)
+        extent = wp.max(wp.max(_corner(sorting.upper, owner) - lower), 1e-12)
+        place = (wp.transform_get_translation(pose[row]) - lower) * (cells / extent)
         for axis in range(3):
             cell = wp.clamp(int(place[axis]), 0, int(cells) - 1)
             code |= _spread(wp.uint32(cell)) << wp.uint32(axis)
@@ -98,8 +116,9 @@ def find_offsets(sorting: Sorting, rows: Rows) -> None:
     if world == sorting.lower.shape[0] - 1:
         rows.offsets[world + 1] = end
         rows.count[0] = end
-    sorting.lower[world] = wp.vec3(FAR)
-    sorting.upper[world] = wp.vec3(-FAR)
+    for axis in range(3):
+        sorting.lower[world, axis] = LARGEST
+        sorting.upper[world, axis] = -LARGEST
 
 
 @wp.kernel

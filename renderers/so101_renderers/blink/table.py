@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from so101_renderers.blink import sort
 from so101_renderers.blink.columns import BAD_ROW, CROWDED, FULL, UNSIGHTED, Instances, Rows
-from so101_renderers.intrinsics import FAR
 
 
 class TableError(RuntimeError):
@@ -36,8 +35,8 @@ class Table:
         self.sorting = sorting = sort.Sorting()
         sorting.keys = wp.zeros(2 * capacity, dtype=wp.uint32)
         sorting.order = wp.zeros(2 * capacity, dtype=int)
-        sorting.lower = wp.full(worlds, FAR, dtype=wp.vec3)
-        sorting.upper = wp.full(worlds, -FAR, dtype=wp.vec3)
+        sorting.lower = wp.full((worlds, 3), sort.LARGEST, dtype=int)
+        sorting.upper = wp.full((worlds, 3), -sort.LARGEST, dtype=int)
         sorting.most_per_world = most_per_world
         # Each 8 bits of key cost the sort a pass, so take no more cells than the rows can use.
         wanted = 3 * min(10, most_per_world.bit_length() // 2 + 1) if struct is Instances else 0

@@ -11,7 +11,6 @@ _BLOCK = 128
 _BLOCKS_PER_SM = 64
 _QUEUED_PER_IMAGE = 2048
 _MOST_QUEUED = 2**24
-_SMALL_ROWS, _SMALL_AREA = 4, 32
 _ROOMY_SIGHTINGS = 2**21
 
 
@@ -33,7 +32,6 @@ class BRast(Renderer):
         self._queue = queue = triangles.Queue()
         queued = min(max(images, 64) * _QUEUED_PER_IMAGE, _MOST_QUEUED)
         queue.squares, queue.count = wp.empty(queued, dtype=wp.vec4i), wp.zeros(1, dtype=int)
-        queue.small_rows, queue.small_area = _SMALL_ROWS, _SMALL_AREA
         self._threads = _BLOCK * (
             _BLOCKS_PER_SM * scene.device.sm_count if scene.device.is_cuda else 1
         )

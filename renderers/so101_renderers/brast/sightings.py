@@ -1,6 +1,7 @@
 """Frustum culling: which mesh instances each image sees, grouped by mesh.
 
-The grouping lets a thread fetch a triangle once and draw it into several images.
+Threads that move together then draw the same triangle, each into its own image. One fetch serves
+them all, and the triangle is about as large for each.
 """
 
 import warp as wp
@@ -14,8 +15,8 @@ from so101_renderers.visibility import Frame
 
 wp.set_module_options({"enable_backward": False, "fast_math": True})
 
-LANES = 32  # triangles in a job
-GROUP = 8  # sightings in a job
+LANES = 32  # sightings in a job, a thread each
+CHUNK = 32  # triangles in a job
 
 
 @wp.struct
@@ -76,8 +77,8 @@ def _lay_out(scene: Contents, out: Sightings) -> None:
         count = wp.min(out.counts[shape], capacity - row)
         if count < out.counts[shape]:
             wp.atomic_or(scene.instances.rows.problems, 0, UNSIGHTED)
-        chunks = (scene.library.shapes[shape].triangles + LANES - 1) // LANES
+        chunks = (scene.library.shapes[shape].triangles + CHUNK - 1) // CHUNK
         row += count
-        job += wp.int64(chunks) * wp.int64((count + GROUP - 1) // GROUP)
+        job += wp.int64(chunks) * wp.int64((count + LANES - 1) // LANES)
         out.starts[shape + 1] = row
         out.jobs[shape + 1] = job

@@ -9,11 +9,11 @@ the near plane needs no new vertices: its bounds are clipped, and then each samp
 
 import warp as wp
 
-from so101_renderers.brast.sightings import GROUP, LANES, Sightings
+from so101_renderers.brast.sightings import CHUNK, LANES, Sightings
 from so101_renderers.contents import NEAR_M
 from so101_renderers.geometry.library import Library
 from so101_renderers.geometry.primitives import reciprocal
-from so101_renderers.intrinsics import FAR, as_int, load4, quotient, xyz
+from so101_renderers.intrinsics import FAR, as_int, load4, quotient, regroup, xyz
 from so101_renderers.viewing import at_near_plane, on_screen
 from so101_renderers.visibility import KERNEL_OPTIONS, Frame, surface_id, with_depth
 
@@ -21,6 +21,7 @@ wp.set_module_options(KERNEL_OPTIONS)
 
 SHARERS = 8  # threads to a queued square, a row each
 _SQUARE = 32
+_SMALL_ROWS, _SMALL_AREA = 6.0, 48.0  # what is no larger is not queued
 _SLACK = 1e-4  # pixels by which triangles overlap, so that no sample slips between two
 
 
@@ -28,8 +29,6 @@ _SLACK = 1e-4  # pixels by which triangles overlap, so that no sample slips betw
 class Queue:
     squares: wp.array[wp.vec4i]  # sighting, triangle in the library, in its mesh, x | y << 16
     count: wp.array[int]
-    small_rows: int  # what is no larger than this is not queued
-    small_area: int
 
 
 @wp.struct
@@ -162,9 +161,7 @@ def _draw(
         p = _from(p, box[0], box[1])
         if _volume(p) > 0.0:
             rows = box[3] - box[1] + 1.0
-            here = rows <= float(queue.small_rows) and rows * (box[2] - box[0] + 1.0) <= float(
-                queue.small_area
-            )
+            here = rows <= _SMALL_ROWS and rows * (box[2] - box[0] + 1.0) <= _SMALL_AREA
             if not here:
                 here = not _enqueue(queue, entry, box)  # a full queue costs time, never pixels
             if here:
@@ -182,17 +179,27 @@ def draw_triangles(
         while job >= sightings.jobs[shape + 1]:
             shape += 1
         first, end = sightings.starts[shape], sightings.starts[shape + 1]
-        groups, within = quotient(end - first + GROUP - 1, GROUP), job - sightings.jobs[shape]
+        groups, within = quotient(end - first + LANES - 1, LANES), job - sightings.jobs[shape]
         chunk = int(wp.uint64(within) / wp.uint64(groups))
-        triangle = chunk * LANES + (thread & (LANES - 1))
-        if triangle < library.shapes[shape].triangles:
-            stored = library.shapes[shape].first_triangle + triangle
-            edges = _fetch(library, stored)
-            sighting = first + GROUP * int(within - wp.int64(chunk) * wp.int64(groups))
-            last = wp.min(sighting + GROUP, end)
-            while sighting < last:
-                _draw(frame, sightings, queue, wp.vec3i(sighting, stored, triangle), edges)
-                sighting += 1
+        triangle = chunk * CHUNK
+        last = wp.min(triangle + CHUNK, library.shapes[shape].triangles)
+        base = library.shapes[shape].first_triangle
+        sighting = (
+            first
+            + LANES * int(within - wp.int64(chunk) * wp.int64(groups))
+            + (thread & (LANES - 1))
+        )
+        while triangle < last:
+            if sighting < end:
+                _draw(
+                    frame,
+                    sightings,
+                    queue,
+                    wp.vec3i(sighting, base + triangle, triangle),
+                    _fetch(library, base + triangle),
+                )
+            regroup()
+            triangle += 1
         job += wp.int64(workers)
 
 

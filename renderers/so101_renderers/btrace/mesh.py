@@ -2,72 +2,18 @@
 
 import warp as wp
 
+from so101_renderers.btrace.nodes import DONE, entered_children, slabs_of
 from so101_renderers.contents import NEAR_M, Hit, Ray
 from so101_renderers.geometry.bvh import LEAF_BITS, MAX_DEPTH
 from so101_renderers.geometry.library import Library
-from so101_renderers.geometry.primitives import reciprocal
-from so101_renderers.geometry.wide import WIDTH
-from so101_renderers.intrinsics import (
-    BYTE_BIAS,
-    FAR,
-    as_int,
-    biased_byte,
-    load4,
-    peek,
-    poke,
-    stack_address,
-    xyz,
-)
+from so101_renderers.intrinsics import FAR, as_int, load4, peek, poke, stack_address, xyz
 
-DONE = 0x7FFFFFFF
-_STACK = (WIDTH - 1) * MAX_DEPTH + 1
+_STACK = MAX_DEPTH + 1
 _EDGE_SLACK = 1e-5  # of a triangle's size, so that no ray slips between two
 
 
 @wp.func
-def _in_order(keys: wp.vec4i, i: int, j: int) -> wp.vec4i:
-    out = wp.vec4i(keys)
-    out[i] = wp.min(keys[i], keys[j])
-    out[j] = wp.max(keys[i], keys[j])
-    return out
-
-
-@wp.func
-def _entered(
-    nodes: wp.array[wp.vec4], node: int, origin: wp.vec3, inverse: wp.vec3, limit: float
-) -> wp.vec4i:
-    """The children that the ray enters, nearest first, then DONE.
-
-    Each is the bits of its entry's t, which sort as t does, with its slot in the lowest two.
-    """
-    a, b, c = load4(nodes, 4 * node), load4(nodes, 4 * node + 1), load4(nodes, 4 * node + 2)
-    rate = wp.cw_mul(wp.vec3(a[3], b[0], b[1]), inverse)
-    start = wp.cw_mul(xyz(a) - origin, inverse) - BYTE_BIAS * rate
-    lower, upper = wp.vec3(b[2], b[3], c[0]), wp.vec3(c[1], c[2], c[3])
-    near, far = wp.vec3(), wp.vec3()
-    for axis in range(3):
-        near[axis] = wp.where(inverse[axis] < 0.0, upper[axis], lower[axis])
-        far[axis] = wp.where(inverse[axis] < 0.0, lower[axis], upper[axis])
-    keys = wp.vec4i()
-    for slot in range(WIDTH):
-        enter, leave = float(0.0), float(limit)
-        for axis in range(3):
-            enter = wp.max(enter, biased_byte(near[axis], slot) * rate[axis] + start[axis])
-            leave = wp.min(leave, biased_byte(far[axis], slot) * rate[axis] + start[axis])
-        keys[slot] = wp.where(enter <= leave, (as_int(enter) & 0x7FFFFFFC) | slot, DONE)
-    keys = _in_order(_in_order(keys, 0, 1), 2, 3)
-    return _in_order(_in_order(_in_order(keys, 0, 2), 1, 3), 1, 2)
-
-
-@wp.func
-def _reference(references: wp.vec4, key: int) -> int:
-    even = wp.where((key & 2) == 0, references[0], references[2])
-    odd = wp.where((key & 2) == 0, references[1], references[3])
-    return as_int(wp.where((key & 1) == 0, even, odd))
-
-
-@wp.func
-def hit_triangle(triangles: wp.array[wp.vec4], triangle: int, ray: Ray, both_sides: bool) -> float:
+def _hit_triangle(triangles: wp.array[wp.vec4], triangle: int, ray: Ray, both_sides: bool) -> float:
     """Möller and Trumbore's test. Returns t, or FAR."""
     offset = ray.origin - xyz(load4(triangles, 3 * triangle))
     first = xyz(load4(triangles, 3 * triangle + 1))
@@ -84,30 +30,28 @@ def hit_triangle(triangles: wp.array[wp.vec4], triangle: int, ray: Ray, both_sid
 @wp.func
 def hit_mesh(library: Library, root: int, row: int, ray: Ray, best: Hit, shadow: bool) -> Hit:
     """The nearer of `best` and the ray's hit on this mesh. A shadow ray takes any hit."""
-    hit, inverse = Hit(best.t, best.row, best.triangle), reciprocal(ray.direction)
+    hit, slabs = Hit(best.t, best.row, best.triangle), slabs_of(ray)
     near = wp.where(shadow, 0.0, NEAR_M)
     storage = wp.empty(shape=_STACK, dtype=int)
     stack, size, reference = stack_address(storage), int(0), int(root)
     while reference != DONE:
-        # Threads descend together, then test triangles together.
-        while reference >= 0 and reference != DONE:
-            references = load4(library.nodes, 4 * reference + 3)
-            keys = _entered(library.nodes, reference, ray.origin, inverse, hit.t)
-            for i in range(WIDTH - 1, 0, -1):
-                if keys[i] != DONE:
-                    poke(stack, size, _reference(references, keys[i]))
-                    size += 1
-            reference = wp.where(keys[0] != DONE, _reference(references, keys[0]), DONE)
-            if keys[0] == DONE and size > 0:
+        # A node and then a leaf in each turn: faster than descending until every thread has one.
+        if reference >= 0:
+            children = entered_children(library.nodes, reference, slabs, hit.t)
+            if children[1] != DONE:
+                poke(stack, size, children[1])
+                size += 1
+            reference = children[0]
+            if reference == DONE and size > 0:
                 size -= 1
                 reference = peek(stack, size)
         if reference < 0:
             triangle = ~reference >> LEAF_BITS
             end = triangle + (~reference & ((1 << LEAF_BITS) - 1))
             while triangle < end:
-                t = hit_triangle(library.triangles, triangle, ray, shadow)
+                t = _hit_triangle(library.leaves, triangle, ray, shadow)
                 if t > near and t < hit.t:
-                    hit = Hit(t, row, triangle)
+                    hit = Hit(t, row, as_int(load4(library.leaves, 3 * triangle)[3]))
                 triangle += 1
             reference = DONE
             if size > 0 and not (shadow and hit.row >= 0):

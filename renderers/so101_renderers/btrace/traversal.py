@@ -3,49 +3,15 @@
 import warp as wp
 
 from so101_renderers.btrace import top_level
-from so101_renderers.btrace.mesh import DONE, hit_mesh
+from so101_renderers.btrace.mesh import hit_mesh
+from so101_renderers.btrace.nodes import DONE, entered_children, slabs_of
 from so101_renderers.btrace.top_level import TopLevel
 from so101_renderers.contents import NEAR_M, Contents, Hit, Ray
 from so101_renderers.geometry.library import Library
-from so101_renderers.geometry.primitives import MESH, PLANE, hit_primitive, reciprocal
-from so101_renderers.intrinsics import FAR, as_int, load4, peek, poke, stack_address, xyz
+from so101_renderers.geometry.primitives import MESH, PLANE, hit_primitive
+from so101_renderers.intrinsics import peek, poke, stack_address
 
 _TOP_STACK = top_level.MAX_DEPTH + 1
-
-
-@wp.struct
-class _Slabs:
-    """A ray meets the plane at x along an axis at t = x * inverse + offset."""
-
-    inverse: wp.vec3
-    offset: wp.vec3
-
-
-@wp.func
-def _slabs(ray: Ray) -> _Slabs:
-    inverse = reciprocal(ray.direction)
-    return _Slabs(inverse, -wp.cw_mul(ray.origin, inverse))
-
-
-@wp.func
-def _enter_box(slabs: _Slabs, lower: wp.vec4, upper: wp.vec4, limit: float) -> float:
-    a = wp.cw_mul(xyz(lower), slabs.inverse) + slabs.offset
-    b = wp.cw_mul(xyz(upper), slabs.inverse) + slabs.offset
-    near, far = wp.min(a, b), wp.max(a, b)
-    enter = wp.max(wp.max(near[0], near[1]), wp.max(near[2], 0.0))
-    leave = wp.min(wp.min(far[0], far[1]), wp.min(far[2], limit))
-    return wp.where(enter <= leave * 1.000001, enter, FAR)
-
-
-@wp.func
-def _children(nodes: wp.array[wp.vec4], node: int, slabs: _Slabs, limit: float) -> wp.vec2i:
-    """The references of the children that the ray enters, nearer first; DONE for none."""
-    left, right = load4(nodes, 4 * node), load4(nodes, 4 * node + 2)
-    t_left = _enter_box(slabs, left, load4(nodes, 4 * node + 1), limit)
-    t_right = _enter_box(slabs, right, load4(nodes, 4 * node + 3), limit)
-    a = wp.where(t_left < FAR, as_int(left[3]), DONE)
-    b = wp.where(t_right < FAR, as_int(right[3]), DONE)
-    return wp.where(t_left <= t_right, wp.vec2i(a, b), wp.vec2i(b, a))
 
 
 @wp.struct
@@ -96,14 +62,14 @@ def hit_world(
     scene: Contents, tree: TopLevel, world: int, ray: Ray, limit: float, shadow: bool, meshes: bool
 ) -> Hit:
     """Through the top-level tree of a world that has at least one instance."""
-    hit, slabs = Hit(limit, -1, -1), _slabs(ray)
+    hit, slabs = Hit(limit, -1, -1), slabs_of(ray)
     storage = wp.empty(shape=_TOP_STACK, dtype=int)
     stack = stack_address(storage)
     poke(stack, 0, DONE)
     size, reference = int(1), int(tree.roots[world])
     while reference != DONE:
         while reference >= 0 and reference != DONE:
-            children = _children(tree.nodes, reference, slabs, hit.t)
+            children = entered_children(tree.nodes, reference, slabs, hit.t)
             reference = children[0]
             if reference == DONE:
                 size -= 1

@@ -1,4 +1,4 @@
-"""A mesh's binary tree, built once on the CPU by the binned surface area heuristic.
+"""A mesh's tree, built once on the CPU by the binned surface area heuristic.
 
 A node is four vec4s and holds both of its children's boxes, so that one visit decides both:
 
@@ -123,14 +123,22 @@ def _build(
     used[0] = count
 
 
-def build_tree(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From (F, 3, 3) corners, (nodes, 4, 4) float32 with the root first, and the faces' order."""
+def build_tree(bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From (B, 2, 3) boxes, (nodes, 4, 4) float32 with the root first, and the boxes' order."""
     with wp.ScopedDevice("cpu"):
         boxes = _Boxes()
-        boxes.lower = wp.array(corners.min(axis=1), dtype=wp.vec3)
-        boxes.upper = wp.array(corners.max(axis=1), dtype=wp.vec3)
-        boxes.order = wp.array(np.arange(len(corners)), dtype=int)
-        jobs = wp.empty(len(corners), dtype=wp.vec3i)
-        nodes, used = wp.empty(4 * len(corners), dtype=wp.vec4), wp.zeros(1, dtype=int)
+        boxes.lower = wp.array(bounds[:, 0], dtype=wp.vec3)
+        boxes.upper = wp.array(bounds[:, 1], dtype=wp.vec3)
+        boxes.order = wp.array(np.arange(len(bounds)), dtype=int)
+        jobs = wp.empty(len(bounds), dtype=wp.vec3i)
+        nodes, used = wp.empty(4 * len(bounds), dtype=wp.vec4), wp.zeros(1, dtype=int)
         wp.launch(_build, 1, [boxes, jobs, nodes, used])
     return nodes.numpy().reshape(-1, 4, 4)[: used.numpy()[0]].copy(), boxes.order.numpy().copy()
+
+
+def relocate(nodes: np.ndarray, first_node: int, first_leaf: int) -> np.ndarray:
+    """A copy of a tree for tables in which its nodes and its leaves' triangles start here."""
+    moved = nodes.copy()
+    references = moved.view(np.int32)[:, ::2, 3]
+    references += np.where(references >= 0, first_node, -(first_leaf << LEAF_BITS)).astype(np.int32)
+    return moved

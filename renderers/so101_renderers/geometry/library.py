@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import warp as wp
 
-from so101_renderers.geometry.bvh import build_tree
+from so101_renderers.geometry.bvh import build_tree, relocate
 from so101_renderers.geometry.cache import Arrays, cached
 from so101_renderers.geometry.shapes import Kind, Mesh, Shape, corner_normals
 from so101_renderers.geometry.simplify import simplify
-from so101_renderers.geometry.wide import relocate, widen
+from so101_renderers.geometry.splitting import split_boxes
 
 DEFAULT_DETAIL_M = 3e-4
 _SMALL_MESH = 1000  # triangles; too few to be worth simplifying, or a file
@@ -31,6 +31,7 @@ class Library:
     shapes: wp.array[ShapeInfo]
     nodes: wp.array[wp.vec4]  # four each
     triangles: wp.array[wp.vec4]  # three each: (corner, part), (first edge, 0), (second edge, 0)
+    leaves: wp.array[wp.vec4]  # the triangles again as the trees list them, with their own index
     normals: wp.array[wp.vec4]  # three each
     uvs: wp.array[wp.vec2]  # three for each triangle that has them
 
@@ -40,7 +41,7 @@ def make_library(shapes: Sequence[Shape], detail_m: float) -> Library:
     infos = np.zeros(len(shapes), dtype=ShapeInfo.numpy_dtype())
     infos["first_uv"] = -1
     rows = {"nodes": [np.zeros((0, 4, 4))], "uvs": [np.zeros((0, 3, 2))]}
-    rows |= {name: [np.zeros((0, 3, 4))] for name in ("triangles", "normals")}
+    rows |= {name: [np.zeros((0, 3, 4))] for name in ("triangles", "leaves", "normals")}
     used = dict.fromkeys(rows, 0)
     for info, shape in zip(infos, shapes, strict=True):
         if not isinstance(shape, Mesh):
@@ -53,7 +54,8 @@ def make_library(shapes: Sequence[Shape], detail_m: float) -> Library:
         info["triangles"] = len(baked["triangles"])
         if "uvs" in baked:
             info["first_uv"] = used["uvs"]
-        baked["nodes"] = relocate(baked["nodes"], used["nodes"], used["triangles"])
+        baked["nodes"] = relocate(baked["nodes"], used["nodes"], used["leaves"])
+        baked["leaves"].view(np.int32)[:, 0, 3] += used["triangles"]
         for name, array in baked.items():
             rows[name].append(array)
             used[name] += len(array)
@@ -77,13 +79,20 @@ def _baked(mesh: Mesh, detail_m: float) -> Arrays:
 
 def _bake(mesh: Mesh) -> Arrays:
     corners = mesh.vertices[mesh.faces]
-    tree, order = build_tree(corners)
+    boxes, owners = split_boxes(corners)
+    tree, listed = build_tree(boxes)
+    # Triangles are stored as the tree first meets them, so that neighbours stay together.
+    order = np.argsort(np.unique(owners[listed], return_index=True)[1])
+    in_leaves = np.argsort(order)[owners[listed]]
     triangles = _padded(corners[order])
     triangles[:, 1:] -= triangles[:, :1]
     triangles.view(np.int32)[:, 0, 3] = mesh.parts[order]
+    leaves = triangles[in_leaves]
+    leaves.view(np.int32)[:, 0, 3] = in_leaves
     arrays = {
+        "leaves": leaves,
         "bounds": np.array([corners.min(axis=(0, 1)), corners.max(axis=(0, 1))]),
-        "nodes": widen(tree),
+        "nodes": tree,
         "triangles": triangles,
         "normals": _padded(corner_normals(mesh)[order]),
     }

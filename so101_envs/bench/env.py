@@ -1,0 +1,83 @@
+"""`bench env`: the real `step` over whole episodes, beside the bare engine on the same controls."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+
+from so101_envs.bench import episodes, recipe, results
+from so101_envs.bench.episodes import Recording
+from so101_envs.config import BUILTIN_CAMERAS, MAX_EPISODE_STEPS
+from so101_envs.env.vector import PickAndStackVectorEnv
+from so101_envs.errors import StepError
+from so101_envs.messages import one_of
+from so101_envs.scene.build import build_scene
+
+NOTE = (
+    "The bare engine is fed the controls that the environment applied, and does nothing else. "
+    "Where the two rows name different models, their collision models differ."
+)
+
+
+@dataclass(frozen=True)
+class Protocol:
+    robot: str = "so101"
+    model: str = "builtin"
+    baselines: Sequence[str] = ()  # the models for the bare engine; by default `model` itself
+    backend: str = "auto"
+    worlds: Sequence[int] = (2048,)
+    policies: Sequence[str] = episodes.POLICIES
+    resolutions: Sequence[int] = (0, 64)  # of both cameras; 0 for none
+    renderer: str = "btrace"
+    deterministic: bool = False
+    steps: int = MAX_EPISODE_STEPS
+    repeats: int = 3
+
+
+def run(protocol: Protocol) -> results.Results:
+    for policy in protocol.policies:
+        one_of("policy", policy, episodes.POLICIES)
+    for model in protocol.baselines:
+        build_scene(protocol.robot, model)  # fail now, not after the first rollouts
+    rows = []
+    for worlds in protocol.worlds:
+        for side in protocol.resolutions:
+            cameras = {"cameras": BUILTIN_CAMERAS, "resolution": side} if side else {}
+            keywords = ("robot", "model", "backend", "renderer", "deterministic")
+            env = episodes.make_env(
+                worlds, **{k: getattr(protocol, k) for k in keywords}, **cameras
+            )
+            for policy in protocol.policies:
+                rows += _compare(protocol, env, policy, side)
+            env.close()
+    return results.collect("env", "control steps/s", asdict(protocol), rows, NOTE)
+
+
+def _compare(
+    protocol: Protocol, env: PickAndStackVectorEnv, policy: str, side: int
+) -> list[results.Row]:
+    worlds, steps = env.num_envs, protocol.steps
+    case = f"{worlds} worlds, {policy}, " + (f"two {side}x{side} cameras" if side else "state only")
+    ours = f"so101_envs on {protocol.model}"
+    try:
+        runs = [
+            episodes.time_episodes(env, policy, steps, seed) for seed in range(protocol.repeats)
+        ]
+    except StepError as error:
+        return [results.failed_row(case, ours, worlds, "overflowed", str(error))]
+    rows = []
+    for model in protocol.baselines or (protocol.model,):
+        scene = build_scene(protocol.robot, model)
+        replay: Callable[[Recording], float]
+        if env.backend == "warp":
+            name = f"mjw.step{' + mjw.render' if side else ''} on {model}"
+            sizes = dict.fromkeys(BUILTIN_CAMERAS if side else (), (side, side))
+            replay = functools.partial(recipe.time_mjwarp, scene, cameras=sizes, device=env.device)
+        else:
+            name = f"mujoco.batch{', no images,' if side else ''} on {model}"
+            replay = functools.partial(recipe.time_mujoco, scene)
+        try:
+            rows.append(results.timed_row(case, name, worlds, steps, [replay(r) for _, r in runs]))
+        except recipe.Overflowed as error:
+            rows.append(results.failed_row(case, name, worlds, "overflowed", str(error)))
+    seconds = [float(each.sum()) for each, _ in runs]
+    return [*rows, results.timed_row(case, ours, worlds, steps, seconds, device=env.device)]

@@ -1,0 +1,120 @@
+"""`bench physics`: stepping alone, engine by engine, by one protocol."""
+
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import mujoco
+
+from so101_envs.bench import engines, results
+from so101_envs.messages import one_of
+from so101_envs.progress import waiting
+from so101_envs.scene.build import build_scene, export_mjcf, keep_log_out_of_cwd
+
+NOTE = (
+    "The engines are not numerically equivalent: they differ in precision, solvers, contact "
+    "models and the MJCF features that they honour."
+)
+_J = mujoco.mjtJoint
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """Each call takes `steps` physics steps from the keyframe on, with its controls held."""
+
+    mjcf: str | None = None  # by default, our scene for `robot` and `model`
+    robot: str = "so101"
+    model: str = "builtin"
+    keyframe: str | None = None  # by default, the first
+    worlds: Sequence[int] = (1024, 2048, 4096, 8192)
+    steps: int = 20
+    warmups: int = 2
+    calls: int = 3
+    nconmax: int = 256
+    njmax: int = 256
+    engines: Sequence[str] = tuple(engines.ENGINES)
+    interpreters: Mapping[str, str] = field(default_factory=dict)
+    timeout_s: float = 1800.0
+
+
+def run(protocol: Protocol) -> results.Results:
+    for engine in (*protocol.engines, *protocol.interpreters):
+        one_of("engine", engine, engines.ENGINES)
+    for interpreter in protocol.interpreters.values():
+        if shutil.which(interpreter) is None:
+            raise ValueError(f"{interpreter} is not a program that can be run")
+    with tempfile.TemporaryDirectory() as scratch:
+        mjcf = Path(protocol.mjcf or Path(scratch) / "scene.xml").resolve()
+        if protocol.mjcf is None:
+            export_mjcf(build_scene(protocol.robot, protocol.model), mjcf)
+        job = asdict(protocol) | _describe(mjcf, protocol.keyframe)
+        rows = [
+            _run_engine(protocol, job | {"engine": engine, "worlds": worlds}, Path(scratch))
+            for worlds in protocol.worlds
+            for engine in protocol.engines
+        ]
+    settings = asdict(protocol) | {"mjcf": protocol.mjcf and mjcf.name}
+    del settings["interpreters"]
+    return results.collect("physics", "physics steps/s", settings, rows, NOTE)
+
+
+def _describe(mjcf: Path, keyframe: str | None) -> engines.Job:
+    """The starting state, as MuJoCo reads it, for engines that do not read keyframes."""
+    keep_log_out_of_cwd()
+    try:
+        model = mujoco.MjModel.from_xml_path(str(mjcf))
+    except ValueError as error:
+        raise ValueError(f"cannot read {mjcf}: {error}") from error
+    names, data = [model.key(key).name for key in range(model.nkey)], mujoco.MjData(model)
+    if keyframe is not None:
+        one_of("keyframe", keyframe, names)
+    key = (0 if keyframe is None else names.index(keyframe)) if names else None
+    if key is not None:
+        mujoco.mj_resetDataKeyframe(model, data, key)
+    starts = [*model.jnt_qposadr.tolist(), model.nq]
+    turns = {_J.mjJNT_FREE: 3, _J.mjJNT_BALL: 0}
+    kinds = [_J(kind) for kind in model.jnt_type]
+    servos = (model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT) & (
+        model.actuator_biasprm[:, 1] < 0
+    )
+    return {
+        "mjcf": str(mjcf),
+        "keyframe": key,
+        "timestep": model.opt.timestep,
+        **{name: getattr(data, name).tolist() for name in ("qpos", "qvel", "ctrl")},
+        "quaternions": [starts[j] + turns[kind] for j, kind in enumerate(kinds) if kind in turns],
+        "joints": {n: starts[j : j + 2] for j in range(model.njnt) if (n := model.joint(j).name)},
+        "servos": {
+            model.joint(model.actuator_trnid[a, 0]).name: a for a in servos.nonzero()[0].tolist()
+        },
+    }
+
+
+def _run_engine(protocol: Protocol, job: engines.Job, scratch: Path) -> results.Row:
+    engine, worlds = job["engine"], job["worlds"]
+    identity, answer = (f"{worlds} worlds", engine, worlds), scratch / f"{engine}-{worlds}.json"
+    python = Path(shutil.which(protocol.interpreters.get(engine, sys.executable)) or "").absolute()
+    # run_path keeps this folder's modules from shadowing the engine's own.
+    code = f"import runpy; runpy.run_path({engines.__file__!r}, run_name='__main__')"
+    command = [str(python), "-c", code, json.dumps(job | {"answer": str(answer)})]
+    try:
+        with waiting(f"{engine}, {worlds} worlds"):
+            child = subprocess.run(
+                command, cwd=scratch, capture_output=True, text=True, timeout=protocol.timeout_s
+            )
+    except subprocess.TimeoutExpired:
+        return results.failed_row(*identity, "crashed", f"no answer in {protocol.timeout_s:g} s")
+    if child.returncode or not answer.exists():
+        last = (child.stderr.strip().splitlines() or ["no message"])[-1]
+        return results.failed_row(*identity, "crashed", f"exit status {child.returncode}: {last}")
+    found = json.loads(answer.read_text())
+    if found["status"] != "ok":
+        return results.failed_row(*identity, found["status"], found["detail"])
+    about = {key: found[key] for key in ("version", "device")}
+    detail = f"{about['version']} on {about['device']}"
+    return results.timed_row(*identity, protocol.steps, found["seconds"], detail=detail, **about)

@@ -1,0 +1,188 @@
+"""`bench render`: our two renderers beside MJWarp's, on the task's poses and on other scenes."""
+
+import functools
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+
+import mujoco
+import mujoco_warp as mjw
+import numpy as np
+import warp as wp
+
+from so101_envs import graphs
+from so101_envs.bench import episodes, generated, recipe, results
+from so101_envs.config import BUILTIN_CAMERAS, Camera
+from so101_envs.env.expert import Expert
+from so101_envs.messages import one_of
+from so101_envs.physics.mjwarp import put_model
+from so101_envs.progress import counted, waiting
+from so101_envs.scene.build import build_scene
+from so101_envs.vision.bridge import RENDERERS, ModelRenderer
+from so101_renderers import BTrace, Images
+from so101_renderers.btrace.top_level import build_top_level
+
+PARTS = ("cameras", "shadows", "views", "stages", "scenes")
+NOTE = (
+    "RGB and depth, Blinn-Phong with smooth normals. Ours includes posing the bodies, blink and "
+    "any top-level tree; MJWarp's includes its refit."
+)
+MOVED_M = 0.002
+_MODALITIES = ("rgb", "depth")
+_EPISODE_STEPS = 96  # about one stack
+
+Sizes = Mapping[str, tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class Protocol:
+    model: str = "cad"
+    worlds: int = 2048
+    resolutions: Sequence[int] = (64, 128, 256)
+    parts: Sequence[str] = PARTS
+    frames: int = 5  # in each timed call
+    calls: int = 3
+
+
+def task_poses(worlds: int) -> np.ndarray:
+    """(worlds, nq): each world has its own layout and its own moment of the expert's episodes."""
+    env = episodes.make_env(worlds, backend="mujoco")
+    expert, moment = Expert(env), np.arange(worlds) * 37 % _EPISODE_STEPS
+    env.reset(seed=0)
+    qpos = env.get_state().qpos
+    for step in counted(range(1, _EPISODE_STEPS), "posing"):
+        env.step(expert.act())
+        qpos[moment == step] = env.get_state().qpos[moment == step]
+    return qpos
+
+
+def time_calls(launches: Callable[[], object], frames: int, calls: int) -> list[float]:
+    """Seconds for each of `calls` sets of `frames` replays of a graph of `launches`."""
+    launches()
+    replay, seconds = graphs.capture(launches, wp.get_device()), []
+    for count in (1, *[frames] * calls):
+        wp.synchronize()
+        began = time.perf_counter()
+        for _ in range(count):
+            replay()
+        wp.synchronize()
+        seconds.append(time.perf_counter() - began)
+    return seconds[1:]
+
+
+class _Bench:
+    def __init__(self, protocol: Protocol) -> None:
+        self.protocol = protocol
+        ring = [
+            Camera(
+                f"ring{i}",
+                (0.15 + 0.5 * math.cos(a), 0.5 * math.sin(a), 0.4),
+                look_at=(0.15, 0, 0.08),
+            )
+            for i, a in enumerate(np.arange(8) * math.pi / 4)
+        ]
+        self.ring = [camera.name for camera in ring]
+        self.model: mujoco.MjModel = build_scene(model=protocol.model, cameras=ring).model
+        self.small = [side for side in protocol.resolutions if side <= 128] or protocol.resolutions[
+            :1
+        ]
+
+    @functools.cached_property
+    def qpos(self) -> wp.array:
+        return wp.array(task_poses(self.protocol.worlds), dtype=wp.float64)
+
+    def row(
+        self, case: str, name: str, launches: Callable[[], object], views: int = 1, worlds: int = 0
+    ) -> results.Row:
+        frames = self.protocol.frames
+        with waiting(f"{case}, {name}"):
+            seconds = time_calls(launches, frames, self.protocol.calls)
+        return results.timed_row(
+            case, name, worlds or self.protocol.worlds, frames * views, seconds
+        )
+
+    def mjwarp(self, case: str, sizes: Sizes, shadows: bool = False) -> results.Row:
+        model, data = (
+            put_model(self.model),
+            mjw.make_data(self.model, len(self.qpos), nconmax=1, njmax=1),
+        )
+        wp.utils.array_cast(self.qpos, data.qpos)
+        mjw.fwd_kinematics(model, data)
+        render, _ = recipe.mjwarp_renderer(self.model, model, data, sizes, True, shadows)
+        return self.row(case, "mjw.render", render, len(sizes))
+
+    def ours(self, sizes: Sizes, **options: object) -> ModelRenderer:
+        with waiting("preparing meshes"):
+            return ModelRenderer(self.model, len(self.qpos), sizes, _MODALITIES, **options)  # type: ignore[arg-type]
+
+    def both(self, case: str, sizes: Sizes, **options: object) -> Iterator[results.Row]:
+        for name in RENDERERS:
+            renderer = self.ours(sizes, renderer=name, **options)
+            yield self.row(case, name, functools.partial(renderer.render, self.qpos), len(sizes))
+
+    def cameras(self) -> Iterator[results.Row]:
+        for side in self.protocol.resolutions:
+            for camera in BUILTIN_CAMERAS:
+                case, sizes, exact = f"{camera} {side}x{side}", {camera: (side, side)}, None
+                yield self.mjwarp(case, sizes)
+                for suffix, options in ((", exact meshes", {"detail_m": 0.0}), ("", {})):
+                    for name in RENDERERS:
+                        render = functools.partial(
+                            self.ours(sizes, renderer=name, **options).render, self.qpos
+                        )
+                        row = self.row(case, name + suffix, render)
+                        depth = render()[f"{camera}_depth"].numpy().copy()
+                        if exact is None:
+                            exact = depth
+                        else:
+                            row["moved"] = float(np.mean(np.abs(depth - exact) > MOVED_M))
+                            row["detail"] = f"{row['moved']:.3%} of pixels moved over 2 mm"
+                        yield row
+
+    def shadows(self) -> Iterator[results.Row]:
+        for side in self.small:
+            for camera in BUILTIN_CAMERAS:
+                case, sizes = f"{camera} {side}x{side} with shadows", {camera: (side, side)}
+                yield self.mjwarp(case, sizes, shadows=True)
+                yield from self.both(case, sizes, shadows=True)
+
+    def views(self) -> Iterator[results.Row]:
+        side = min(self.protocol.resolutions)
+        for count in (1, 2, 4, 8):
+            case = f"{count} view(s) a world, {side}x{side}"
+            sizes = dict.fromkeys(self.ring[:count], (side, side))
+            yield self.mjwarp(case, sizes)
+            yield from self.both(case, sizes)
+
+    def stages(self) -> Iterator[results.Row]:
+        side = max(self.small)
+        for camera in BUILTIN_CAMERAS:
+            case = f"{camera} {side}x{side} through the top-level tree"
+            bridge = self.ours({camera: (side, side)})
+            bridge.render(self.qpos)
+            scene = bridge._scene
+            tracer = BTrace(scene, bridge._renderer.targets, top_level=True)
+            yield (whole := self.row(case, "btrace", tracer.render))
+            build = functools.partial(build_top_level, scene, tracer._tree)
+            for name, launches in (("blink's sort alone", scene.sort), ("tree build alone", build)):
+                row = self.row(case, name, launches)
+                yield row | {"detail": f"{whole['rate'] / row['rate']:.1%} of the frame"}
+
+    def scenes(self) -> Iterator[results.Row]:
+        side, worlds = max(self.small), self.protocol.worlds
+        for make, count in ((generated.swarm, worlds), (generated.boulders, max(worlds // 8, 1))):
+            scene, advance = make(count)
+            for name, renderer in RENDERERS.items():
+                render = renderer(scene, [Images(count, side, side, _MODALITIES)]).render
+                case = f"{make.__name__}, {count} worlds, {side}x{side}"
+                yield self.row(case, name, lambda: (advance(), render()), worlds=count)  # noqa: B023
+                scene.check()
+
+
+def run(protocol: Protocol) -> results.Results:
+    for part in protocol.parts:
+        one_of("part", part, PARTS)
+    bench = _Bench(protocol)
+    rows = [row for part in protocol.parts for row in getattr(bench, part)()]
+    return results.collect("render", "frames/s", asdict(protocol), rows, NOTE)

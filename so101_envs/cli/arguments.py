@@ -1,0 +1,143 @@
+"""The command line's flags."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from so101_envs import __version__
+
+
+def _at_least(low: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if not text.isdecimal() or int(text) < low:
+            raise argparse.ArgumentTypeError(f"must be a whole number of at least {low}: {text!r}")
+        return int(text)
+
+    return number
+
+
+def _interpreter(text: str) -> tuple[str, str]:
+    engine, equals, path = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"must be ENGINE=PATH: {text!r}")
+    return engine, path
+
+
+_COUNT, _INDEX = _at_least(1), _at_least(0)
+
+
+def _command(commands: Any, name: str, summary: str, **options: Any) -> argparse.ArgumentParser:
+    parser = commands.add_parser(
+        name, help=summary, description=summary, allow_abbrev=False, **options
+    )
+    parser.add_argument("--json", action="store_true", default=False, help="print one JSON object")
+    return parser
+
+
+def _scene_flags(parser: argparse.ArgumentParser, **defaults: str) -> None:
+    parser.add_argument("--robot", help="so101 (the default) or rebot")
+    parser.add_argument("--model", help="builtin (the default), cad, menagerie, or an MJCF's path")
+    parser.set_defaults(**defaults)
+
+
+def _check_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
+    parser = _command(commands, name, summary)
+    _scene_flags(parser, robot="so101", model="builtin")
+    parser.add_argument("--device", help="cpu or cuda:N (default: the best there is)")
+    parser.add_argument("--nconmax", type=_COUNT, help="contacts for each world")
+    parser.add_argument("--njmax", type=_COUNT, help="constraint rows for each world")
+    parser.add_argument("--seed", type=_INDEX, default=0, help="default: 0")
+    return parser
+
+
+def _benchmark(benchmarks: Any, name: str, summary: str) -> argparse.ArgumentParser:
+    # A flag that is not given is left out, so that each default stands once, in its Protocol.
+    parser = _command(benchmarks, name, summary, argument_default=argparse.SUPPRESS)
+    parser.add_argument("--out", type=Path, default=None, help="write the results here, as JSON")
+    parser.add_argument("--plot", type=Path, default=None, help="draw them into this PNG")
+    return parser
+
+
+def _add_benchmarks(commands: Any) -> None:
+    bench = commands.add_parser("bench", help="time the physics, the environment or the renderers")
+    benchmarks = bench.add_subparsers(dest="benchmark", required=True)
+
+    physics = _benchmark(benchmarks, "physics", "time stepping alone, engine by engine")
+    _scene_flags(physics)
+    physics.add_argument("--mjcf", help="any scene, in place of ours")
+    physics.add_argument("--keyframe", help="default: the first")
+    physics.add_argument("--worlds", type=_COUNT, nargs="+", help="default: 1024 2048 4096 8192")
+    physics.add_argument("--steps", type=_COUNT, help="in a call (default: 20)")
+    physics.add_argument("--warmups", type=_INDEX, help="untimed calls (default: 2)")
+    physics.add_argument("--calls", type=_COUNT, help="timed calls (default: 3)")
+    physics.add_argument("--nconmax", type=_COUNT, help="default: 256")
+    physics.add_argument("--njmax", type=_COUNT, help="default: 256")
+    physics.add_argument(
+        "--engines",
+        nargs="+",
+        help="default: mujoco mjwarp-eager mjwarp-graph mjbatch motrixsim newton genesis",
+    )
+    physics.add_argument(
+        "--python",
+        dest="interpreters",
+        type=_interpreter,
+        action="append",
+        metavar="ENGINE=PATH",
+        help="run that engine in another interpreter; may be repeated",
+    )
+    physics.add_argument("--timeout", dest="timeout_s", type=_COUNT, help="seconds for each run")
+
+    env = _benchmark(benchmarks, "env", "time whole episodes, beside the bare engine")
+    _scene_flags(env)
+    env.add_argument("--baselines", nargs="+", help="the bare engine's models (default: --model)")
+    env.add_argument("--backend", help="auto (the default), mujoco or warp")
+    env.add_argument("--worlds", type=_COUNT, nargs="+", help="default: 2048")
+    env.add_argument("--policies", nargs="+", help="default: expert random")
+    env.add_argument(
+        "--resolutions", type=_INDEX, nargs="+", help="0 is no cameras (default: 0 64)"
+    )
+    env.add_argument("--renderer", help="btrace (the default) or brast")
+    env.add_argument("--deterministic", action="store_true", help="as the keyword")
+    env.add_argument("--steps", type=_COUNT, help="in a rollout (default: 400)")
+    env.add_argument("--repeats", type=_COUNT, help="rollouts (default: 3)")
+
+    render = _benchmark(benchmarks, "render", "time our renderers, beside MJWarp's")
+    render.add_argument("--model", help="cad (the default), builtin, menagerie, or an MJCF's path")
+    render.add_argument("--worlds", type=_COUNT, help="default: 2048")
+    render.add_argument("--resolutions", type=_COUNT, nargs="+", help="default: 64 128 256")
+    render.add_argument("--parts", nargs="+", help="default: cameras shadows views stages scenes")
+    render.add_argument("--frames", type=_COUNT, help="in a call (default: 5)")
+    render.add_argument("--calls", type=_COUNT, help="timed calls (default: 3)")
+
+    show = _benchmark(benchmarks, "show", "print or plot saved results")
+    show.add_argument("file", type=Path, help="what --out wrote")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="so101-envs",
+        description="SO-101 cube stacking: checks and benchmarks.",
+        epilog="Exit status: 0 passed, 1 a check failed, 2 wrong use.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    run = _check_command(commands, "run", "stack on the CPU, check parity, then run many worlds")
+    run.add_argument("--worlds", type=_COUNT, help="in stage 3 (default: 2048, or 8 with no GPU)")
+    run.add_argument("--out", type=Path, help="folder for the pictures (default: a temporary one)")
+
+    parity = _check_command(commands, "parity", "compare one MJWarp world with CPU MuJoCo")
+    parity.add_argument(
+        "--seeds", type=_COUNT, default=3, help="how many, from --seed (default: 3)"
+    )
+    parity.add_argument("--plot", type=Path, help="draw the differences into this PNG")
+
+    capacity = _check_command(commands, "capacity", "measure what nconmax and njmax need to be")
+    capacity.add_argument("--backend", default="auto", help="auto (the default), mujoco or warp")
+    capacity.add_argument("--worlds", type=_COUNT, help="default: 2048, or 64 with no GPU")
+    capacity.add_argument("--steps", type=_COUNT, default=400, help="in a rollout (default: 400)")
+    capacity.add_argument("--rollouts", nargs="+", help="default: expert random crowded")
+
+    _add_benchmarks(commands)
+    return parser

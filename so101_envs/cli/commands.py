@@ -1,0 +1,124 @@
+"""What each command does. Each prints as it goes, and returns its report for --json."""
+
+import dataclasses
+import importlib
+import importlib.util
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import warp as wp
+
+from so101_envs.bench import results
+from so101_envs.config import Config
+from so101_envs.env import devices
+from so101_envs.workflow import batch, capacity, parity, stack
+
+Report = dict[str, Any]
+_CPU_CAPACITY_WORLDS = 64
+
+
+def dispatch(arguments: Namespace) -> Report:
+    wp.config.log_level = wp.LOG_WARNING  # we show progress ourselves
+    if getattr(arguments, "plot", None) and not importlib.util.find_spec("matplotlib"):
+        raise ValueError("--plot needs matplotlib: install it, or this package's `plot` extra")
+    for name in ("plot", "out") if arguments.command != "run" else ():
+        if path := getattr(arguments, name, None):
+            if path.is_dir():
+                raise ValueError(f"--{name} names a file, and {path} is a folder")
+            _check_writable(path.parent)
+    commands = {"run": _run, "parity": _parity, "capacity": _capacity, "bench": _bench}
+    return commands[arguments.command](arguments)
+
+
+def _check_writable(folder: Path) -> None:
+    """Before the long part, not after it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise ValueError(f"cannot write into {folder}: {error.strerror}") from error
+
+
+def _say(report: Report) -> Report:
+    for line in report.pop("lines"):
+        print(line, flush=True)
+    return report
+
+
+def _scene_keywords(arguments: Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("robot", "model", "nconmax", "njmax")}
+
+
+def _device(arguments: Namespace, backend: str = "warp") -> str:
+    return str(devices.choose(Config(backend=backend, device=arguments.device))[1])
+
+
+def _run(arguments: Namespace) -> Report:
+    keywords, device = _scene_keywords(arguments), _device(arguments)
+    if arguments.out:
+        _check_writable(arguments.out)
+    cpu = stack.one_world(backend="mujoco", **keywords)
+    print("[1/3] CPU MuJoCo", flush=True)
+    reference = stack.stack(cpu, arguments.seed)
+    stages = {"stack": _say(stack.report(reference))}
+    if stages["stack"]["passed"]:
+        print(f"[2/3] one MJWarp world on {device}, same controls", flush=True)
+        warp = stack.one_world(backend="warp", device=device, **keywords)
+        stages["parity"] = _say(parity.compare(cpu, reference, warp).report)
+        warp.close()
+    if all(stage["passed"] for stage in stages.values()):
+        print("[3/3] many worlds with cameras", flush=True)
+        out = arguments.out or Path(tempfile.mkdtemp(prefix="so101-envs-"))
+        stages["batch"] = _say(batch.run(arguments.worlds, arguments.seed, out, device, **keywords))
+    passed = all(stage["passed"] for stage in stages.values())
+    print("all three stages passed" if passed else f"stopped at stage {len(stages)}")
+    return {"passed": passed, "stages": stages}
+
+
+def _parity(arguments: Namespace) -> Report:
+    keywords, device = _scene_keywords(arguments), _device(arguments)
+    # The reference has all the room that it wants: the limits under test are MJWarp's.
+    cpu = stack.one_world(backend="mujoco", **keywords | {"nconmax": 2**20, "njmax": 2**20})
+    warp = stack.one_world(backend="warp", device=device, **keywords)
+    comparisons = {}
+    for seed in range(arguments.seed, arguments.seed + arguments.seeds):
+        reference = stack.stack(cpu, seed)
+        print(f"seed {seed}, CPU MuJoCo\n{reference.stack_check}\nseed {seed}, MJWarp on {device}")
+        comparisons[seed] = parity.compare(cpu, reference, warp)
+        _say(comparisons[seed].report)
+    if arguments.plot:
+        parity.plot(comparisons, arguments.plot)
+        print(f"saved {arguments.plot}")
+    reports = [{"seed": seed, **comparison.report} for seed, comparison in comparisons.items()]
+    passed = sum(report["passed"] for report in reports)
+    print(f"parity holds for {passed} of {len(reports)} seeds")
+    return {"passed": passed == len(reports), "seeds": reports}
+
+
+def _capacity(arguments: Namespace) -> Report:
+    device = _device(arguments, arguments.backend)
+    worlds = arguments.worlds or (_CPU_CAPACITY_WORLDS if device == "cpu" else batch.GPU_WORLDS)
+    keywords = _scene_keywords(arguments) | {"backend": arguments.backend, "device": device}
+    rollouts = arguments.rollouts or capacity.ROLLOUTS
+    return _say(capacity.measure(rollouts, worlds, arguments.steps, arguments.seed, **keywords))
+
+
+def _bench(arguments: Namespace) -> Report:
+    if arguments.benchmark == "show":
+        found = results.load(arguments.file)
+    else:
+        module = importlib.import_module(f"so101_envs.bench.{arguments.benchmark}")
+        fields = {field.name for field in dataclasses.fields(module.Protocol)}
+        settings = {name: value for name, value in vars(arguments).items() if name in fields}
+        if "interpreters" in settings:
+            settings["interpreters"] = dict(settings["interpreters"])
+        found = module.run(module.Protocol(**settings))
+    print(results.table(found))
+    for path, write in ((arguments.out, results.save), (arguments.plot, results.plot)):
+        if path:
+            write(found, path)
+            print(f"saved {path}")
+    # An engine that is not installed is no failure; one that crashed or overflowed is.
+    return found | {"passed": all(row["status"] in ("ok", "missing") for row in found["rows"])}

@@ -1,0 +1,1 @@
+"""The three stages: one CPU world, one MJWarp world beside it, then many worlds with cameras."""

@@ -1,0 +1,78 @@
+"""Stage 3: many worlds, each with its own layout and both cameras, under the expert."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+from so101_envs.bench.episodes import make_env, memory_in_use
+from so101_envs.config import BUILTIN_CAMERAS, MAX_EPISODE_STEPS
+from so101_envs.env.expert import Expert
+from so101_envs.env.transfer import to_numpy
+from so101_envs.progress import counted
+from so101_envs.workflow import pictures
+
+GPU_WORLDS, CPU_WORLDS = 2048, 8
+_SHOWN_WORLDS = 8
+
+
+def run(worlds: int | None, seed: int, out: Path, device: str, **keywords: Any) -> dict[str, Any]:
+    """Until every world has finished its first episode, which is the one that counts."""
+    on_gpu = wp.get_device(device).is_cuda
+    worlds = worlds or (GPU_WORLDS if on_gpu else CPU_WORLDS)
+    shown, taken = min(worlds, _SHOWN_WORLDS), memory_in_use(device)
+    env = make_env(worlds, backend="warp", device=device, cameras=BUILTIN_CAMERAS, **keywords)
+    expert, frames, qpos = Expert(env), [], []
+
+    def keep(observation: dict[str, Any]) -> None:
+        images = [to_numpy(observation[f"{camera}_rgb"][:shown]) for camera in BUILTIN_CAMERAS]
+        frames.append(np.stack(images, axis=1))
+        qpos.append(env._simulation.worlds.motion.qpos[:shown].numpy().copy())
+
+    keep(env.reset(seed=seed)[0])
+    lengths, succeeded, seconds = np.zeros(worlds, int), np.zeros(worlds, bool), []
+    for step in counted(range(1, MAX_EPISODE_STEPS + 1), "stepping"):
+        actions = expert.act()
+        wp.synchronize_device(device)
+        began = time.perf_counter()
+        observation, _, terminated, truncated, _ = env.step(actions)
+        seconds.append(time.perf_counter() - began)
+        keep(observation)
+        first_end = to_numpy(terminated | truncated) & (lengths == 0)
+        lengths[first_end], succeeded[first_end] = step, to_numpy(terminated)[first_end]
+        if lengths.all():
+            break
+    memory = memory_in_use(device) - taken
+
+    sheet, animation = out / "contact_sheet.png", out / "stack.gif"
+    pictures.save_contact_sheet(np.array(frames), lengths[:shown], sheet)
+    pictures.save_animation(env.mj_model, np.array(qpos), lengths[:shown], device, animation)
+    is_reference = keywords["robot"] == "so101" and keywords["model"] in ("builtin", "cad")
+    required, rate = (0.99 if is_reference else 0.95), worlds * len(seconds) / sum(seconds)
+    frame_rate, passed = rate * len(BUILTIN_CAMERAS), bool(succeeded.mean() >= required)
+    where = f"{wp.get_device(device).name}" if on_gpu else "Warp's CPU device"
+    lines = [
+        f"{worlds} worlds on {where}, front and wrist cameras at 64x64",
+        f"success rate {succeeded.mean():.2%} ({succeeded.sum()} of {worlds}; {required:.0%} "
+        f"needed), median {np.median(lengths):.0f} control steps",
+        f"{rate:,.0f} control steps/s, {frame_rate:,.0f} frames/s, {memory / 2**20:,.0f} MiB",
+        f"saved {sheet} and {animation}",
+    ]
+    if not on_gpu:
+        lines.insert(
+            1, f"no GPU is in use, so these are not the speeds of {GPU_WORLDS} worlds on one"
+        )
+    return {
+        "passed": passed,
+        "worlds": worlds,
+        "device": where,
+        "success_rate": float(succeeded.mean()),
+        "control_steps_per_s": rate,
+        "frames_per_s": frame_rate,
+        "memory_bytes": memory,
+        "contact_sheet": str(sheet),
+        "animation": str(animation),
+        "lines": lines + ([] if passed else ["FAILED: too few worlds stacked"]),
+    }

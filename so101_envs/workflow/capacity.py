@@ -1,0 +1,97 @@
+"""How much of `nconmax` and `njmax` some rollouts use, and what to set them to."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from so101_envs.bench.episodes import make_env
+from so101_envs.env.devices import physics_bytes
+from so101_envs.env.expert import Expert
+from so101_envs.env.vector import PickAndStackVectorEnv
+from so101_envs.errors import CapacityError
+from so101_envs.messages import one_of
+from so101_envs.physics.capacity import with_headroom
+from so101_envs.progress import counted
+from so101_envs.scene.build import BLUE, RED
+from so101_envs.scene.constants import CUBE_EDGE_M
+
+ROLLOUTS = ("expert", "random", "crowded")
+_REACH_STEPS, _SHOVE_STEPS = 40, 25
+
+
+def _crowd(env: PickAndStackVectorEnv) -> None:
+    """Put blue face to face with red, at the nearest reach, where base and hand can meet both."""
+    state, model = env.get_state(), env.mj_model
+    red, blue = (model.joint(name).qposadr[0] for name in (RED, BLUE))
+    qpos = state.qpos
+    nearest = env._simulation.scene.robot.reach_m[0]
+    qpos[:, red : red + 2] *= nearest / np.linalg.norm(
+        qpos[:, red : red + 2], axis=1, keepdims=True
+    )
+    yaw = 2 * np.arctan2(qpos[:, red + 6], qpos[:, red + 3])
+    qpos[:, blue : blue + 7] = qpos[:, red : red + 7]
+    qpos[:, blue : blue + 2] += CUBE_EDGE_M * np.column_stack([np.cos(yaw), np.sin(yaw)])
+    env.set_state(state)
+
+
+def _roll(env: PickAndStackVectorEnv, kind: str, steps: int, seed: int) -> None:
+    expert, random = Expert(env), np.random.default_rng(seed)
+    env.reset(seed=seed)
+    for step in counted(range(steps), f"{kind} steps"):
+        phase = step % (_REACH_STEPS + _SHOVE_STEPS)
+        if kind == "crowded" and phase == 0:
+            env.reset()
+            _crowd(env)
+        if kind == "expert" or (kind == "crowded" and phase < _REACH_STEPS):
+            actions = expert.act()
+        elif kind == "random" or phase == _REACH_STEPS:  # a shove is one action, held
+            actions = random.random(env.action_space.shape, np.float32) * 2 - 1
+        env.step(actions)
+
+
+def measure(
+    rollouts: Sequence[str], worlds: int, steps: int, seed: int, **keywords: Any
+) -> dict[str, Any]:
+    """A rollout that overflows is run again with more room, and the check then fails."""
+    for kind in rollouts:
+        one_of("rollout", kind, ROLLOUTS)
+    peaks, lines, overflows = {}, [], 0
+    for kind in rollouts:
+        while kind not in peaks:
+            env = make_env(worlds, **keywords)
+            try:
+                _roll(env, kind, steps, seed)
+                peaks[kind] = usage = env.diagnostics()
+                lines.append(
+                    f"{kind}: {worlds * steps:,} control steps, peak contacts "
+                    f"{usage['peak_contacts']} of {usage['nconmax']}, peak rows "
+                    f"{usage['peak_rows']} of {usage['njmax']}, no overflow or divergence"
+                )
+            except CapacityError as error:
+                if not error.suggested:
+                    raise
+                lines.append(f"{kind}: OVERFLOWED: {error}")
+                keywords, overflows = keywords | error.suggested, overflows + 1
+            scene, backend = env._simulation.scene, env.backend
+            env.close()
+    nconmax, njmax = (
+        with_headroom(max(p[key] for p in peaks.values())) for key in ("peak_contacts", "peak_rows")
+    )
+    memory = worlds * physics_bytes(scene, "warp", nconmax, njmax)
+    defaults = worlds * physics_bytes(scene, "warp", scene.robot.nconmax, scene.robot.njmax)
+    lines += [
+        "contacts are the average over the worlds, which share one budget on MJWarp"
+        if backend == "warp"
+        else "contacts are those of the heaviest single world",
+        f"recommended: nconmax={nconmax}, njmax={njmax}; about {memory / 2**20:,.1f} MiB for "
+        f"{worlds} MJWarp worlds, against {defaults / 2**20:,.1f} MiB at the defaults",
+    ]
+    return {
+        "passed": not overflows,
+        "backend": backend,
+        "rollouts": peaks,
+        "recommended": {"nconmax": nconmax, "njmax": njmax},
+        "memory_bytes": memory,
+        "lines": lines,
+    }

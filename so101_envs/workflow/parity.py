@@ -1,0 +1,149 @@
+"""Stage 2: one MJWarp world replays the CPU's controls from the CPU's state."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from so101_envs.env.vector import PickAndStackVectorEnv
+from so101_envs.errors import StepError
+from so101_envs.files import write_atomically
+from so101_envs.physics.mjwarp import WarpBackend
+from so101_envs.scene.build import BLUE, RED
+from so101_envs.scene.constants import CONTROL_HZ
+from so101_envs.workflow.stack import Trajectory, play
+
+JOINT_TOLERANCE_RAD = 0.005
+CUBE_TOLERANCE_M = 0.002
+# The reward jumps when a contact begins or ends, which may fall on either side of a step's end.
+REWARD_TOLERANCE = 0.02
+TIMING_TOLERANCE_STEPS = 2
+
+# A firm grasp hides a wrong friction from the trajectory, so the models are compared as well.
+_PARAMETERS = (
+    "opt.timestep",
+    "opt.gravity",
+    "body_mass",
+    "body_inertia",
+    "dof_armature",
+    "dof_damping",
+    "dof_frictionloss",
+    "geom_size",
+    "geom_friction",
+    "geom_solref",
+    "geom_solimp",
+    "actuator_gainprm",
+    "actuator_biasprm",
+    "actuator_forcerange",
+)
+
+
+@dataclass
+class Comparison:
+    report: dict[str, Any]
+    joint_rad: np.ndarray  # the largest difference at each step; empty if the replay failed
+    cube_m: np.ndarray
+
+
+def _differing_parameters(cpu: PickAndStackVectorEnv, warp: PickAndStackVectorEnv) -> list[str]:
+    backend = warp._simulation.backend
+    assert isinstance(backend, WarpBackend)
+    differing = []
+    for name in _PARAMETERS:
+        owner, _, field = name.rpartition(".")
+        ours, theirs = (getattr(getattr(m, owner, m), field) for m in (cpu.mj_model, backend.model))
+        ours, theirs = np.ravel(ours), theirs.numpy().ravel()
+        if ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=1e-5, atol=0):
+            differing.append(name)
+    return differing
+
+
+def _rewards_agree(reference: np.ndarray, replayed: np.ndarray) -> bool:
+    reach = TIMING_TOLERANCE_STEPS
+    nearby = np.lib.stride_tricks.sliding_window_view(
+        np.pad(reference, reach, "edge"), 2 * reach + 1
+    )
+    low, high = nearby.min(1) - REWARD_TOLERANCE, nearby.max(1) + REWARD_TOLERANCE
+    return bool(np.all((low <= replayed) & (replayed <= high)))
+
+
+def compare(
+    cpu: PickAndStackVectorEnv, reference: Trajectory, warp: PickAndStackVectorEnv
+) -> Comparison:
+    actions = iter(reference.actions[:, None])
+    warp.set_state(reference.start)
+    try:
+        replay = play(warp, lambda _: next(actions, None))
+    except StepError as error:
+        failure = f"{type(error).__name__}: {error}"
+        report = {"passed": False, "failures": [failure], "lines": [f"FAILED: {failure}"]}
+        return Comparison(report, np.empty(0), np.empty(0))
+
+    scene, difference = cpu._simulation.scene, replay.qpos - reference.qpos
+    joints = np.abs(difference[:, scene.model.jnt_qposadr[scene.servo_joints]]).max(1)
+    starts = [scene.model.joint(name).qposadr[0] for name in (RED, BLUE)]
+    cubes = np.max([np.linalg.norm(difference[:, at : at + 3], axis=1) for at in starts], axis=0)
+    rewards = _rewards_agree(reference.reward, replay.reward)
+    ours, theirs = reference.succeeded_at, replay.succeeded_at
+    success = (
+        ours is not None and theirs is not None and abs(ours - theirs) <= TIMING_TOLERANCE_STEPS
+    )
+    differing, usage = _differing_parameters(cpu, warp), warp.diagnostics()
+    checks = {
+        "the joints differ": joints.max() <= JOINT_TOLERANCE_RAD,
+        "the cubes differ": cubes.max() <= CUBE_TOLERANCE_M,
+        "the rewards differ": rewards,
+        "the two did not succeed together": success,
+        f"the models differ in {', '.join(differing)}": not differing,
+    }
+    failures = [failure for failure, holds in checks.items() if not holds]
+    lines = [
+        replay.stack_check,
+        f"worst joint difference {joints.max() * 1e3:.3f} mrad (tolerance "
+        f"{JOINT_TOLERANCE_RAD * 1e3:g}), worst cube difference {cubes.max() * 1e3:.3f} mm "
+        f"(tolerance {CUBE_TOLERANCE_M * 1e3:g})",
+        f"rewards {'agree' if rewards else 'differ'}; success {'agrees' if success else 'differs'} "
+        f"(step {ours} on the CPU, {theirs} on MJWarp)",
+        f"peak contacts {usage['peak_contacts']} of nconmax={usage['nconmax']}, "
+        f"peak rows {usage['peak_rows']} of njmax={usage['njmax']}",
+        *(f"FAILED: {failure}" for failure in failures),
+    ]
+    report = {
+        "passed": not failures,
+        "failures": failures,
+        "xy_err": replay.xy_err,
+        "dz": replay.dz,
+        "worst_joint_rad": float(joints.max()),
+        "worst_cube_m": float(cubes.max()),
+        "rewards_agree": rewards,
+        "success_agrees": success,
+        **{key: usage[key] for key in ("peak_contacts", "nconmax", "peak_rows", "njmax")},
+        "lines": lines,
+    }
+    return Comparison(report, joints, cubes)
+
+
+def plot(comparisons: dict[int, Comparison], path: Path) -> None:
+    """Both differences over time, a line for each seed."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 5), layout="constrained")
+    panels = figure.subplots(2, sharex=True)
+    series = (
+        ("joint_rad", JOINT_TOLERANCE_RAD, "joints (mrad)"),
+        ("cube_m", CUBE_TOLERANCE_M, "cubes (mm)"),
+    )
+    for axes, (name, tolerance, label) in zip(panels, series, strict=True):
+        for seed, comparison in comparisons.items():
+            values = getattr(comparison, name)
+            axes.plot(
+                np.arange(1, len(values) + 1) / CONTROL_HZ, values * 1e3, label=f"seed {seed}"
+            )
+        axes.axhline(tolerance * 1e3, color="black", linestyle="--", label="tolerance")
+        axes.set(ylabel=label, yscale="log")
+    panels[0].set_title("Largest difference between MJWarp and CPU MuJoCo")
+    panels[1].set_xlabel("time (s)")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
+    with write_atomically(path) as file:
+        figure.savefig(file, format=path.suffix[1:] or "png", dpi=100)
