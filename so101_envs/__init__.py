@@ -11,9 +11,18 @@ from so101_envs.errors import CapacityError, DivergenceError
 if TYPE_CHECKING:
     from so101_envs.env.expert import Expert
     from so101_envs.env.state import State
+    from so101_envs.vision.bridge import ModelRenderer
 
 __version__ = "0.1.0"
-__all__ = ["Camera", "CapacityError", "DivergenceError", "Expert", "Intrinsics", "State"]
+__all__ = [
+    "Camera",
+    "CapacityError",
+    "DivergenceError",
+    "Expert",
+    "Intrinsics",
+    "ModelRenderer",
+    "State",
+]
 
 gymnasium.register(
     ENV_ID,
@@ -23,7 +32,11 @@ gymnasium.register(
 )
 
 # These pull in MuJoCo and Warp, so they load on first use.
-_LAZY = {"Expert": "so101_envs.env.expert", "State": "so101_envs.env.state"}
+_LAZY = {
+    "Expert": "so101_envs.env.expert",
+    "ModelRenderer": "so101_envs.vision.bridge",
+    "State": "so101_envs.env.state",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -74,9 +74,8 @@ def aim_eyes(
         wp.atomic_or(views.rows.problems, 0, BAD_ROW)
         return
     first, count = offsets[world], offsets[world + 1] - offsets[world]
-    if world_mask.shape[0] > 0:
-        if not world_mask[world]:
-            world, count = SKIPPED, 0
+    if world_mask.shape[0] > 0 and not world_mask[world]:
+        world, count = SKIPPED, 0
     pose, lens = views.pose[row], views.lens[row]
     width, height = float(target[2]), float(target[3])
     fy = lens[1] * height

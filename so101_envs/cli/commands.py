@@ -23,6 +23,12 @@ def dispatch(arguments: Namespace) -> Report:
     wp.config.log_level = wp.LOG_WARNING  # we show progress ourselves
     if getattr(arguments, "plot", None) and not importlib.util.find_spec("matplotlib"):
         raise ValueError("--plot needs matplotlib: install it, or this package's `plot` extra")
+    if (
+        getattr(arguments, "plot", None)
+        and arguments.plot.suffix.lower() != ".png"
+        and not arguments.plot.is_dir()
+    ):
+        raise ValueError(f"--plot must end in .png: {arguments.plot}")
     for name in ("plot", "out") if arguments.command != "run" else ():
         if path := getattr(arguments, name, None):
             if path.is_dir():

@@ -112,13 +112,16 @@ def export_mjcf(scene: Scene, path: Path) -> None:
     for geom in spec.geoms:
         if not geom.contype and not geom.conaffinity and geom.parent.explicitinertial:
             spec.delete(geom)
+    for geom in spec.geoms:
+        geom.priority += 1  # some engines read it as unsigned
     worn = {geom.meshname for geom in spec.geoms}
     for mesh in spec.meshes:
         if (mesh.name or Path(mesh.file).stem) not in worn:
             spec.delete(mesh)
     spec.keys[0].qpos, spec.keys[0].ctrl = scene.model.key_qpos[0], scene.model.key_ctrl[0]
     with write_atomically(path) as file:
-        file.write(spec.to_xml().encode())
+        # MuJoCo 3 rejects this attribute, which only restates what a position servo takes.
+        file.write(spec.to_xml().replace(' input="pos"', "").encode())
 
 
 def keep_log_out_of_cwd() -> None:

@@ -183,9 +183,8 @@ def observe(
 ) -> None:
     """Reset the worlds marked in `restart`, if that is given; then refresh poses and readings."""
     world = wp.tid()
-    if restart.shape[0] > 0:
-        if restart[world]:
-            reset_world(task, worlds, world)
+    if restart.shape[0] > 0 and restart[world]:
+        reset_world(task, worlds, world)
     forward_kinematics(task.tree, worlds.motion.qpos[world], poses[world])
     observe_world(task, worlds, poses[world], world, readings)
 

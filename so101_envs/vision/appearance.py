@@ -27,8 +27,12 @@ def _material(model: mujoco.MjModel, geom: int, textures: list[int]) -> Material
         return Material(color=color, specular=0.5, shininess=64.0)
     texture, per_metre = geom_texture(model, geom), bool(model.mat_texuniform[material])
     repeat = np.array(model.mat_texrepeat[material])
-    if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_PLANE and not per_metre:
-        repeat[model.geom_size[geom, :2] == 0] *= ENDLESS_PLANE_M
+    # MuJoCo centres an endless plane's texture on its origin, and repeats it by the metre.
+    is_plane = model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_PLANE
+    endless = is_plane & (model.geom_size[geom, :2] == 0)
+    offset = np.where(endless, (-0.5 - 0.5 * ENDLESS_PLANE_M * repeat) % 1, 0.0)
+    if not per_metre:
+        repeat[endless] *= ENDLESS_PLANE_M
     return Material(
         color=color,
         specular=model.mat_specular[material],
@@ -36,6 +40,7 @@ def _material(model: mujoco.MjModel, geom: int, textures: list[int]) -> Material
         emission=model.mat_emission[material],
         texture=textures.index(texture) if texture in textures else -1,
         repeat=tuple(repeat),
+        offset=tuple(offset),
         per_metre=per_metre,
     )
 

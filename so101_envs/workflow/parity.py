@@ -146,4 +146,4 @@ def plot(comparisons: dict[int, Comparison], path: Path) -> None:
     panels[1].set_xlabel("time (s)")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
     with write_atomically(path) as file:
-        figure.savefig(file, format=path.suffix[1:] or "png", dpi=100)
+        figure.savefig(file, format="png", dpi=100)

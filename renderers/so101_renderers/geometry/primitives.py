@@ -89,3 +89,23 @@ def primitive_normal(kind: int, top: float, point: wp.vec3) -> wp.vec3:
             size[2] > wp.length(_level(point)), wp.vec3(0.0, 0.0, point[2]), _level(point)
         )
     return point - wp.vec3(0.0, 0.0, wp.clamp(point[2], 1.0 - top, top - 1.0))
+
+
+@wp.func
+def primitive_uv(kind: int, top: float, point: wp.vec3) -> wp.vec2:
+    """Texture coordinates from 0 to 1, laid out as in MuJoCo: over each face, side or cap."""
+    x, y, z, size = point[0], point[1], point[2], wp.abs(point)
+    if kind == PLANE or (kind == BOX and size[2] >= wp.max(size[0], size[1])):
+        return 0.5 * wp.vec2(1.0 + x, 1.0 - y)
+    if kind == BOX:
+        return 0.5 * wp.vec2(1.0 + wp.where(size[0] >= size[1], y, x), 1.0 - z)
+    around = 0.5 + wp.atan2(-y, -x) / (2.0 * wp.pi)
+    if kind == SPHERE:
+        return wp.vec2(around, 0.5 - wp.asin(z) / wp.pi)
+    straight = wp.where(kind == CAPSULE, top - 1.0, 1.0)
+    if kind == CYLINDER and size[2] > wp.length(_level(point)):
+        return 0.5 * wp.vec2(1.0 + x, 1.0 + y)
+    if kind == CAPSULE and size[2] >= straight:
+        rise = wp.asin(size[2] - straight) / (0.5 * wp.pi)
+        return wp.vec2(around, wp.where(z > 0.0, 1.0 - rise, rise))
+    return wp.vec2(around, 0.5 - 0.5 * z / straight)

@@ -24,7 +24,8 @@ class Material:
         emission: How much of its colour it shows with no light.
         texture: An index into the scene's textures, which multiplies the colour; -1 for none.
         repeat: How often a flat texture repeats, across the shape or its coordinates.
-        per_metre: Lay the texture out in metres, not across the shape.
+        offset: Added to a flat texture's coordinates, in repeats.
+        per_metre: Repeat that often in two metres, not across the shape.
     """
 
     color: Vec3 = (0.8, 0.8, 0.8)
@@ -33,6 +34,7 @@ class Material:
     emission: float = 0.0
     texture: int = -1
     repeat: tuple[float, float] = (1.0, 1.0)
+    offset: tuple[float, float] = (0.0, 0.0)
     per_metre: bool = False
 
 
@@ -75,6 +77,7 @@ class MaterialRow:
     emission: float
     texture: int
     repeat: wp.vec2
+    offset: wp.vec2
     per_metre: int
 
 

@@ -3,7 +3,7 @@
 import warp as wp
 
 from so101_renderers.contents import Contents, Hit, Ray
-from so101_renderers.geometry.primitives import primitive_normal
+from so101_renderers.geometry.primitives import primitive_normal, primitive_uv
 from so101_renderers.intrinsics import as_int, load4, xyz
 from so101_renderers.shading.textures import cube_coordinates, is_cube, sample
 
@@ -66,8 +66,8 @@ def texture_colour(
 ) -> wp.vec3:
     """The material's texture, averaged over a pixel that covers `footprint_m` of the surface.
 
-    A cube map is looked up by direction from the shape's origin. A flat image follows a mesh's
-    coordinates, or without any is projected along the shape's z axis.
+    A cube map is looked up by direction from the shape's origin. A flat image follows the
+    shape's coordinates, or on a mesh without any is projected along its z axis.
     """
     library, row = scene.library, scene.materials[looks, material]
     shape, scale = library.shapes[scene.instances.shape[hit.row]], scene.instances.scale[hit.row]
@@ -83,6 +83,10 @@ def texture_colour(
         found = cube_coordinates(place)
         uv, face, wrap = wp.vec2(found[0], found[1]), int(found[2]), False
         per_m = 0.5 / wp.max(wp.length(metres), 1e-9)
+    elif hit.triangle < 0:
+        half = wp.vec2(scale[0], scale[1])
+        repeat = wp.where(row.per_metre == 0, row.repeat, wp.cw_mul(row.repeat, half))
+        uv = wp.cw_mul(primitive_uv(shape.kind, shape.upper[2], surface.local), repeat)
     elif shape.first_uv >= 0:
         at = 3 * (shape.first_uv + hit.triangle - shape.first_triangle)
         start = wp.cw_mul(library.uvs[at], row.repeat)
@@ -93,4 +97,6 @@ def texture_colour(
         second = wp.cw_mul(xyz(load4(library.triangles, 3 * hit.triangle + 2)), scale)
         image_area = wp.abs(along[0] * across[1] - along[1] * across[0])
         per_m = wp.sqrt(image_area / wp.max(wp.length(wp.cross(first, second)), 1e-20))
+    if wrap:
+        uv += row.offset
     return sample(scene.textures, row.texture, face, uv, footprint_m * per_m, wrap)

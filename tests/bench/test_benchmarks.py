@@ -1,0 +1,109 @@
+"""That the benchmarks measure what they say, on sizes far too small to mean anything."""
+
+import json
+import sys
+
+import numpy as np
+import pytest
+
+from helpers import DATA, make
+from so101_envs.bench import env, episodes, physics, recipe, render, results
+from so101_envs.cli import main
+
+TINY = {"worlds": (2,), "steps": 3, "warmups": 1, "calls": 2}
+
+
+def test_physics_writes_every_figure_and_a_plot(tmp_path, capsys):
+    flags = [
+        "--worlds",
+        "2",
+        "4",
+        "--steps",
+        "3",
+        "--engines",
+        "mujoco",
+        "mjwarp-eager",
+        "mjwarp-graph",
+        "--njmax",
+        "300",
+    ]
+    out, plot = tmp_path / "physics.json", tmp_path / "physics.png"
+    assert main(["bench", "physics", *flags, f"--out={out}", f"--plot={plot}"]) == 0
+    assert "not numerically equivalent" in capsys.readouterr().out
+    found = results.load(out)
+    assert len(found["rows"]) == 6 and plot.stat().st_size > 5000
+    assert {"mujoco-warp", "warp-lang"} <= found["versions"].keys()
+    for row in found["rows"]:
+        seconds = row["seconds"]
+        assert seconds["min"] <= seconds["mean"] <= seconds["max"] and seconds["deviation"] >= 0
+        assert row["rate"] == pytest.approx(row["worlds"] * 3 / seconds["mean"])
+        assert row["rate_per_world"] == pytest.approx(row["rate"] / row["worlds"])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="its interpreters are shell scripts")
+def test_a_missing_crashed_or_overflowed_engine_gets_no_number(tmp_path):
+    scripts = {"newton": f'exec {sys.executable} -S "$@"', "genesis": "echo broken >&2; exit 3"}
+    for name, script in scripts.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    protocol = physics.Protocol(
+        engines=("newton", "genesis", "mjwarp-eager"),
+        interpreters={name: str(tmp_path / name) for name in scripts},
+        nconmax=1,
+        njmax=300,
+        **TINY,
+    )
+    found = physics.run(protocol)
+    assert [row["status"] for row in found["rows"]] == ["missing", "crashed", "overflowed"]
+    assert not any("rate" in row for row in found["rows"])
+    assert "exit status 3: broken" in results.table(found)
+    results.plot(found, tmp_path / "failures.png")
+
+
+def test_physics_takes_any_mjcf_and_keyframe(g1_scene):
+    found = physics.run(
+        physics.Protocol(mjcf=str(g1_scene), keyframe="stand", engines=("mujoco",), **TINY)
+    )
+    assert found["rows"][0]["status"] == "ok"
+    with pytest.raises(ValueError, match=r"unknown keyframe 'sit'.*stand"):
+        physics.run(physics.Protocol(mjcf=str(g1_scene), keyframe="sit"))
+
+
+def test_the_recipe_really_repeats_the_environments_episodes(monkeypatch):
+    ours = make(2, backend="warp", device="cpu")
+    _, recording = episodes.time_episodes(ours, "expert", 100)
+    assert recording.restart.any(axis=0).all()
+    made, make_data = [], recipe.mjw.make_data
+    monkeypatch.setattr(
+        recipe.mjw, "make_data", lambda *a, **k: made.append(make_data(*a, **k)) or made[0]
+    )
+    recipe.time_mjwarp(ours._simulation.scene, recording, {}, "cpu")
+    np.testing.assert_allclose(made[0].qpos.numpy(), recording.qpos[-1], atol=2e-3)
+
+
+@pytest.mark.parametrize("backend", ["mujoco", "warp"])
+def test_env_pairs_each_case_with_the_bare_engine(backend):
+    found = env.run(
+        env.Protocol(backend=backend, worlds=(2,), resolutions=(0, 16), steps=3, repeats=2)
+    )
+    assert [row["name"].startswith("so101_envs") for row in found["rows"]] == [False, True] * 4
+    assert all(row["rate"] > 0 for row in found["rows"])
+
+
+def test_render_covers_every_part():
+    found = render.run(
+        render.Protocol(model="builtin", worlds=2, resolutions=(16,), frames=1, calls=1)
+    )
+    cases = " ".join(row["case"] for row in found["rows"])
+    for word in ("front", "wrist", "shadows", "8 view", "top-level", "swarm", "boulders"):
+        assert word in cases
+    assert all(row["rate"] > 0 and row.get("moved", 0) < 0.01 for row in found["rows"])
+
+
+def test_the_sample_of_format_1_opens_and_a_later_one_is_refused(tmp_path, capsys):
+    assert main(["bench", "show", str(DATA / "bench-v1.json")]) == 0
+    assert "mjwarp-graph" in capsys.readouterr().out
+    later = json.loads((DATA / "bench-v1.json").read_text()) | {"version": 2}
+    (tmp_path / "later.json").write_text(json.dumps(later))
+    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
+        results.load(tmp_path / "later.json")

@@ -1,0 +1,83 @@
+"""Short ways to make environments and to bring them into interesting states."""
+
+from pathlib import Path
+
+import gymnasium as gym
+import mujoco
+import numpy as np
+
+import so101_envs
+from so101_envs.scene.sources import ASSETS
+
+ENV_ID = "so101_envs/PickAndStack-v0"
+DATA = Path(__file__).parent / "data"
+RED, BLUE = slice(6, 13), slice(13, 20)  # of the SO-101 scene's qpos
+
+
+def make(worlds=2, **keywords):
+    if "device" not in keywords:
+        keywords.setdefault("backend", "mujoco")
+    return gym.make_vec(ENV_ID, num_envs=worlds, **keywords)
+
+
+def idle(env):
+    return np.zeros(env.action_space.shape, np.float32)
+
+
+def expert_states(env, steps, seed=0):
+    """The state before each of that many expert steps."""
+    expert, states = so101_envs.Expert(env), []
+    env.reset(seed=seed)
+    for _ in range(steps):
+        states.append(env.get_state())
+        env.step(expert.act())
+    return states
+
+
+def success_rate(env, steps=400):
+    """Of the expert, from the present state, in an environment that does not reset itself."""
+    expert, succeeded = so101_envs.Expert(env), np.zeros(env.num_envs, bool)
+    for _ in range(steps):
+        succeeded |= env.step(expert.act())[4]["is_success"]
+        if succeeded.all():
+            break
+    return succeeded.mean()
+
+
+def stacked(env, worlds=slice(None), offset=(0.0, 0.0, 0.044)):
+    """The present state, with red put on blue in those worlds."""
+    state = env.get_state()
+    state.qpos[worlds, RED] = state.qpos[worlds, BLUE]
+    state.qpos[worlds, 6:9] += offset
+    return state
+
+
+def posed(model, qpos):
+    data = mujoco.MjData(model)
+    data.qpos[:] = qpos
+    mujoco.mj_forward(model, data)
+    return data
+
+
+def edited_arm(folder, old, new):
+    """The path of a copy of the built-in arm, with one piece of its text replaced."""
+    text = (ASSETS / "so101.xml").read_text()
+    assert old in text
+    path = folder / "arm.xml"
+    path.write_text(text.replace(old, new, 1))
+    return path
+
+
+def assert_same(first, second):
+    """Observations, infos or States, to the last bit."""
+    if isinstance(first, so101_envs.State):
+        first, second = vars(first), vars(second)
+    if isinstance(first, dict):
+        assert first.keys() == second.keys()
+        for key in first:
+            assert_same(first[key], second[key])
+    elif isinstance(first, tuple) or getattr(first, "dtype", None) == np.dtype(object):
+        for pair in zip(first, second, strict=True):
+            assert_same(*pair)
+    else:
+        np.testing.assert_array_equal(first, second)

@@ -1,0 +1,72 @@
+import shutil
+import subprocess
+import time
+
+import pytest
+
+from helpers import edited_arm, make
+from so101_envs.scene.build import build_scene
+
+
+@pytest.fixture
+def offline(monkeypatch, tmp_path):
+    """robot_descriptions has an empty cache, and git may use no transport at all."""
+    monkeypatch.delenv("SO101_ENVS_MENAGERIE", raising=False)
+    monkeypatch.setenv("ROBOT_DESCRIPTIONS_CACHE", str(tmp_path))
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "none")
+    pytest.importorskip("robot_descriptions")
+
+
+@pytest.mark.parametrize("model", ["cad", "menagerie"])
+def test_no_network_fails_at_once_and_says_what_to_do(offline, model):
+    began = time.monotonic()
+    with pytest.raises(ConnectionError, match=r"SO101_ENVS_MENAGERIE.*builtin"):
+        build_scene(model=model)
+    assert time.monotonic() - began < 20
+
+
+def test_loads_through_robot_descriptions(menagerie, offline, tmp_path, monkeypatch):
+    checkout = tmp_path / "mujoco_menagerie"
+    shutil.copytree(menagerie.parent, checkout / "robotstudio_so101")
+    git = ["git", "-C", checkout, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "models"]):
+        subprocess.run(git + command, check=True)
+    commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+    monkeypatch.setenv("ROBOT_DESCRIPTION_COMMIT", commit)
+    # The package keeps a commit that is not its own default in a folder of its own.
+    for folder in (f"mujoco_menagerie-{commit}", f"mujoco_menagerie-{commit}/mujoco_menagerie"):
+        shutil.copytree(checkout, tmp_path / folder, dirs_exist_ok=True)
+    assert build_scene(model="menagerie").model.camera("wrist_cam").id >= 0
+
+
+def test_a_wrong_checkout_is_not_replaced_in_silence(monkeypatch, tmp_path):
+    monkeypatch.setenv("SO101_ENVS_MENAGERIE", str(tmp_path))
+    with pytest.raises(ValueError, match=r"SO101_ENVS_MENAGERIE names .* no robotstudio_so101"):
+        build_scene(model="cad")
+
+
+@pytest.mark.parametrize("model", ["cad", "menagerie"])
+def test_rebot_refuses_upstream_models_by_name(model):
+    with pytest.raises(ValueError, match=f"'rebot' has no model='{model}'"):
+        build_scene("rebot", model)
+
+
+def test_a_users_mjcf_is_used_and_gets_our_time_step(tmp_path):
+    path = edited_arm(tmp_path, 'impratio="10"', 'impratio="7" timestep="0.01"')
+    options = make(model=path).mj_model.opt
+    assert (options.impratio, options.timestep) == (7, 0.002)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('<option integrator="implicitfast"', '<option solver="PGS"', "MJWarp cannot run.*PGS"),
+        ('name="elbow_flex" joint', 'name="elbow" joint', "no actuator 'elbow_flex'"),
+        ('joint="wrist_roll"', 'joint="wrist_roll" gear="2"', "'wrist_roll' is not a position"),
+        ('joint="gripper"', 'joint="gripper" timeconst="0.1"', "actuator activations"),
+        ("</mujoco>", "", "cannot read the model"),
+    ],
+)
+def test_an_unfit_model_is_refused_with_the_reason(tmp_path, backend, old, new, message):
+    with pytest.raises(ValueError, match=message):
+        make(model=edited_arm(tmp_path, old, new), **backend)
