@@ -41,6 +41,9 @@ def pinhole_lens(
     return fx / width, fy / height, (cx + 0.5) / width, (cy + 0.5) / height
 
 
+_DEFAULT_LENS = fovy_lens(45.0)
+
+
 class Scene:
     """Any number of worlds, each with its own instances of the same shapes, and its own views.
 
@@ -147,7 +150,7 @@ class Scene:
         pos: ArrayLike,
         quat: ArrayLike = IDENTITY,
         *,
-        lens: ArrayLike = fovy_lens(45.0),
+        lens: ArrayLike = _DEFAULT_LENS,
         target: ArrayLike = 0,
         tag: ArrayLike = 0,
     ) -> None:

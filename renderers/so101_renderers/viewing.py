@@ -102,7 +102,7 @@ def ray_through(eye: Eye, at: wp.vec2) -> Ray:
 
 @wp.struct
 class Projection:
-    """matrix @ point + shift is (x depth, y depth, depth) for a shape's point, x and y in pixels."""
+    """matrix @ point + shift is a shape's point as (x depth, y depth, depth), x and y in pixels."""
 
     matrix: wp.mat33
     shift: wp.vec3

@@ -1,7 +1,7 @@
 """Times one engine on one MJCF, in a process of its own.
 
 This file is run by path, perhaps by an interpreter that has the engine and not this package, so it
-imports nothing else of ours. The job comes as JSON in argv, and the answer goes to its "answer" file.
+imports nothing else of ours. The job is JSON in argv, and the answer goes to its "answer" file.
 """
 
 import importlib.metadata

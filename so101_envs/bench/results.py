@@ -1,5 +1,6 @@
 """A benchmark's results: their file format, their table and their plot."""
 
+import contextlib
 import importlib.metadata
 import json
 import os
@@ -58,7 +59,8 @@ def collect(
 
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
-        versions |= {package: d.version for d in importlib.metadata.distributions(name=package)}
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
     return {
         "format": FORMAT,
         "version": VERSION,

@@ -11,7 +11,7 @@ from so101_envs.config import Config
 from so101_envs.env import devices
 from so101_envs.env.state import State, arrays_of
 from so101_envs.messages import name_worlds
-from so101_envs.physics.backend import Backend
+from so101_envs.physics.backend import Backend, zeroed
 from so101_envs.scene.build import build_scene
 from so101_envs.scene.sources import MODELS
 from so101_envs.task import step as kernels
@@ -68,7 +68,7 @@ class Simulation:
         self.poses = wp.zeros((count, model.nbody), dtype=wp.transform)
         self.actions = wp.zeros((count, servos), dtype=float)
         self._due = wp.zeros(count, dtype=bool)
-        self.outcome, self.usage = kernels.make_outcome(count), kernels.make_usage(count)
+        self.outcome, self.usage = kernels.make_outcome(count), zeroed(kernels.Usage, count)
         self.readings = make_readings(servos, count)
         self.final_readings = make_readings(servos, count)
         self.rig = CameraRig(model, config, self.poses, self.same_step) if config.cameras else None

@@ -1,7 +1,7 @@
 """What the task asks of a physics engine: one control step, as a function of the state."""
 
 import enum
-from typing import Protocol
+from typing import Any, Protocol
 
 import mujoco
 import warp as wp
@@ -66,11 +66,13 @@ def make_motion(model: mujoco.MjModel, worlds: int) -> Motion:
     return motion
 
 
-def make_report(worlds: int) -> Report:
-    report = Report()
-    for name in Report.vars:
-        setattr(report, name, wp.zeros(worlds, dtype=int))
-    return report
+def zeroed(struct: Any, worlds: int) -> Any:
+    """An instance of a Warp struct, with a zero for each world in each of its flat arrays."""
+    instance = struct()
+    for name, variable in struct.vars.items():
+        if getattr(variable.type, "ndim", None) == 1:
+            setattr(instance, name, wp.zeros(worlds, dtype=variable.type.dtype))
+    return instance
 
 
 @wp.func

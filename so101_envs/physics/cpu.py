@@ -7,7 +7,7 @@ import numpy as np
 import warp as wp
 from mujoco.batch import Batch, SimulationError
 
-from so101_envs.physics.backend import Fault, Motion, make_motion, make_report
+from so101_envs.physics.backend import Fault, Motion, Report, make_motion, zeroed
 from so101_envs.scene.build import Scene, Touch
 from so101_envs.scene.constants import SUBSTEPS
 
@@ -34,9 +34,9 @@ class MujocoBackend:
         self._records = self._batch.rollout(SUBSTEPS, record=("ncon", "nefc", "solver_niter"))
         with wp.ScopedDevice("cpu"):
             self.result = make_motion(model, worlds)
-            self.report = make_report(worlds)
+            self.report = zeroed(Report, worlds)
         self._result = {name: getattr(self.result, name).numpy() for name in _FIELDS}
-        self._report = {name: getattr(self.report, name).numpy() for name in self.report._cls.vars}
+        self._report = {name: getattr(self.report, name).numpy() for name in Report.vars}
 
     def advance(self, start: Motion) -> None:
         for name, rows in self._state.items():

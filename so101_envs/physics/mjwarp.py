@@ -7,7 +7,7 @@ import mujoco_warp as mjw
 import numpy as np
 import warp as wp
 
-from so101_envs.physics.backend import Fault, Motion, Report, make_motion, make_report
+from so101_envs.physics.backend import Fault, Motion, Report, make_motion, zeroed
 from so101_envs.physics.substep import Substep
 from so101_envs.scene.build import Scene
 from so101_envs.scene.constants import SUBSTEPS
@@ -143,7 +143,7 @@ class WarpBackend:
         self.model.opt.deterministic = deterministic
         self.data = mjw.make_data(model, nworld=worlds, nconmax=nconmax, njmax=njmax)
         self.result = make_motion(model, worlds)
-        self.report = make_report(worlds)
+        self.report = zeroed(Report, worlds)
         self._touches_of_pair = wp.array(scene.touches(), dtype=int)
         self._engine = _Engine()
         for name in _Engine.vars:

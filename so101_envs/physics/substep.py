@@ -8,7 +8,7 @@ chain of launches. `mjw.step` is one chain. Here it is three:
                                     ├─ inertia ────────┤
                                     └─ smooth forces ──┘
 
-Cameras, lights, sensors, energy and the unconstrained acceleration are left out: nothing reads them.
+Cameras, lights, sensors, energy and the unconstrained acceleration are left out, unread.
 """
 
 import contextlib

@@ -1,5 +1,7 @@
 """One step of damped least squares for the arm's joints."""
 
+from typing import Any
+
 import warp as wp
 
 from so101_envs.physics.kinematics import jacobian_column
@@ -8,8 +10,8 @@ from so101_envs.task.definition import Hand, Task
 MAX_ARM_JOINTS = 7
 _DAMPING_M = 0.004
 
-Joints = wp.types.vector(MAX_ARM_JOINTS, float)
-_Jacobian = wp.types.matrix((MAX_ARM_JOINTS, 6), float)  # a row for each joint
+Joints: Any = wp.types.vector(MAX_ARM_JOINTS, float)
+_Jacobian: Any = wp.types.matrix((MAX_ARM_JOINTS, 6), float)  # a row for each joint
 
 
 @wp.struct

@@ -2,6 +2,7 @@
 
 import warp as wp
 
+from so101_envs.physics.backend import zeroed
 from so101_envs.physics.kinematics import read_vec3
 from so101_envs.scene.constants import SETTLED_STEPS
 from so101_envs.task.definition import Cube, Task, centre, locate_hand
@@ -42,12 +43,9 @@ def state_layout(servos: int) -> dict[str, slice]:
 
 def make_readings(servos: int, worlds: int) -> Readings:
     layout = state_layout(servos)
-    readings = Readings()
+    readings = zeroed(Readings, worlds)
     readings.state = wp.zeros((worlds, max(part.stop for part in layout.values())), dtype=float)
     readings.proprio = wp.zeros((worlds, layout[PROPRIO_PARTS[-1]].stop), dtype=float)
-    readings.is_success = wp.zeros(worlds, dtype=bool)
-    readings.xy_err = wp.zeros(worlds, dtype=float)
-    readings.dz = wp.zeros(worlds, dtype=float)
     return readings
 
 

@@ -8,7 +8,7 @@ import enum
 
 import warp as wp
 
-from so101_envs.physics.backend import Motion, Report, copy_motion
+from so101_envs.physics.backend import Motion, Report, copy_motion, zeroed
 from so101_envs.physics.kinematics import forward_kinematics
 from so101_envs.scene.constants import SETTLED_STEPS
 from so101_envs.task.actions import next_target
@@ -63,18 +63,9 @@ class Usage:
 
 
 def make_outcome(worlds: int) -> Outcome:
-    outcome = Outcome()
-    for name, variable in Outcome.vars.items():
-        rows = 1 if name == "status" else worlds
-        setattr(outcome, name, wp.zeros(rows, dtype=variable.type.dtype))
+    outcome = zeroed(Outcome, worlds)
+    outcome.status = wp.zeros(1, dtype=int)
     return outcome
-
-
-def make_usage(worlds: int) -> Usage:
-    usage = Usage()
-    for name in Usage.vars:
-        setattr(usage, name, wp.zeros(worlds, dtype=int))
-    return usage
 
 
 @wp.kernel

@@ -3,7 +3,7 @@
 import mujoco
 import warp as wp
 
-from so101_envs.physics.backend import Motion, copy_motion, make_motion
+from so101_envs.physics.backend import Motion, copy_motion, make_motion, zeroed
 
 
 @wp.struct
@@ -17,11 +17,8 @@ class Worlds:
 
 
 def make_worlds(model: mujoco.MjModel, count: int) -> Worlds:
-    worlds = Worlds()
+    worlds = zeroed(Worlds, count)
     worlds.motion = make_motion(model, count)
-    for name, variable in Worlds.vars.items():
-        if name != "motion":
-            setattr(worlds, name, wp.zeros(count, dtype=variable.type.dtype))
     return worlds
 
 

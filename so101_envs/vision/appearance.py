@@ -79,8 +79,8 @@ def lights(model: mujoco.MjModel) -> list[Light]:
     ]
     head = model.vis.headlight
     if head.active:
-        terms = {name: tuple(getattr(head, name)) for name in ("ambient", "diffuse", "specular")}
-        found.append(Light(kind="headlight", **terms))
+        ambient, diffuse, specular = map(tuple, (head.ambient, head.diffuse, head.specular))
+        found.append(Light(kind="headlight", ambient=ambient, diffuse=diffuse, specular=specular))
     return found
 
 

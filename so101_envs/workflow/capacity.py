@@ -8,6 +8,7 @@ import numpy as np
 from so101_envs.bench.episodes import make_env
 from so101_envs.env.devices import physics_bytes
 from so101_envs.env.expert import Expert
+from so101_envs.env.transfer import to_numpy
 from so101_envs.env.vector import PickAndStackVectorEnv
 from so101_envs.errors import CapacityError
 from so101_envs.messages import one_of
@@ -17,11 +18,11 @@ from so101_envs.scene.build import BLUE, RED
 from so101_envs.scene.constants import CUBE_EDGE_M
 
 ROLLOUTS = ("expert", "random", "crowded")
-_REACH_STEPS, _SHOVE_STEPS = 40, 25
+_CROWDED_STEPS = 90
 
 
 def _crowd(env: PickAndStackVectorEnv) -> None:
-    """Put blue face to face with red, at the nearest reach, where base and hand can meet both."""
+    """Put blue against red, or askew beneath it, at the nearest reach: by the base and the hand."""
     state, model = env.get_state(), env.mj_model
     red, blue = (model.joint(name).qposadr[0] for name in (RED, BLUE))
     qpos = state.qpos
@@ -31,23 +32,33 @@ def _crowd(env: PickAndStackVectorEnv) -> None:
     )
     yaw = 2 * np.arctan2(qpos[:, red + 6], qpos[:, red + 3])
     qpos[:, blue : blue + 7] = qpos[:, red : red + 7]
-    qpos[:, blue : blue + 2] += CUBE_EDGE_M * np.column_stack([np.cos(yaw), np.sin(yaw)])
+    side = np.column_stack([np.cos(yaw), np.sin(yaw)])
+    qpos[:, blue : blue + 2] += CUBE_EDGE_M * side
+    piled = qpos[::2]
+    piled[:, blue : blue + 2] = piled[:, red : red + 2] + 0.4 * CUBE_EDGE_M * side[::2]
+    piled[:, blue + 3 : blue + 7] = (1, 0, 0, 0)
+    piled[:, red + 2] += CUBE_EDGE_M
     env.set_state(state)
 
 
 def _roll(env: PickAndStackVectorEnv, kind: str, steps: int, seed: int) -> None:
     expert, random = Expert(env), np.random.default_rng(seed)
+
+    def noise() -> np.ndarray:
+        return random.random((env.num_envs, len(env._simulation.scene.servos)), np.float32) * 2 - 1
+
     env.reset(seed=seed)
     for step in counted(range(steps), f"{kind} steps"):
-        phase = step % (_REACH_STEPS + _SHOVE_STEPS)
-        if kind == "crowded" and phase == 0:
+        if kind != "crowded":
+            env.step(expert.act() if kind == "expert" else noise())
+            continue
+        # Each world follows the expert for a while, then shoves one way with its jaws closing.
+        if step % _CROWDED_STEPS == 0:
             env.reset()
             _crowd(env)
-        if kind == "expert" or (kind == "crowded" and phase < _REACH_STEPS):
-            actions = expert.act()
-        elif kind == "random" or phase == _REACH_STEPS:  # a shove is one action, held
-            actions = random.random(env.action_space.shape, np.float32) * 2 - 1
-        env.step(actions)
+            shoves, begins = noise(), random.integers(15, 60, (env.num_envs, 1))
+            shoves[:, -1] = -1
+        env.step(np.where(step % _CROWDED_STEPS < begins, to_numpy(expert.act()), shoves))
 
 
 def measure(

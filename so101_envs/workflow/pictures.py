@@ -25,7 +25,7 @@ def _grid(tiles: np.ndarray) -> Image.Image:
 
 
 def save_contact_sheet(frames: np.ndarray, lengths: np.ndarray, path: Path) -> None:
-    """A row for each world, across its first episode. `frames` is (steps, worlds, cameras, H, W, 3)."""
+    """A row for each world's first episode. `frames` is (steps, worlds, cameras, H, W, 3)."""
     rows = [
         np.concatenate(frames[np.linspace(0, length, _MOMENTS).astype(int), world])
         for world, length in enumerate(lengths)

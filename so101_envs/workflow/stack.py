@@ -52,7 +52,8 @@ def one_world(**keywords: Any) -> PickAndStackVectorEnv:
 
 def play(env: PickAndStackVectorEnv, next_action: Callable[[list[bool]], Any]) -> Trajectory:
     """From the present state, until `next_action`, given the successes so far, returns None."""
-    start, successes, rows = env.get_state(), [], []
+    start, rows = env.get_state(), []
+    successes: list[bool] = []
     while (action := next_action(successes)) is not None:
         _, reward, _, _, info = env.step(action)
         successes.append(bool(info["is_success"][0]))

@@ -128,13 +128,15 @@ def test_antialiasing_averages_colour_and_leaves_depth_alone(device, renderer):
     np.testing.assert_array_equal(plain["depth"].numpy(), smooth["depth"].numpy())
 
 
-def test_a_meshs_normals_are_smooth(device):
-    ball = lumpy_ball(8, 0)
-    scene = floor([WHITE], [Mesh(unit(ball.vertices), ball.faces)], half=1e-3)
-    scene.add_instances(0, 1)
-    images = Images(1, SIDE, SIDE, ("depth", "normals"))
-    BTrace(scene, [images]).render()
-    depth, normals = images["depth"].numpy()[0], images["normals"].numpy()[0]
-    outwards = unit(EYE + depth * (floor_points() - EYE) / 2)
-    error = np.degrees(np.arccos((normals * outwards).sum(-1).clip(-1, 1)))[depth[..., 0] > 0]
-    assert error.mean() < 4  # the facets' own normals are out by about 7 degrees
+def test_a_meshs_normals_are_smooth_unless_it_brings_its_own(device):
+    ball, errors = lumpy_ball(12, 0), []
+    a, b, c = unit(ball.vertices)[ball.faces].transpose(1, 0, 2)
+    for normals in (None, np.cross(b - a, c - a)[:, None].repeat(3, axis=1)):
+        scene = floor([WHITE], [Mesh(unit(ball.vertices), ball.faces, normals)], half=1e-3)
+        scene.add_instances(0, 1)
+        images = Images(1, SIDE, SIDE, ("depth", "normals"))
+        BTrace(scene, [images]).render()
+        depth, found = images["depth"].numpy()[0], images["normals"].numpy()[0]
+        outwards = unit(EYE + depth * (floor_points() - EYE) / 2)
+        errors.append(np.arccos((found * outwards).sum(-1).clip(-1, 1))[depth[..., 0] > 0].mean())
+    assert errors[0] < 0.5 * errors[1]

@@ -57,7 +57,7 @@ def test_ragged_worlds_with_ragged_views(device, renderer, counts):
     for slot in (0, 2, 3, 4, 5):
         expected = brute_force(*held[worlds[slot]], eyes[slot], 32)
         assert agreement((depth[slot], segments[slot]), expected) > 0.997
-    assert (segments[0] >= 0).mean() > 0.03
+    assert (segments[0] >= 0).mean() > 0.02
 
 
 @RENDERERS

@@ -157,7 +157,7 @@ with mujoco.Renderer(model, 150, 200) as renderer:
         ('<geom name="glass" size="1" rgba="1 1 1 0.5"/>', "transparency of geom 'glass'"),
         ('<camera name="odd" projection="orthographic"/>', "orthographic .* 'odd'"),
         (
-            '<flexcomp name="f" type="grid" count="2 2 1" dim="2"><edge equality="true"/></flexcomp>',
+            '<flexcomp name="f" count="2 2 1" dim="2"><edge equality="true"/></flexcomp>',
             "flex",
         ),
     ],

@@ -50,7 +50,7 @@ def test_parity_holds_over_several_seeds(device, tmp_path, capsys):
     ("field", "factor", "failure"),
     [
         ("timestep", 1.25, "the joints differ"),
-        ("geom_friction", 0.005, "the cubes differ"),
+        ("geom_friction", 0.03, "the cubes differ"),
         ("geom_friction", 0.9, "the models differ in geom_friction"),
     ],
 )
@@ -74,7 +74,7 @@ def test_parity_fails_on_an_overflow(capsys):
 
 
 def test_capacity_recommends_values_that_are_enough(capsys):
-    common = ("capacity", "--backend=mujoco", "--worlds=8", "--steps=70")
+    common = ("capacity", "--backend=mujoco", "--worlds=24", "--steps=110")
     status, found = report(capsys, *common, "--njmax=40")
     peaks = {kind: usage["peak_rows"] for kind, usage in found["rollouts"].items()}
     assert status == 1 and peaks["crowded"] > peaks["expert"] > peaks["random"]

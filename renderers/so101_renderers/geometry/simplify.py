@@ -4,7 +4,7 @@ Vertices are merged into neighbours, one at a time, so every vertex that remains
 one. A merge stands only if the surfaces stay close in both directions:
 
 - every original vertex and face centre, each of which some nearby face keeps in its care;
-- points along the edges and across each new face, against the original mesh.
+- the edges of each new face, and a line across it, against the original mesh.
 
 Points between those can stray a little farther, so they are held to a share of the bound.
 """
@@ -20,8 +20,7 @@ _CHECKED_SHARE = 0.7
 # Cheap merges go first, so that the dearer ones have the whole tolerance to spend.
 _ROUNDS = (0.02, 0.1, 0.25, 0.5, 0.75, 1.0, 1.0, 1.0)
 _MAX_FAN = 64
-_MAX_PROBES = 16  # along an edge
-_PROBE_SPACING = 8.0  # in tolerances
+_MOST_PROBES = 256.0  # along a line
 _MIN_TURN_COS = 0.3
 _END = -1
 
@@ -101,17 +100,32 @@ def _keeper_for(work: _Work, point: wp.vec3, apex: wp.vec3, near: int, tolerance
 
 
 @wp.func
-def _hugs_original(work: _Work, start: wp.vec3, end: wp.vec3, tolerance: float) -> bool:
-    gaps = wp.clamp(int(wp.length(end - start) / (_PROBE_SPACING * tolerance)), 2, _MAX_PROBES)
-    for i in range(1, gaps):
-        probe = wp.lerp(start, end, float(i) / float(gaps))
-        if not wp.mesh_query_point_no_sign(work.original, probe, tolerance).result:
+def _hugs_original(work: _Work, start: wp.vec3, end: wp.vec3, checked: float) -> bool:
+    """Each probe vouches for as much of the line as the bound leaves beyond its own distance."""
+    bound, length = checked / _CHECKED_SHARE, wp.length(end - start)
+    along = float(2.0 * bound - checked)
+    while along < length:
+        probe = wp.lerp(start, end, along / length)
+        found = wp.mesh_query_point_no_sign(work.original, probe, checked)
+        if not found.result:
             return False
+        nearest = wp.mesh_eval_position(work.original, found.face, found.u, found.v)
+        along += wp.max(2.0 * bound - checked - wp.length(nearest - probe), length / _MOST_PROBES)
     return True
 
 
 @wp.func
-def _may_merge(work: _Work, gone: int, kept: int, own: int, tolerance: float, bound: float) -> bool:
+def _starts_a_face(work: _Work, vertex: int, moved: int) -> bool:
+    for i in range(moved):
+        if _beside(work, work.near[i], 1) == vertex:
+            return True
+    return False
+
+
+@wp.func
+def _may_merge(
+    work: _Work, gone: int, kept: int, own: int, tolerance: float, checked: float
+) -> bool:
     moved = _gather(work, gone, kept, work.near, 0)
     near = _gather(work, kept, gone, work.near, moved)
     old, apex = work.vertices[gone], work.vertices[kept]
@@ -135,9 +149,12 @@ def _may_merge(work: _Work, gone: int, kept: int, own: int, tolerance: float, bo
     for i in range(moved):
         b = work.vertices[_beside(work, work.near[i], 1)]
         c = work.vertices[_beside(work, work.near[i], 2)]
-        if not _hugs_original(work, apex, b, bound):
+        if not _hugs_original(work, apex, b, checked):
             return False
-        if not _hugs_original(work, apex, 0.5 * (b + c), bound):
+        is_rim = not _starts_a_face(work, _beside(work, work.near[i], 2), moved)
+        if is_rim and not _hugs_original(work, apex, c, checked):
+            return False
+        if not _hugs_original(work, apex, 0.5 * (b + c), checked):
             return False
     return True
 
@@ -168,7 +185,7 @@ def _merge(work: _Work, gone: int, kept: int, own: int) -> None:
 
 
 @wp.kernel
-def _round(work: _Work, order: wp.array[int], tolerance: float, bound: float) -> None:
+def _round(work: _Work, order: wp.array[int], tolerance: float, checked: float) -> None:
     """Offer each vertex to its neighbours, nearest first, which keeps triangles stout."""
     for turn in range(order.shape[0]):
         gone = order[turn]
@@ -183,7 +200,7 @@ def _round(work: _Work, order: wp.array[int], tolerance: float, bound: float) ->
                     kept, nearest = other, distance
             if kept == _END:
                 break
-            if _may_merge(work, gone, kept, own, tolerance, bound):
+            if _may_merge(work, gone, kept, own, tolerance, checked):
                 _merge(work, gone, kept, own)
                 break
             tried = nearest

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import warp as wp
 
+_BYTE_PLACES = np.array([1, 256, 65536], np.uint32)
+
 
 @wp.struct
 class Atlas:
@@ -15,7 +17,8 @@ class Atlas:
 
 def make_atlas(images: Sequence[np.ndarray]) -> Atlas:
     """From uint8 images: (H, W, 3), or cube maps (6, S, S, 3) in OpenGL's order of faces."""
-    infos, levels, texels, used = [], [], [np.zeros(0, np.uint32)], 0
+    infos, texels, used = [], [np.zeros(0, np.uint32)], 0
+    levels: list[tuple[int, int, int]] = []
     for given in images:
         image = np.asarray(given)
         is_cube = image.ndim == 4 and image.shape[0] == 6 and image.shape[1] == image.shape[2]
@@ -29,9 +32,7 @@ def make_atlas(images: Sequence[np.ndarray]) -> Atlas:
         infos.append((len(levels), len(chain), is_cube))
         for level in chain:
             levels.append((used, level.shape[2], level.shape[1]))
-            texels.append(
-                np.rint(level).astype(np.uint32).reshape(-1, 3) @ np.uint32([1, 256, 65536])
-            )
+            texels.append(np.rint(level).astype(np.uint32).reshape(-1, 3) @ _BYTE_PLACES)
             used += len(texels[-1])
     atlas = Atlas()
     atlas.images = wp.array(np.array(infos, np.int32).reshape(-1, 3), dtype=wp.vec3i)
