@@ -118,13 +118,13 @@ class Simulation:
 
     def _end(self) -> None:
         options = (self._autoreset, self.config.action_repeat)
-        outputs = (self.worlds, self.outcome, self.usage)
+        outputs = (self.worlds, self.poses, self.outcome, self.usage)
         self._launch(kernels.conclude, self.task, self.before, *options, *outputs)
         if self.same_step:
-            self._read(None, self.final_readings)
+            self._read(self.final_readings)
             if self.rig is not None:
                 self.rig.render_final(self.outcome.restart)
-        self._read(self.outcome.restart, self.readings)
+        self._read(self.readings, self.outcome.restart, restart=True)
         if self.rig is not None:
             self._launch(kernels.choose_frames, self.worlds, self.config.camera_period, self._due)
             self.rig.render(self._due)
@@ -133,13 +133,13 @@ class Simulation:
     def _autoreset(self) -> int:
         return int(kernels.Autoreset[self.config.autoreset_mode.name])
 
-    def _read(self, restart: wp.array | None, into: Readings) -> None:
-        self._launch(kernels.observe, self.task, restart, self.worlds, self.poses, into)
+    def _read(self, into: Readings, changed: wp.array | None = None, restart: bool = False) -> None:
+        self._launch(kernels.observe, self.task, changed, restart, self.worlds, self.poses, into)
 
     def _observe(self, changed: np.ndarray | bool, restart: bool = False) -> None:
         """Refresh what is observed, outside a step. Only the changed worlds get a new frame."""
         self._due.assign(np.broadcast_to(changed, self._due.shape).copy())
-        self._read(self._due if restart else None, self.readings)
+        self._read(self.readings, self._due, restart)
         if self.rig is not None:
             self.rig.render(self._due)
 

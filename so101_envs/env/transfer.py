@@ -41,6 +41,16 @@ class NumpyTransfer:
 
     def __init__(self, device: wp.Device) -> None:
         self._device = device
+        self._views: dict[int, tuple[wp.array, Any]] = {}
+
+    def _share(self, buffer: wp.array) -> Any:
+        return buffer.numpy()
+
+    def _view(self, buffer: wp.array) -> Any:
+        """The buffer's own memory in our form. It is kept, since making one takes microseconds."""
+        if id(buffer) not in self._views:
+            self._views[id(buffer)] = (buffer, self._share(buffer))
+        return self._views[id(buffer)][1]
 
     def stream(self) -> contextlib.AbstractContextManager[None]:
         """The context in which all of the environment's device work is queued."""
@@ -57,7 +67,7 @@ class NumpyTransfer:
 
     def take(self, buffer: wp.array) -> Any:
         """A copy of `buffer` that no later step will touch."""
-        return buffer.numpy() if self._device.is_cuda else buffer.numpy().copy()
+        return buffer.numpy() if self._device.is_cuda else self._view(buffer).copy()
 
     def flags(self, values: np.ndarray) -> Any:
         return values.copy()
@@ -67,7 +77,7 @@ class NumpyTransfer:
 
     def read_word(self, buffer: wp.array) -> int:
         """Wait for the queued work, and return the buffer's one element."""
-        return int(buffer.numpy()[0])
+        return int(self.take(buffer)[0])
 
 
 class TorchTransfer(NumpyTransfer):
@@ -84,7 +94,6 @@ class TorchTransfer(NumpyTransfer):
             )
         self._torch = torch
         self._torch_device = torch.device(wp.device_to_torch(device))
-        self._views: dict[int, tuple[wp.array, Any]] = {}
         self._streams: dict[int, wp.Stream] = {}
         self._last_stream = device.stream if device.is_cuda else None
 
@@ -103,12 +112,10 @@ class TorchTransfer(NumpyTransfer):
         with wp.ScopedStream(stream, sync_enter=False):
             yield
 
-    def _view(self, buffer: wp.array) -> Any:
-        if id(buffer) not in self._views:
-            # A tensor made in inference mode could not be written to outside it.
-            with self._torch.inference_mode(False):
-                self._views[id(buffer)] = (buffer, wp.to_torch(buffer))
-        return self._views[id(buffer)][1]
+    def _share(self, buffer: wp.array) -> Any:
+        # A tensor made in inference mode could not be written to outside it.
+        with self._torch.inference_mode(False):
+            return wp.to_torch(buffer)
 
     def put(self, actions: Any, buffer: wp.array) -> None:
         if not is_tensor(actions) or actions.is_complex():

@@ -17,6 +17,10 @@ _BAD_NUMBER = [int(_W.mjWARN_BADQPOS), int(_W.mjWARN_BADQVEL), int(_W.mjWARN_BAD
 _FIELDS = {"qpos": "qpos", "qvel": "qvel", "warmstart": "qacc_warmstart", "ctrl": "ctrl"}
 
 
+def _views(motion: Motion) -> dict[str, np.ndarray]:
+    return {name: getattr(motion, name).numpy() for name in _FIELDS}
+
+
 class MujocoBackend:
     """Holds every substep of every world to `nconmax` and `njmax`, as a GPU would have to."""
 
@@ -35,12 +39,12 @@ class MujocoBackend:
         with wp.ScopedDevice("cpu"):
             self.result = make_motion(model, worlds)
             self.report = zeroed(Report, worlds)
-        self._result = {name: getattr(self.result, name).numpy() for name in _FIELDS}
+        self._result = _views(self.result)
         self._report = {name: getattr(self.report, name).numpy() for name in Report.vars}
 
     def advance(self, start: Motion) -> None:
-        for name, rows in self._state.items():
-            rows[:] = getattr(start, name).numpy()
+        for name, rows in _views(start).items():
+            self._state[name][:] = rows
         self._batch.warning[:] = 0
         faults = self._report["faults"]
         faults[:] = 0

@@ -106,8 +106,8 @@ def export_mjcf(scene: Scene, path: Path) -> None:
     """Write the scene for other engines: without the task's sensors, and finding its meshes."""
     spec = scene.spec.copy()
     spec.meshdir = str(Path(spec.modelfiledir) / spec.meshdir)
-    for sensor in spec.sensors:
-        spec.delete(sensor)
+    for element in spec.sensors + [t for t in spec.textures if t.name == "sky"]:
+        spec.delete(element)
     # Few engines draw MuJoCo's generated meshes, and no engine needs what only the eye sees.
     for geom in spec.geoms:
         if not geom.contype and not geom.conaffinity and geom.parent.explicitinertial:
@@ -119,9 +119,12 @@ def export_mjcf(scene: Scene, path: Path) -> None:
         if (mesh.name or Path(mesh.file).stem) not in worn:
             spec.delete(mesh)
     spec.keys[0].qpos, spec.keys[0].ctrl = scene.model.key_qpos[0], scene.model.key_ctrl[0]
+    text = spec.to_xml()
+    # A default that no geom follows now; and what MuJoCo 3 rejects, though servos imply it.
+    for attribute in (' priority="-1"', ' input="pos"'):
+        text = text.replace(attribute, "")
     with write_atomically(path) as file:
-        # MuJoCo 3 rejects this attribute, which only restates what a position servo takes.
-        file.write(spec.to_xml().replace(' input="pos"', "").encode())
+        file.write(text.encode())
 
 
 def keep_log_out_of_cwd() -> None:

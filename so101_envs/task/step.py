@@ -136,6 +136,7 @@ def conclude(
     autoreset: int,
     repeat: int,
     worlds: Worlds,
+    poses: wp.array2d[wp.transform],
     outcome: Outcome,
     usage: Usage,
 ) -> None:
@@ -144,6 +145,7 @@ def conclude(
     if failed:
         # Its last sound state is what it shows, and failing must never pay.
         copy_world(before, worlds, world)
+        forward_kinematics(task.tree, worlds.motion.qpos[world], poses[world])
         worlds.settled[world] = 0
         outcome.reward[world] = float(repeat) * worst_reward(task)
         usage.failures[world] = usage.failures[world] + 1
@@ -167,16 +169,18 @@ def conclude(
 @wp.kernel
 def observe(
     task: Task,
-    restart: wp.array[bool],
+    changed: wp.array[bool],
+    restart: bool,
     worlds: Worlds,
     poses: wp.array2d[wp.transform],
     readings: Readings,
 ) -> None:
-    """Reset the worlds marked in `restart`, if that is given; then refresh poses and readings."""
+    """Pose the worlds marked in `changed`, if given, after resetting them if asked. Read all."""
     world = wp.tid()
-    if restart.shape[0] > 0 and restart[world]:
-        reset_world(task, worlds, world)
-    forward_kinematics(task.tree, worlds.motion.qpos[world], poses[world])
+    if changed.shape[0] > 0 and changed[world]:
+        if restart:
+            reset_world(task, worlds, world)
+        forward_kinematics(task.tree, worlds.motion.qpos[world], poses[world])
     observe_world(task, worlds, poses[world], world, readings)
 
 

@@ -18,26 +18,18 @@ from so101_envs.scene.build import BLUE, RED
 from so101_envs.scene.constants import CUBE_EDGE_M
 
 ROLLOUTS = ("expert", "random", "crowded")
-_CROWDED_STEPS = 90
+_CROWDED_STEPS, _JAM_STEP = 90, 40
 
 
-def _crowd(env: PickAndStackVectorEnv) -> None:
-    """Put blue against red, or askew beneath it, at the nearest reach: by the base and the hand."""
+def _crowd(env: PickAndStackVectorEnv, edges_apart: float) -> None:
+    """Move blue up against a face of red, or, at less than one edge apart, into it."""
     state, model = env.get_state(), env.mj_model
     red, blue = (model.joint(name).qposadr[0] for name in (RED, BLUE))
     qpos = state.qpos
-    nearest = env._simulation.scene.robot.reach_m[0]
-    qpos[:, red : red + 2] *= nearest / np.linalg.norm(
-        qpos[:, red : red + 2], axis=1, keepdims=True
-    )
     yaw = 2 * np.arctan2(qpos[:, red + 6], qpos[:, red + 3])
-    qpos[:, blue : blue + 7] = qpos[:, red : red + 7]
     side = np.column_stack([np.cos(yaw), np.sin(yaw)])
-    qpos[:, blue : blue + 2] += CUBE_EDGE_M * side
-    piled = qpos[::2]
-    piled[:, blue : blue + 2] = piled[:, red : red + 2] + 0.4 * CUBE_EDGE_M * side[::2]
-    piled[:, blue + 3 : blue + 7] = (1, 0, 0, 0)
-    piled[:, red + 2] += CUBE_EDGE_M
+    qpos[:, blue : blue + 7] = qpos[:, red : red + 7]
+    qpos[:, blue : blue + 2] += edges_apart * CUBE_EDGE_M * side
     env.set_state(state)
 
 
@@ -55,9 +47,11 @@ def _roll(env: PickAndStackVectorEnv, kind: str, steps: int, seed: int) -> None:
         # Each world follows the expert for a while, then shoves one way with its jaws closing.
         if step % _CROWDED_STEPS == 0:
             env.reset()
-            _crowd(env)
+            _crowd(env, 1.0)
             shoves, begins = noise(), random.integers(15, 60, (env.num_envs, 1))
             shoves[:, -1] = -1
+        elif step % _CROWDED_STEPS == _JAM_STEP:
+            _crowd(env, 0.5)  # both cubes in the jaws at once, as a careless set_state might
         env.step(np.where(step % _CROWDED_STEPS < begins, to_numpy(expert.act()), shoves))
 
 

@@ -108,7 +108,7 @@ def test_truncate_ends_only_the_failed_world(backend, one_grasping, cause, mode)
     state.settled[1] = 10
     env.set_state(state)
     reference.set_state(state[[0, 0, 2]])
-    actions = [*idle(env), 0.5, 0, 0, 0, 0, -1]
+    actions = idle(env) + np.array([0.5, 0, 0, 0, 0, -1])
     observation, reward, terminated, truncated, info = env.step(actions)
     assert info["failed"].tolist() == truncated.tolist() == [False, True, False]
     assert not terminated.any() and not info.get("final_info", info)["is_success"].any()

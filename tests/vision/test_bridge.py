@@ -201,7 +201,7 @@ def test_slow_cameras_repeat_a_frame_but_never_across_a_reset(backend):
     frames = []
     for env in (make(1, **keywords), make(1, camera_period=3, **keywords)):
         first = env.reset(seed=0)[0]
-        later = [env.step([*idle(env), 1, 0, 0, 0, 1, 0])[0] for _ in range(9)]
+        later = [env.step(idle(env) + np.array([1, 0, 0, 0, 1, 0]))[0] for _ in range(9)]
         frames.append(np.array([observation["wrist_rgb"] for observation in (first, *later)]))
     assert_same(frames[1], frames[0][[0, 0, 0, 3, 3, 3, 6, 7, 8, 8]])
     assert np.any(frames[0][1] != frames[0][0])
