@@ -79,12 +79,10 @@ class Substep:
             mjw.fwd_acceleration(m, d)
         self._join(collision)
         mjw.make_constraint(m, d)
-        with self._branch(collision):
-            check_counts()
-        self._join(inertia, forces)
+        check_counts()
+        self._join(inertia, forces)  # no branch may stay open: the solver may loop in the graph
         mjw.solve(m, d)
         mjw.implicit(m, d)
-        self._join(collision)
 
     @contextlib.contextmanager
     def _branch(self, which: int) -> Iterator[None]:

@@ -21,16 +21,28 @@ ROLLOUTS = ("expert", "random", "crowded")
 _CROWDED_STEPS, _JAM_STEP = 90, 40
 
 
-def _crowd(env: PickAndStackVectorEnv, edges_apart: float) -> None:
-    """Move blue up against a face of red, or, at less than one edge apart, into it."""
-    state, model = env.get_state(), env.mj_model
-    red, blue = (model.joint(name).qposadr[0] for name in (RED, BLUE))
+def _crowd(env: PickAndStackVectorEnv) -> None:
+    """Put blue face to face with red."""
+    state, (red, blue) = env.get_state(), _cube_addresses(env)
     qpos = state.qpos
     yaw = 2 * np.arctan2(qpos[:, red + 6], qpos[:, red + 3])
-    side = np.column_stack([np.cos(yaw), np.sin(yaw)])
     qpos[:, blue : blue + 7] = qpos[:, red : red + 7]
-    qpos[:, blue : blue + 2] += edges_apart * CUBE_EDGE_M * side
+    qpos[:, blue : blue + 2] += CUBE_EDGE_M * np.column_stack([np.cos(yaw), np.sin(yaw)])
     env.set_state(state)
+
+
+def _jam(env: PickAndStackVectorEnv) -> None:
+    """Force both cubes into the jaws at once, overlapping, as a careless `set_state` might."""
+    state, layout = env.get_state(), env.observation_layout
+    observation = to_numpy(env.set_state(state)[0])
+    middle, across = (observation[:, layout[part]] for part in ("grasp_pos", "grasp_opening"))
+    for at, side in zip(_cube_addresses(env), (-0.4, 0.4), strict=True):
+        state.qpos[:, at : at + 3] = middle + side * CUBE_EDGE_M * across
+    env.set_state(state)
+
+
+def _cube_addresses(env: PickAndStackVectorEnv) -> list[int]:
+    return [env.mj_model.joint(name).qposadr[0] for name in (RED, BLUE)]
 
 
 def _roll(env: PickAndStackVectorEnv, kind: str, steps: int, seed: int) -> None:
@@ -47,11 +59,11 @@ def _roll(env: PickAndStackVectorEnv, kind: str, steps: int, seed: int) -> None:
         # Each world follows the expert for a while, then shoves one way with its jaws closing.
         if step % _CROWDED_STEPS == 0:
             env.reset()
-            _crowd(env, 1.0)
+            _crowd(env)
             shoves, begins = noise(), random.integers(15, 60, (env.num_envs, 1))
             shoves[:, -1] = -1
         elif step % _CROWDED_STEPS == _JAM_STEP:
-            _crowd(env, 0.5)  # both cubes in the jaws at once, as a careless set_state might
+            _jam(env)
         env.step(np.where(step % _CROWDED_STEPS < begins, to_numpy(expert.act()), shoves))
 
 
