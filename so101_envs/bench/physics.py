@@ -14,7 +14,8 @@ import mujoco
 from so101_envs.bench import engines, results
 from so101_envs.messages import one_of
 from so101_envs.progress import waiting
-from so101_envs.scene.build import build_scene, export_mjcf, keep_log_out_of_cwd
+from so101_envs.scene.build import build_scene, keep_log_out_of_cwd
+from so101_envs.scene.undress import export_mjcf
 
 NOTE = (
     "The engines are not numerically equivalent: they differ in precision, solvers, contact "

@@ -1,7 +1,5 @@
 """The reference back end: MuJoCo in float64, on every core."""
 
-import copy
-
 import mujoco
 import numpy as np
 import warp as wp
@@ -10,6 +8,7 @@ from mujoco.batch import Batch, SimulationError
 from so101_envs.physics.backend import Fault, Motion, Report, make_motion, zeroed
 from so101_envs.scene.build import Scene, Touch
 from so101_envs.scene.constants import SUBSTEPS
+from so101_envs.scene.undress import undressed
 
 _W = mujoco.mjtWarning
 _ARENA_FULL = [int(_W.mjWARN_CONTACTFULL), int(_W.mjWARN_CNSTRFULL)]
@@ -28,7 +27,7 @@ class MujocoBackend:
     capturable = False
 
     def __init__(self, scene: Scene, worlds: int, nconmax: int, njmax: int) -> None:
-        model = copy.copy(scene.model)
+        model = undressed(scene).compile()  # MuJoCo would pose every geom in every substep
         self._nconmax, self._njmax, self._iterations = nconmax, njmax, model.opt.iterations
         self._batch = Batch(model, worlds)
         self._state = {ours: self._batch.bind(theirs) for ours, theirs in _FIELDS.items()}
@@ -36,6 +35,7 @@ class MujocoBackend:
         self._touch_columns = [model.sensor(touch.name).adr[0] for touch in Touch]
         self._touch_bits = np.array(list(Touch), dtype=np.int32)
         self._records = self._batch.rollout(SUBSTEPS, record=("ncon", "nefc", "solver_niter"))
+        self._batch.warning[:] = 0
         with wp.ScopedDevice("cpu"):
             self.result = make_motion(model, worlds)
             self.report = zeroed(Report, worlds)
@@ -45,7 +45,6 @@ class MujocoBackend:
     def advance(self, start: Motion) -> None:
         for name, rows in _views(start).items():
             self._state[name][:] = rows
-        self._batch.warning[:] = 0
         faults = self._report["faults"]
         faults[:] = 0
         try:
@@ -59,21 +58,26 @@ class MujocoBackend:
         self._summarise()
 
     def _summarise(self) -> None:
-        report, worlds = self._report, self._batch.nsim
-        contacts, rows, iterations = (r.reshape(worlds, -1).max(1) for r in self._records.values())
-        report["contacts"][:], report["rows"][:] = contacts, rows
-        report["unconverged"][:] = iterations >= self._iterations
+        # This runs on one core while the others wait, so the rare cases are ruled out cheaply.
+        report, records, qvel = self._report, self._records, self._result["qvel"]
+        for name, record in (("contacts", "ncon"), ("rows", "nefc")):
+            records[record].reshape(len(qvel), -1).max(1, out=report[name])
         report["touches"][:] = (self._sensors[:, self._touch_columns] > 0) @ self._touch_bits
+        report["unconverged"][:] = 0
+        if records["solver_niter"].max() >= self._iterations:
+            report["unconverged"][:] = records["solver_niter"].max((1, 2)) >= self._iterations
+        faults = report["faults"]
+        faults[report["contacts"] > self._nconmax] |= int(Fault.CONTACTS)
+        faults[report["rows"] > self._njmax] |= int(Fault.ROWS)
         # MuJoCo resets a bad state and drops what its arena cannot hold, and only counts it.
-        warned = self._batch.warning[:, :, 1] > 0
+        if self._batch.warning.any():
+            warned = self._batch.warning[:, :, 1] > 0
+            faults[warned[:, _ARENA_FULL].any(1)] |= int(Fault.INTERNAL)
+            faults[warned[:, _BAD_NUMBER].any(1)] |= int(Fault.DIVERGED)
+            self._batch.warning[:] = 0
         # It checks the state before a substep, so the last substep's result is still unchecked.
-        finite = (np.abs(self._result["qvel"]) < mujoco.mjMAXVAL).all(1)
-        report["faults"] |= (
-            int(Fault.CONTACTS) * (contacts > self._nconmax)
-            | int(Fault.ROWS) * (rows > self._njmax)
-            | int(Fault.INTERNAL) * warned[:, _ARENA_FULL].any(1)
-            | int(Fault.DIVERGED) * (warned[:, _BAD_NUMBER].any(1) | ~finite)
-        )
+        if not np.abs(qvel).max() < mujoco.mjMAXVAL:
+            faults[~(np.abs(qvel) < mujoco.mjMAXVAL).all(1)] |= int(Fault.DIVERGED)
 
     def internal_buffers(self) -> list[str]:
         return ["MuJoCo's arena (raise <size memory> in the MJCF)"]

@@ -41,7 +41,8 @@ class Substep:
 
     def __init__(self, host: mujoco.MjModel, model: mjw.Model, data: mjw.Data) -> None:
         self._model, self._data, self._device = model, data, data.qpos.device
-        self._branched = can_branch(host)
+        # Warp's ordered atomics manage their own streams and memory, and break under ours.
+        self._branched = can_branch(host) and not model.opt.deterministic
         self._streams = [wp.Stream(self._device) for _ in range(3) if self._device.is_cuda]
         self._scratch = Scratch(self._device)
         if self._branched:

@@ -4,13 +4,11 @@ import enum
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import mujoco
 import numpy as np
 
 from so101_envs.config import Camera
-from so101_envs.files import write_atomically
 from so101_envs.scene import checks
 from so101_envs.scene.cameras import add_camera
 from so101_envs.scene.constants import CUBE_EDGE_M, CUBE_FRICTION, CUBE_MASS_KG, TIMESTEP_S
@@ -100,31 +98,6 @@ def build_scene(
     for name in profile.servos:
         compiled.key_ctrl[0, compiled.actuator(name).id] = profile.home[name]
     return Scene(profile, compiled, spec)
-
-
-def export_mjcf(scene: Scene, path: Path) -> None:
-    """Write the scene for other engines: without the task's sensors, and finding its meshes."""
-    spec = scene.spec.copy()
-    spec.meshdir = str(Path(spec.modelfiledir) / spec.meshdir)
-    for element in spec.sensors + [t for t in spec.textures if t.name == "sky"]:
-        spec.delete(element)
-    # Few engines draw MuJoCo's generated meshes, and no engine needs what only the eye sees.
-    for geom in spec.geoms:
-        if not geom.contype and not geom.conaffinity and geom.parent.explicitinertial:
-            spec.delete(geom)
-    for geom in spec.geoms:
-        geom.priority += 1  # some engines read it as unsigned
-    worn = {geom.meshname for geom in spec.geoms}
-    for mesh in spec.meshes:
-        if (mesh.name or Path(mesh.file).stem) not in worn:
-            spec.delete(mesh)
-    spec.keys[0].qpos, spec.keys[0].ctrl = scene.model.key_qpos[0], scene.model.key_ctrl[0]
-    text = spec.to_xml()
-    # A default that no geom follows now; and what MuJoCo 3 rejects, though servos imply it.
-    for attribute in (' priority="-1"', ' input="pos"'):
-        text = text.replace(attribute, "")
-    with write_atomically(path) as file:
-        file.write(text.encode())
 
 
 def keep_log_out_of_cwd() -> None:
