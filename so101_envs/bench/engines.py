@@ -1,7 +1,7 @@
 """Times one engine on one MJCF, in a process of its own.
 
 This file is run by path, perhaps by an interpreter that has the engine and not this package, so it
-imports nothing else of ours. The job is JSON in argv, and the answer goes to its "answer" file.
+imports nothing else of ours. The job is JSON in argv, and its "answers" names their folder.
 """
 
 import importlib.metadata
@@ -144,6 +144,7 @@ def _genesis(job: Job) -> Engine:
     import genesis as gs
     import numpy as np
 
+    gs.destroy()  # what the last batch size left
     gs.init(backend=gs.gpu, logging_level="warning")  # it falls back to the CPU by itself
     scene = gs.Scene(sim_options=gs.options.SimOptions(dt=job["timestep"]), show_viewer=False)
     entity = scene.add_entity(gs.morphs.MJCF(file=job["mjcf"], visualization=False))
@@ -205,4 +206,6 @@ def measure(job: Job) -> Job:
 
 if __name__ == "__main__":
     _job = json.loads(sys.argv[1])
-    Path(_job["answer"]).write_text(json.dumps(measure(_job)))
+    for _worlds in _job["worlds"]:  # an answer at a time, so that a crash loses no earlier one
+        _answer = measure(_job | {"worlds": _worlds})
+        (Path(_job["answers"]) / f"{_worlds}.json").write_text(json.dumps(_answer))

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -54,11 +54,8 @@ def run(protocol: Protocol) -> results.Results:
         if protocol.mjcf is None:
             export_mjcf(build_scene(protocol.robot, protocol.model), mjcf)
         job = asdict(protocol) | _describe(mjcf, protocol.keyframe)
-        rows = [
-            _run_engine(protocol, job | {"engine": engine, "worlds": worlds}, Path(scratch))
-            for worlds in protocol.worlds
-            for engine in protocol.engines
-        ]
+        rows = [row for engine in protocol.engines for row in _run_engine(protocol, job, engine)]
+    rows.sort(key=lambda row: row["worlds"])
     settings = asdict(protocol) | {"mjcf": protocol.mjcf and mjcf.name}
     del settings["interpreters"]
     return results.collect("physics", "physics steps/s", settings, rows, NOTE)
@@ -96,26 +93,43 @@ def _describe(mjcf: Path, keyframe: str | None) -> engines.Job:
     }
 
 
-def _run_engine(protocol: Protocol, job: engines.Job, scratch: Path) -> results.Row:
-    engine, worlds = job["engine"], job["worlds"]
-    identity, answer = (f"{worlds} worlds", engine, worlds), scratch / f"{engine}-{worlds}.json"
+def _run_engine(protocol: Protocol, job: engines.Job, engine: str) -> Iterator[results.Row]:
+    """One process for all the batch sizes; after a crash, another for those that are left."""
     python = Path(shutil.which(protocol.interpreters.get(engine, sys.executable)) or "").absolute()
     # run_path keeps this folder's modules from shadowing the engine's own.
     code = f"import runpy; runpy.run_path({engines.__file__!r}, run_name='__main__')"
-    command = [str(python), "-c", code, json.dumps(job | {"answer": str(answer)})]
+    left = list(protocol.worlds)
+    while left:
+        with tempfile.TemporaryDirectory() as answers, waiting(engine):
+            argument = json.dumps(job | {"engine": engine, "worlds": left, "answers": answers})
+            ending = _run_child([str(python), "-c", code, argument], answers, protocol.timeout_s)
+            while left:
+                worlds = left.pop(0)
+                answer, identity = (
+                    Path(answers) / f"{worlds}.json",
+                    (f"{worlds} worlds", engine, worlds),
+                )
+                if not answer.exists():
+                    yield results.failed_row(*identity, "crashed", ending)
+                    break
+                yield _row(identity, protocol.steps, json.loads(answer.read_text()))
+
+
+def _run_child(command: list[str], folder: str, timeout_s: float) -> str:
+    """Returns how it ended, for any answer that it did not give."""
     try:
-        with waiting(f"{engine}, {worlds} worlds"):
-            child = subprocess.run(
-                command, cwd=scratch, capture_output=True, text=True, timeout=protocol.timeout_s
-            )
+        child = subprocess.run(
+            command, cwd=folder, capture_output=True, text=True, timeout=timeout_s
+        )
     except subprocess.TimeoutExpired:
-        return results.failed_row(*identity, "crashed", f"no answer in {protocol.timeout_s:g} s")
-    if child.returncode or not answer.exists():
-        last = (child.stderr.strip().splitlines() or ["no message"])[-1]
-        return results.failed_row(*identity, "crashed", f"exit status {child.returncode}: {last}")
-    found = json.loads(answer.read_text())
-    if found["status"] != "ok":
-        return results.failed_row(*identity, found["status"], found["detail"])
-    about = {key: found[key] for key in ("version", "device")}
+        return f"no answer in {timeout_s:g} s"
+    last = (child.stderr.strip().splitlines() or ["no message"])[-1]
+    return f"exit status {child.returncode}: {last}"
+
+
+def _row(identity: tuple[str, str, int], steps: int, answer: engines.Job) -> results.Row:
+    if answer["status"] != "ok":
+        return results.failed_row(*identity, answer["status"], answer["detail"])
+    about = {key: answer[key] for key in ("version", "device")}
     detail = f"{about['version']} on {about['device']}"
-    return results.timed_row(*identity, protocol.steps, found["seconds"], detail=detail, **about)
+    return results.timed_row(*identity, steps, answer["seconds"], detail=detail, **about)

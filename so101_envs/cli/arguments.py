@@ -86,7 +86,7 @@ def _add_benchmarks(commands: Any) -> None:
         metavar="ENGINE=PATH",
         help="run that engine in another interpreter; may be repeated",
     )
-    physics.add_argument("--timeout", dest="timeout_s", type=_COUNT, help="seconds for each run")
+    physics.add_argument("--timeout", dest="timeout_s", type=_COUNT, help="seconds for each engine")
 
     env = _benchmark(benchmarks, "env", "time whole episodes, beside the bare engine")
     _scene_flags(env)
