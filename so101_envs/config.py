@@ -100,8 +100,10 @@ class Camera:
             raise ValueError(f"{what}: quat is zero")
         if self.look_at == self.pos:
             raise ValueError(f"{what}: look_at is the camera's own position")
-        if not 0 < self.fovy_deg < 180:
-            raise ValueError(f"{what}: fovy_deg must lie between 0 and 180, not {self.fovy_deg}")
+        if not isinstance(self.intrinsics, Intrinsics | None):
+            raise ValueError(f"{what}: intrinsics must be a so101_envs.Intrinsics")
+        if not isinstance(self.fovy_deg, numbers.Real | float) or not 0 < self.fovy_deg < 180:
+            raise ValueError(f"{what}: fovy_deg must lie between 0 and 180, not {self.fovy_deg!r}")
 
 
 @dataclass(frozen=True)
@@ -211,7 +213,7 @@ class Config:
             for name in self.resolution:
                 one_of("camera in resolution:", name, self.camera_names or BUILTIN_CAMERAS)
         for size in sizes:
-            _image_size(size)
+            image_size(size)
 
     @property
     def camera_names(self) -> tuple[str, ...]:
@@ -223,10 +225,10 @@ class Config:
         sizes = self.resolution
         if not isinstance(sizes, Mapping):
             sizes = dict.fromkeys(self.camera_names, sizes)
-        return {n: _image_size(sizes.get(n, DEFAULT_RESOLUTION)) for n in self.camera_names}
+        return {n: image_size(sizes.get(n, DEFAULT_RESOLUTION)) for n in self.camera_names}
 
 
-def _image_size(size: Any) -> tuple[int, int]:
+def image_size(size: Any) -> tuple[int, int]:
     sides = size if isinstance(size, tuple | list) else (size, size)
     if len(sides) != 2:
         raise ValueError(f"resolution must be one number or (height, width), not {size!r}")

@@ -43,6 +43,8 @@ class Renderer(abc.ABC):
     ) -> None:
         if antialias not in range(1, MAX_ANTIALIAS + 1):
             raise ValueError(f"antialias must be from 1 to {MAX_ANTIALIAS}, not {antialias!r}")
+        if not isinstance(targets, Sequence):
+            raise ValueError("targets must be a list of Images, even if there is only one")
         if not targets or any(images.device != scene.device for images in targets):
             raise ValueError(f"targets must be one or more Images on the scene's {scene.device}")
         self.scene, self.targets = scene, tuple(targets)

@@ -155,6 +155,9 @@ class Scene:
         tag: ArrayLike = 0,
     ) -> None:
         """As `add_instances`. A view looks along its -z axis, with +y up in the image."""
+        lens = np.asarray(lens, float)
+        if lens.shape[-1:] != (4,) or np.any(lens[..., 0] < 0) or np.any(lens[..., 1] <= 0):
+            raise ValueError("lens must come from fovy_lens or pinhole_lens")
         pose = _poses(pos, quat)
         self._views.append(world=world, tag=tag, pose=pose, lens=lens, target=target, slot=slot)
 

@@ -13,6 +13,7 @@ from so101_envs.env.state import State, arrays_of
 from so101_envs.messages import name_worlds
 from so101_envs.physics.backend import Backend, zeroed
 from so101_envs.scene.build import build_scene
+from so101_envs.scene.constants import SETTLED_STEPS
 from so101_envs.scene.sources import MODELS
 from so101_envs.task import step as kernels
 from so101_envs.task.definition import make_task
@@ -126,7 +127,9 @@ class Simulation:
                 self.rig.render_final(self.outcome.restart)
         self._read(self.readings, self.outcome.restart, restart=True)
         if self.rig is not None:
-            self._launch(kernels.choose_frames, self.worlds, self.config.camera_period, self._due)
+            raises = kernels.Status.FAILED if self.config.on_failure == "raise" else 0
+            options = (self.config.camera_period, int(kernels.Status.BAD_ACTION | raises))
+            self._launch(kernels.choose_frames, self.worlds, self.outcome, *options, self._due)
             self.rig.render(self._due)
 
     @property
@@ -136,9 +139,9 @@ class Simulation:
     def _read(self, into: Readings, changed: wp.array | None = None, restart: bool = False) -> None:
         self._launch(kernels.observe, self.task, changed, restart, self.worlds, self.poses, into)
 
-    def _observe(self, changed: np.ndarray | bool, restart: bool = False) -> None:
+    def _observe(self, changed: np.ndarray, restart: bool = False) -> None:
         """Refresh what is observed, outside a step. Only the changed worlds get a new frame."""
-        self._due.assign(np.broadcast_to(changed, self._due.shape).copy())
+        self._due.assign(np.ascontiguousarray(changed))
         self._read(self.readings, self._due, restart)
         if self.rig is not None:
             self.rig.render(self._due)
@@ -153,7 +156,8 @@ class Simulation:
             *(columns(w).values() for w in (self.worlds, self.before)), strict=True
         ):
             wp.copy(now, before)
-        self._observe(True)
+        self._due.fill_(True)
+        self._read(self.readings, self._due)  # such a step has drawn no frame
 
     def reset(self, mask: np.ndarray | None = None, keys: Sequence[int | None] = ()) -> None:
         """Begin an episode in the masked worlds. Each of those that is given a key starts over."""
@@ -188,6 +192,9 @@ class Simulation:
                 raise ValueError(
                     f"state.{name} is not finite for {name_worlds(worlds[bad].tolist())}"
                 )
+        if min(arrays[name].min(initial=0) for name in ("steps", "settled")) < 0:
+            raise ValueError("state.steps and state.settled must not be negative")
+        arrays["settled"] = np.minimum(arrays["settled"], SETTLED_STEPS)
         for name, rows in arrays.items():
             _write_rows(targets[name], worlds, rows)
         self.outcome.failed.zero_()

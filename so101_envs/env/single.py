@@ -9,7 +9,7 @@ from so101_envs.env.state import State
 from so101_envs.env.transfer import is_tensor
 from so101_envs.env.vector import Info, PickAndStackVectorEnv
 from so101_envs.env.window import Window
-from so101_envs.messages import one_of
+from so101_envs.messages import one_of, whole_number
 from so101_envs.scene.constants import CONTROL_HZ
 
 _VECTOR_ONLY = ("num_envs", "autoreset_mode", "max_episode_steps")
@@ -49,8 +49,9 @@ class PickAndStackEnv(gymnasium.Env):
             self._window = Window(self.mj_model, self.metadata["render_fps"])
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        seed = seed if seed is None else whole_number("seed", seed, low=0)
         observation, info = self._batch.reset(seed=seed, options=options)
-        super().reset(seed=seed if seed is None else int(seed))
+        super().reset(seed=seed)
         return self._only(observation, info)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:

@@ -121,6 +121,8 @@ class TorchTransfer(NumpyTransfer):
         if not is_tensor(actions) or actions.is_complex():
             return super().put(actions, buffer)
         _check_shape(tuple(actions.shape), buffer)
+        if actions.dtype == self._torch.float64:  # what is finite must stay so in float32
+            actions = actions.where(~actions.isfinite(), actions.clamp(-1.0, 1.0))
         self._view(buffer).copy_(actions.detach())  # the step itself looks for NaN
 
     def take(self, buffer: wp.array) -> Any:

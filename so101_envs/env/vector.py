@@ -1,7 +1,7 @@
 """The Gymnasium vector environment."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import mujoco
@@ -80,6 +80,8 @@ class PickAndStackVectorEnv(VectorEnv):
         self, *, seed: int | list[int | None] | None = None, options: Info | None = None
     ) -> tuple[Any, Info]:
         """Begin new episodes: in every world, or in those of `options["reset_mask"]`."""
+        if not isinstance(options, Mapping | None):
+            raise ValueError(f"options must be a dict or None, not {options!r}")
         for option in options or {}:
             one_of("reset option", option, ("reset_mask",))
         mask = self._mask((options or {}).get("reset_mask"), "reset_mask")

@@ -4,6 +4,7 @@ import enum
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -20,7 +21,9 @@ HOME_KEY = "home"
 
 _TABLE_THICKNESS_M = 0.04
 # Stiff enough that a servo at its torque limit presses a cube less than a millimetre deep.
-_CONTACT = {"solref": (0.006, 1.0), "solimp": (0.95, 0.99, 0.001, 0.5, 2.0)}
+_CONTACT: dict[str, Any] = {"solref": (0.006, 1.0), "solimp": (0.95, 0.99, 0.001, 0.5, 2.0)}
+# Stated, so that our geoms do not take them from the defaults of a user's MJCF.
+_CONTACT |= {"margin": 0.0, "gap": 0.0, "adhesion": 0.0, "condim": 3, "material": ""}
 
 
 class Touch(enum.IntFlag):
@@ -93,6 +96,11 @@ def build_scene(
     except ValueError as error:
         raise ValueError(f"cannot build the scene around model={str(model)!r}: {error}") from error
     checks.check_compiled(compiled, profile, model)
+    if not np.allclose([compiled.body(name).mass for name in (RED, BLUE)], CUBE_MASS_KG):
+        raise ValueError(
+            f"model={str(model)!r} changes the cubes' mass; remove settotalmass, boundmass and "
+            "inertiafromgeom from its <compiler>"
+        )
     for name, position in profile.home.items():
         compiled.key_qpos[0, compiled.joint(name).qposadr] = position
     for name in profile.servos:
@@ -171,7 +179,7 @@ def _add_cube(
         rgba=rgba,
         contype=1,
         conaffinity=1,
-        condim=3,
+        priority=0,
         group=0,
         **_CONTACT,
     )

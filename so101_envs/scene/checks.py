@@ -23,12 +23,15 @@ def check_names(spec: mujoco.MjSpec, robot: Robot, source: object) -> None:
 
 
 def check_compiled(model: mujoco.MjModel, robot: Robot, source: object) -> None:
-    """The servos are position servos, and the model keeps no state that `State` leaves out."""
+    """The base and servos are as the task assumes, and `State` would leave no state out."""
     problems = [
         f"actuator {name!r} is not a position servo on the limited joint {name!r}"
         for name in robot.servos
         if not _is_position_servo(model, name)
     ]
+    base = model.body(robot.base)
+    if base.parentid[0] or base.jntnum[0] or base.pos[:2].any() or base.quat[1:].any():
+        problems.append(f"body {robot.base!r} is not fixed at the origin, facing +x")
     enabled = model.opt.enableflags
     hidden_state = {
         "actuator activations": model.na,

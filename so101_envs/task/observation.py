@@ -6,7 +6,7 @@ from so101_envs.physics.backend import zeroed
 from so101_envs.physics.kinematics import read_vec3
 from so101_envs.scene.constants import SETTLED_STEPS
 from so101_envs.task.definition import Cube, Task, centre, locate_hand
-from so101_envs.task.success import stack_error
+from so101_envs.task.success import is_stacked, stack_error
 from so101_envs.task.worlds import Worlds
 
 PROPRIO_PARTS = ("joint_pos", "joint_target")
@@ -99,6 +99,6 @@ def observe_world(
     row[at] = float(worlds.settled[world]) / float(SETTLED_STEPS)
 
     error = stack_error(task, poses)
-    out.is_success[world] = worlds.settled[world] >= SETTLED_STEPS
+    out.is_success[world] = worlds.settled[world] >= SETTLED_STEPS and is_stacked(task, poses)
     out.xy_err[world] = error[0]
     out.dz[world] = error[1]

@@ -185,7 +185,10 @@ def observe(
 
 
 @wp.kernel
-def choose_frames(worlds: Worlds, period: int, due: wp.array[bool]) -> None:
-    """An episode's first and last observations always get a fresh frame."""
+def choose_frames(
+    worlds: Worlds, outcome: Outcome, period: int, undone: int, due: wp.array[bool]
+) -> None:
+    """An episode's first and last frames are fresh. A status in `undone` keeps the old ones."""
     world = wp.tid()
-    due[world] = worlds.steps[world] % period == 0 or worlds.finished[world]
+    wanted = worlds.steps[world] % period == 0 or worlds.finished[world]
+    due[world] = wanted and (outcome.status[0] & undone) == 0

@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 import warp as wp
 
+from so101_envs.config import image_size
 from so101_envs.messages import one_of
 from so101_envs.physics.kinematics import make_tree, update_poses
 from so101_envs.vision import appearance, geoms, mounts
@@ -30,7 +31,7 @@ class ModelRenderer:
     Args:
         model: Any `MjModel`. What cannot be drawn raises ValueError, by name.
         worlds: How many states are drawn at once.
-        cameras: Each camera's name, and its images' (height, width).
+        cameras: Each camera's name, and its images' (height, width), or one number for both.
         modalities: Some of "rgb", "depth", "segmentation" (geom ids) and "normals".
         renderer: "btrace" or "brast".
         detail_m: How far a large mesh may move to shed triangles; 0 for not at all.
@@ -45,7 +46,7 @@ class ModelRenderer:
         self,
         model: mujoco.MjModel,
         worlds: int,
-        cameras: Mapping[str, tuple[int, int]],
+        cameras: Mapping[str, int | tuple[int, int]],
         modalities: Sequence[str] = ("rgb",),
         *,
         renderer: str = "btrace",
@@ -65,7 +66,8 @@ class ModelRenderer:
             raise ValueError(f"the renderer cannot draw {', '.join(refused)}")
         if not cameras or not visible:
             raise ValueError(f"nothing to draw: it takes a camera, and a geom in groups {groups}")
-        self._model, self._cameras, self._modalities = model, dict(cameras), modalities
+        sizes = {name: image_size(size) for name, size in cameras.items()}
+        self._model, self._cameras, self._modalities = model, sizes, modalities
         self._device = wp.get_device(device)
         with wp.ScopedDevice(self._device):
             self._scene = self._make_scene(worlds, visible, camera_ids, detail_m)

@@ -49,6 +49,8 @@ def test_a_bad_keyword_is_named(keywords, message):
         (lambda: Camera("a", (0, 0, 1), look_at=(0, 0, 1)), "own position"),
         (lambda: Camera("a", (0, 0, 1), quat=(0, 0, 0, 0)), "quat is zero"),
         (lambda: Camera("a", (0, 0, 1), quat=(1, 0, 0, 0), fovy_deg=180), "fovy_deg"),
+        (lambda: Camera("a", (0, 0, 1), quat=(1, 0, 0, 0), fovy_deg="45"), "fovy_deg"),
+        (lambda: Camera("a", (0, 0, 1), quat=(1, 0, 0, 0), intrinsics=(1, 1)), "Intrinsics"),
         (lambda: Intrinsics(0, 1, 1, 1, 64, 64), "focal lengths"),
     ],
 )
@@ -71,6 +73,7 @@ def test_a_bad_action_or_reset_changes_nothing(backend):
         "2 seeds for num_envs=3": lambda: env.reset(seed=[1, 2]),
         "seed must be": lambda: env.reset(seed=[1, 2, -3]),
         "reset_mask must be 3 booleans": lambda: env.reset(options={"reset_mask": [0, 1, 0]}),
+        "options must be a dict": lambda: env.reset(options=5),
         "did you mean 'reset_mask'": lambda: env.reset(options={"resetmask": None}),
     }
     for message, call in cases.items():

@@ -93,3 +93,15 @@ def test_a_step_is_one_graph_and_one_word_to_the_host():
     assert sum("DtoH" in name for name in names) == 4
     assert sum("HtoD" in name for name in names) == 0
     assert sum("GraphLaunch" in name for name in names) == 4
+
+
+def test_an_undone_step_leaves_a_slow_cameras_frame_alone(backend):
+    env = make(1, output="torch", camera_period=2, cameras="wrist", resolution=24, **backend)
+    env.reset(seed=0)
+    env.step(torch.ones(1, 6))
+    held = env._simulation.rig.images["wrist_rgb"].numpy().copy()
+    with pytest.raises(ValueError, match="NaN"):
+        env.step(torch.full((1, 6), torch.nan))
+    assert_same(env._simulation.rig.images["wrist_rgb"].numpy(), held)
+    fresh = env.step(torch.full((1, 6), 1e300, dtype=torch.float64))[0]["wrist_rgb"]
+    assert np.any(fresh.cpu().numpy() != held)

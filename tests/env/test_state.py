@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import so101_envs
-from helpers import DATA, assert_same, expert_states, idle, make
+from helpers import DATA, assert_same, expert_states, idle, make, stacked
 from so101_envs import State
 
 
@@ -122,3 +122,11 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
         state[0].save(path)
     assert list(tmp_path.iterdir()) == [path]
     assert_same(State.load(path), state)
+
+
+def test_success_does_not_survive_moving_the_cube_away():
+    env = make(2)
+    env.reset(seed=0)
+    state = stacked(env, 0)
+    state.settled[:] = 10
+    assert env.set_state(state)[1]["is_success"].tolist() == [True, False]

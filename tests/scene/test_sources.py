@@ -57,6 +57,14 @@ def test_a_users_mjcf_is_used_and_gets_our_time_step(tmp_path):
     assert (options.impratio, options.timestep) == (7, 0.002)
 
 
+def test_a_users_defaults_do_not_reach_the_cubes_or_the_table(tmp_path):
+    defaults = '<default><geom margin="0.003" condim="1" priority="5" material="servo"/>'
+    theirs, ours = build_scene(model=edited_arm(tmp_path, "<default>", defaults)), build_scene()
+    for name in ("red_cube", "table_surface"):
+        for field in ("margin", "condim", "priority", "matid"):
+            assert getattr(theirs.model.geom(name), field) == getattr(ours.model.geom(name), field)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -64,6 +72,8 @@ def test_a_users_mjcf_is_used_and_gets_our_time_step(tmp_path):
         ('name="elbow_flex" joint', 'name="elbow" joint', "no actuator 'elbow_flex'"),
         ('joint="wrist_roll"', 'joint="wrist_roll" gear="2"', "'wrist_roll' is not a position"),
         ('joint="gripper"', 'joint="gripper" timeconst="0.1"', "actuator activations"),
+        ('"base" pos="0 0 0"', '"base" pos="0.1 0 0"', "not fixed at the origin"),
+        ('angle="radian"', 'angle="radian" settotalmass="0.5"', "changes the cubes' mass"),
         ("</mujoco>", "", "cannot read the model"),
     ],
 )
