@@ -6,8 +6,7 @@ from dataclasses import asdict, dataclass
 
 from so101_envs.bench import episodes, recipe, results
 from so101_envs.bench.episodes import Recording
-from so101_envs.config import BUILTIN_CAMERAS, MAX_EPISODE_STEPS, Config
-from so101_envs.env import devices
+from so101_envs.config import BUILTIN_CAMERAS, MAX_EPISODE_STEPS
 from so101_envs.env.vector import PickAndStackVectorEnv
 from so101_envs.errors import StepError
 from so101_envs.messages import one_of
@@ -44,15 +43,10 @@ def run(protocol: Protocol) -> results.Results:
         for side in protocol.resolutions:
             cameras = {"cameras": BUILTIN_CAMERAS, "resolution": side} if side else {}
             keywords = ("robot", "model", "backend", "renderer", "deterministic")
-            options = {keyword: getattr(protocol, keyword) for keyword in keywords} | cameras
-            device = str(devices.choose(Config(backend=protocol.backend))[1])
-            taken = episodes.memory_in_use(device)
-            env = episodes.make_env(worlds, **options)
-            memory = episodes.memory_in_use(device) - taken
+            options = {keyword: getattr(protocol, keyword) for keyword in keywords}
+            env = episodes.make_env(worlds, **options, **cameras)
             for policy in protocol.policies:
                 rows += _compare(protocol, env, policy, side)
-                rows[-1].setdefault("detail", f"{memory / 2**20:,.0f} MiB")
-                rows[-1]["memory_bytes"] = memory
             env.close()
     return results.collect("env", "control steps/s", asdict(protocol), rows, NOTE)
 

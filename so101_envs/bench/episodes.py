@@ -1,12 +1,10 @@
 """Timing the environment over whole episodes, and recording what it did for others to repeat."""
 
-import gc
 import time
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import psutil
 import warp as wp
 
 from so101_envs.env.expert import Expert
@@ -33,16 +31,6 @@ def make_env(worlds: int, **keywords: Any) -> PickAndStackVectorEnv:
     output = "torch" if wp.is_cuda_available() and not on_cpu else "numpy"
     with waiting(COMPILING):
         return PickAndStackVectorEnv(worlds, **{"output": output} | keywords)
-
-
-def memory_in_use(device: str) -> int:
-    """Bytes: on a GPU, all that is taken there; on the CPU, this process's."""
-    gc.collect()
-    found = wp.get_device(device)
-    if not found.is_cuda:
-        return psutil.Process().memory_info().rss
-    wp.synchronize_device(found)
-    return found.total_memory - found.free_memory
 
 
 def time_episodes(

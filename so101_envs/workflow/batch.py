@@ -1,13 +1,15 @@
 """Stage 3: many worlds, each with its own layout and both cameras, under the expert."""
 
+import gc
 import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 import warp as wp
 
-from so101_envs.bench.episodes import make_env, memory_in_use
+from so101_envs.bench.episodes import make_env
 from so101_envs.config import BUILTIN_CAMERAS, MAX_EPISODE_STEPS
 from so101_envs.env.expert import Expert
 from so101_envs.env.transfer import to_numpy
@@ -18,11 +20,21 @@ GPU_WORLDS, CPU_WORLDS = 2048, 8
 _SHOWN_WORLDS = 8
 
 
+def _memory_in_use(device: str) -> int:
+    """Bytes: on a GPU, all that is taken there; on the CPU, this process's."""
+    gc.collect()
+    found = wp.get_device(device)
+    if not found.is_cuda:
+        return psutil.Process().memory_info().rss
+    wp.synchronize_device(found)
+    return found.total_memory - found.free_memory
+
+
 def run(worlds: int | None, seed: int, out: Path, device: str, **keywords: Any) -> dict[str, Any]:
     """Until every world has finished its first episode, which is the one that counts."""
     on_gpu = wp.get_device(device).is_cuda
     worlds = worlds or (GPU_WORLDS if on_gpu else CPU_WORLDS)
-    shown, taken = min(worlds, _SHOWN_WORLDS), memory_in_use(device)
+    shown, taken = min(worlds, _SHOWN_WORLDS), _memory_in_use(device)
     env = make_env(worlds, backend="warp", device=device, cameras=BUILTIN_CAMERAS, **keywords)
     expert, frames, qpos = Expert(env), [], []
 
@@ -44,7 +56,7 @@ def run(worlds: int | None, seed: int, out: Path, device: str, **keywords: Any) 
         lengths[first_end], succeeded[first_end] = step, to_numpy(terminated)[first_end]
         if lengths.all():
             break
-    memory = memory_in_use(device) - taken
+    memory = _memory_in_use(device) - taken
 
     sheet, animation = out / "contact_sheet.png", out / "stack.gif"
     pictures.save_contact_sheet(np.array(frames), lengths[:shown], sheet)

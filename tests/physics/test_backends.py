@@ -2,6 +2,8 @@
 
 import itertools
 
+import gc
+
 import mujoco
 import mujoco_warp as mjw
 import numpy as np
@@ -61,6 +63,20 @@ def test_kinematics_matches_mujoco_for_every_joint_type(device):
         np.testing.assert_allclose(pose[:, :3], data.xpos, atol=1e-5)
         alike = np.abs((np.roll(pose[:, 3:], 1, axis=1) * data.xquat).sum(1))
         np.testing.assert_allclose(alike, 1, atol=1e-5)
+
+
+def array_bytes():
+    gc.collect()
+    return sum(o.capacity for o in gc.get_objects() if type(o) is wp.array and o.deleter)
+
+
+def test_memory_grows_no_faster_than_the_number_of_worlds():
+    taken, envs = [array_bytes()], []
+    for worlds in (8, 80):
+        envs.append(make(worlds, backend="warp", device="cpu", cameras="front", resolution=16))
+        taken.append(array_bytes())
+    few, many = np.diff(taken)
+    assert 2 * few < many <= 10 * few
 
 
 @pytest.mark.gpu
