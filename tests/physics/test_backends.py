@@ -1,8 +1,7 @@
 """Each back end against a plain loop over its engine."""
 
-import itertools
-
 import gc
+import itertools
 
 import mujoco
 import mujoco_warp as mjw
