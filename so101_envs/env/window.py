@@ -30,7 +30,9 @@ class Window:
         if self._viewer is None:
             from mujoco import viewer
 
-            self._viewer = viewer.launch_passive(self._model, self._data)
+            self._viewer = viewer.launch_passive(
+                self._model, self._data, show_left_ui=False, show_right_ui=False
+            )
         with self._viewer.lock():
             self._data.qpos[:] = qpos
             mujoco.mj_forward(self._model, self._data)

@@ -37,6 +37,8 @@ def load_arm(robot: Robot, model: str | os.PathLike[str]) -> mujoco.MjSpec:
 
 
 def _read(path: Path) -> mujoco.MjSpec:
+    if path.suffix != ".xml":
+        raise ValueError(f"cannot read the model {path}: MuJoCo needs its name to end in .xml")
     try:
         return mujoco.MjSpec.from_file(str(path.resolve()))
     except ValueError as error:
