@@ -21,21 +21,20 @@ _CPU_CAPACITY_WORLDS = 64
 
 def dispatch(arguments: Namespace) -> Report:
     wp.config.log_level = wp.LOG_WARNING  # we show progress ourselves
-    if getattr(arguments, "plot", None) and not importlib.util.find_spec("matplotlib"):
-        raise ValueError("--plot needs matplotlib: install it, or this package's `plot` extra")
-    if (
-        getattr(arguments, "plot", None)
-        and arguments.plot.suffix.lower() != ".png"
-        and not arguments.plot.is_dir()
-    ):
-        raise ValueError(f"--plot must end in .png: {arguments.plot}")
-    for name in ("plot", "out") if arguments.command != "run" else ():
-        if path := getattr(arguments, name, None):
-            if path.is_dir():
-                raise ValueError(f"--{name} names a file, and {path} is a folder")
-            _check_writable(path.parent)
+    if plot := getattr(arguments, "plot", None):
+        _check_file("--plot", plot)
+        if plot.suffix.lower() != ".png":
+            raise ValueError(f"--plot must end in .png: {plot}")
+        if not importlib.util.find_spec("matplotlib"):
+            raise ValueError("--plot needs matplotlib: install it, or this package's `plot` extra")
     commands = {"run": _run, "parity": _parity, "capacity": _capacity, "bench": _bench}
     return commands[arguments.command](arguments)
+
+
+def _check_file(flag: str, path: Path) -> None:
+    if path.is_dir():
+        raise ValueError(f"{flag} names a file, and {path} is a folder")
+    _check_writable(path.parent)
 
 
 def _check_writable(folder: Path) -> None:
@@ -112,6 +111,8 @@ def _capacity(arguments: Namespace) -> Report:
 
 
 def _bench(arguments: Namespace) -> Report:
+    if arguments.out:
+        _check_file("--out", arguments.out)
     if arguments.benchmark == "show":
         found = results.load(arguments.file)
     else:

@@ -65,9 +65,16 @@ def _menagerie_file(robot: Robot, model: str) -> Path:
 def _fetch_menagerie(model: str) -> Path:
     # robot_descriptions clones on import and takes the commit from the environment. A child
     # process keeps our pin, and git's settings, away from the user's own use of that package.
-    code = "from robot_descriptions.so_arm100_mj_description import REPOSITORY_PATH as p; print(p)"
+    # Naming a commit means a second clone, so ours is named only if it is not the default.
+    code = f"""
+import os
+from robot_descriptions._repositories import REPOSITORIES
+if REPOSITORIES["mujoco_menagerie"].commit != "{MENAGERIE_COMMIT}":
+    os.environ.setdefault("ROBOT_DESCRIPTION_COMMIT", "{MENAGERIE_COMMIT}")
+from robot_descriptions.so_arm100_mj_description import REPOSITORY_PATH
+print(REPOSITORY_PATH)
+"""
     defaults = {
-        "ROBOT_DESCRIPTION_COMMIT": MENAGERIE_COMMIT,
         "GIT_TERMINAL_PROMPT": "0",
         "GIT_HTTP_LOW_SPEED_LIMIT": "1",
         "GIT_HTTP_LOW_SPEED_TIME": "20",

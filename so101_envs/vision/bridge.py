@@ -1,6 +1,6 @@
 """Any MuJoCo model, in many worlds, in our renderers."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import mujoco
@@ -13,8 +13,9 @@ from so101_envs.physics.kinematics import make_tree, update_poses
 from so101_envs.vision import appearance, geoms, mounts
 from so101_renderers import BRast, BTrace, Images, Scene
 from so101_renderers.geometry.library import DEFAULT_DETAIL_M
+from so101_renderers.renderer import Renderer
 
-RENDERERS = {"btrace": BTrace, "brast": BRast}
+RENDERERS: dict[str, Callable[..., Renderer]] = {"btrace": BTrace, "brast": BRast}
 
 
 def segment_names(model: mujoco.MjModel) -> tuple[str, ...]:

@@ -33,9 +33,7 @@ def test_loads_through_robot_descriptions(menagerie, offline, tmp_path, monkeypa
         subprocess.run(git + command, check=True)
     commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
     monkeypatch.setenv("ROBOT_DESCRIPTION_COMMIT", commit)
-    # The package keeps a commit that is not its own default in a folder of its own.
-    for folder in (f"mujoco_menagerie-{commit}", f"mujoco_menagerie-{commit}/mujoco_menagerie"):
-        shutil.copytree(checkout, tmp_path / folder, dirs_exist_ok=True)
+    shutil.move(checkout, tmp_path / f"mujoco_menagerie-{commit}" / "mujoco_menagerie")
     assert build_scene(model="menagerie").model.camera("wrist_cam").id >= 0
 
 
