@@ -10,7 +10,7 @@ from so101_envs.config import BUILTIN_CAMERAS, MAX_EPISODE_STEPS
 from so101_envs.env.vector import PickAndStackVectorEnv
 from so101_envs.errors import StepError
 from so101_envs.messages import one_of
-from so101_envs.scene.build import build_scene
+from so101_envs.scene.build import Scene, build_scene
 
 NOTE = (
     "The bare engine is fed the controls that the environment applied, and does nothing else. "
@@ -36,8 +36,8 @@ class Protocol:
 def run(protocol: Protocol) -> results.Results:
     for policy in protocol.policies:
         one_of("policy", policy, episodes.POLICIES)
-    for model in protocol.baselines:
-        build_scene(protocol.robot, model)  # fail now, not after the first rollouts
+    models = protocol.baselines or (protocol.model,)
+    scenes = [(model, build_scene(protocol.robot, model)) for model in models]
     rows = []
     for worlds in protocol.worlds:
         for side in protocol.resolutions:
@@ -46,13 +46,17 @@ def run(protocol: Protocol) -> results.Results:
             options = {keyword: getattr(protocol, keyword) for keyword in keywords}
             env = episodes.make_env(worlds, **options, **cameras)
             for policy in protocol.policies:
-                rows += _compare(protocol, env, policy, side)
+                rows += _compare(protocol, env, scenes, policy, side)
             env.close()
     return results.collect("env", "control steps/s", asdict(protocol), rows, NOTE)
 
 
 def _compare(
-    protocol: Protocol, env: PickAndStackVectorEnv, policy: str, side: int
+    protocol: Protocol,
+    env: PickAndStackVectorEnv,
+    scenes: list[tuple[str, Scene]],
+    policy: str,
+    side: int,
 ) -> list[results.Row]:
     worlds, steps = env.num_envs, protocol.steps
     case = f"{worlds} worlds, {policy}, " + (f"two {side}x{side} cameras" if side else "state only")
@@ -64,8 +68,7 @@ def _compare(
     except StepError as error:
         return [results.failed_row(case, ours, worlds, "overflowed", str(error))]
     rows = []
-    for model in protocol.baselines or (protocol.model,):
-        scene = build_scene(protocol.robot, model)
+    for model, scene in scenes:
         replay: Callable[[Recording], float]
         if env.backend == "warp":
             name = f"mjw.step{' + mjw.render' if side else ''} on {model}"

@@ -33,6 +33,14 @@ def make_env(worlds: int, **keywords: Any) -> PickAndStackVectorEnv:
         return PickAndStackVectorEnv(worlds, **{"output": output} | keywords)
 
 
+def timed_step(env: PickAndStackVectorEnv, actions: Any) -> tuple[Any, float]:
+    """What `step` returned, and its seconds, without the wait for whatever made the actions."""
+    wp.synchronize_device(env.device)
+    began = time.perf_counter()
+    result = env.step(actions)
+    return result, time.perf_counter() - began
+
+
 def time_episodes(
     env: PickAndStackVectorEnv, policy: str, steps: int, seed: int = 0
 ) -> tuple[np.ndarray, Recording]:
@@ -48,10 +56,7 @@ def time_episodes(
         else:
             simulation.actions.assign(random.uniform(-1, 1, env.action_space.shape).astype("f"))
             actions = env._transfer.take(simulation.actions)
-        wp.synchronize_device(simulation.device)
-        began = time.perf_counter()
-        env.step(actions)
-        seconds.append(time.perf_counter() - began)
+        seconds.append(timed_step(env, actions)[1])
         ctrl, qpos = (array.numpy().astype(np.float32) for array in (motion.ctrl, motion.qpos))
         rows.append((ctrl, simulation.outcome.restart.numpy().copy(), qpos))
     return np.array(seconds), Recording(start, *map(np.stack, zip(*rows, strict=True)))

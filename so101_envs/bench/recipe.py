@@ -4,7 +4,6 @@
 for images MJWarp's own renderer. It computes no reward or observation and checks nothing.
 """
 
-import copy
 import time
 from collections.abc import Callable, Mapping
 
@@ -27,12 +26,6 @@ class Overflowed(RuntimeError):
     """The engine lost contacts or constraints, or diverged, so its time means nothing."""
 
 
-def _without_sensors(scene: Scene) -> mujoco.MjModel:
-    model = copy.copy(scene.model)  # the sensors are the task's, so the bare engine is spared them
-    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR
-    return model
-
-
 def mjwarp_renderer(
     host: mujoco.MjModel,
     model: mjw.Model,
@@ -40,7 +33,7 @@ def mjwarp_renderer(
     cameras: Mapping[str, tuple[int, int]],
     depth: bool = False,
     shadows: bool = False,
-) -> tuple[Callable[[], None], mjw.RenderContext]:
+) -> Callable[[], None]:
     """A function that refits MJWarp's tree and renders, with the shading that ours has."""
     names = sorted(cameras, key=lambda name: host.camera(name).id)
     context = mjw.create_render_context(
@@ -59,7 +52,7 @@ def mjwarp_renderer(
         mjw.refit_bvh(model, data, context)
         mjw.render(model, data, context)
 
-    return render, context
+    return render
 
 
 @wp.struct
@@ -93,12 +86,12 @@ def time_mjwarp(
     scene: Scene, recording: Recording, cameras: Mapping[str, tuple[int, int]], device: str
 ) -> float:
     """Seconds for the whole recording, with no wait between steps."""
-    host = _without_sensors(scene)
+    host = scene.without_sensors()
     steps, worlds = recording.restart.shape
     with wp.ScopedDevice(device), waiting(COMPILING):
         model = put_model(host)
         data = mjw.make_data(host, worlds, nconmax=scene.robot.nconmax, njmax=scene.robot.njmax)
-        render = mjwarp_renderer(host, model, data, cameras)[0] if cameras else lambda: None
+        render = mjwarp_renderer(host, model, data, cameras) if cameras else lambda: None
         tape = _Tape()
         tape.step = wp.zeros(1, dtype=int)
         tape.restart = wp.array(recording.restart, dtype=bool)
@@ -135,7 +128,7 @@ def time_mjwarp(
 
 def time_mujoco(scene: Scene, recording: Recording) -> float:
     """Seconds that `mujoco.batch` spends stepping through the whole recording."""
-    batch = Batch(_without_sensors(scene), len(recording.start))
+    batch = Batch(scene.without_sensors(), len(recording.start))
     batch.qpos, seconds = recording.start, 0.0
     for ctrl, restart, qpos in zip(recording.ctrl, recording.restart, recording.qpos, strict=True):
         batch.ctrl = ctrl

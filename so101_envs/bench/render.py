@@ -109,7 +109,7 @@ class _Bench:
         )
         wp.utils.array_cast(self.qpos, data.qpos)
         mjw.fwd_kinematics(model, data)
-        render, _ = recipe.mjwarp_renderer(self.model, model, data, sizes, True, shadows)
+        render = recipe.mjwarp_renderer(self.model, model, data, sizes, True, shadows)
         return self.row(case, "mjw.render", render, len(sizes))
 
     def ours(self, sizes: Sizes, **options: object) -> ModelRenderer:

@@ -1,7 +1,5 @@
 """The batched back end: MuJoCo Warp in float32, with nothing that a graph cannot capture."""
 
-import copy
-
 import mujoco
 import mujoco_warp as mjw
 import numpy as np
@@ -136,9 +134,8 @@ class WarpBackend:
     def __init__(
         self, scene: Scene, worlds: int, nconmax: int, njmax: int, deterministic: bool = False
     ) -> None:
-        model = copy.copy(scene.model)
         # The task reads the contact list once a control step, which is cheaper than sensors.
-        model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR
+        model = scene.without_sensors()
         self.model = put_model(model)
         self.model.opt.deterministic = deterministic
         self.data = mjw.make_data(model, nworld=worlds, nconmax=nconmax, njmax=njmax)

@@ -1,5 +1,6 @@
 """The scene: an arm, a table, two cubes, lights and cameras."""
 
+import copy
 import enum
 import os
 from collections.abc import Sequence
@@ -58,6 +59,12 @@ class Scene:
         limits = self.model.jnt_range[self.servo_joints]
         narrowed = np.clip(self.model.actuator_ctrlrange[self.servos], limits[:, :1], limits[:, 1:])
         return np.where(self.model.actuator_ctrllimited[self.servos, None], narrowed, limits)
+
+    def without_sensors(self) -> mujoco.MjModel:
+        """A copy of the model, for an engine that need not evaluate the task's sensors."""
+        model = copy.copy(self.model)
+        model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR
+        return model
 
     def touches(self) -> np.ndarray:
         """(ngeom, ngeom) int32: the `Touch` bits that a contact between two geoms sets."""

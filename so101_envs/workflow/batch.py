@@ -1,7 +1,6 @@
 """Stage 3: many worlds, each with its own layout and both cameras, under the expert."""
 
 import gc
-import time
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 import psutil
 import warp as wp
 
-from so101_envs.bench.episodes import make_env
+from so101_envs.bench.episodes import make_env, timed_step
 from so101_envs.config import BUILTIN_CAMERAS, MAX_EPISODE_STEPS
 from so101_envs.env.expert import Expert
 from so101_envs.env.transfer import to_numpy
@@ -46,11 +45,8 @@ def run(worlds: int | None, seed: int, out: Path, device: str, **keywords: Any) 
     keep(env.reset(seed=seed)[0])
     lengths, succeeded, seconds = np.zeros(worlds, int), np.zeros(worlds, bool), []
     for step in counted(range(1, MAX_EPISODE_STEPS + 1), "stepping"):
-        actions = expert.act()
-        wp.synchronize_device(device)
-        began = time.perf_counter()
-        observation, _, terminated, truncated, _ = env.step(actions)
-        seconds.append(time.perf_counter() - began)
+        (observation, _, terminated, truncated, _), took = timed_step(env, expert.act())
+        seconds.append(took)
         keep(observation)
         first_end = to_numpy(terminated | truncated) & (lengths == 0)
         lengths[first_end], succeeded[first_end] = step, to_numpy(terminated)[first_end]
