@@ -21,7 +21,7 @@ RED, BLUE = "red_cube", "blue_cube"
 HOME_KEY = "home"
 
 _TABLE_THICKNESS_M = 0.04
-# Stiff enough that a servo at its torque limit presses a cube less than a millimetre deep.
+# Stiff enough that a servo at its torque limit presses no finger through a cube or the table.
 _CONTACT: dict[str, Any] = {"solref": (0.006, 1.0), "solimp": (0.95, 0.99, 0.001, 0.5, 2.0)}
 # Stated, so that our geoms do not take them from the defaults of a user's MJCF.
 _CONTACT |= {"margin": 0.0, "gap": 0.0, "adhesion": 0.0, "condim": 3, "material": ""}
