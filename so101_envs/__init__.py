@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
-from so101_envs.config import ENV_ID, MAX_EPISODE_STEPS, Camera, Intrinsics
+from so101_envs import randomization
+from so101_envs.camera import Camera, Intrinsics
+from so101_envs.config import ENV_ID, MAX_EPISODE_STEPS
 from so101_envs.errors import CapacityError, DivergenceError
 
 if TYPE_CHECKING:
@@ -22,6 +24,7 @@ __all__ = [
     "Intrinsics",
     "ModelRenderer",
     "State",
+    "randomization",
 ]
 
 gymnasium.register(

@@ -1,7 +1,6 @@
 """The environment's keywords, checked before anything heavy is imported."""
 
 import dataclasses
-import math
 import numbers
 import os
 import re
@@ -12,7 +11,9 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from so101_envs.camera import Camera
 from so101_envs.messages import one_of, whole_number
+from so101_envs.randomization.collection import resolve
 
 ENV_ID = "so101_envs/PickAndStack-v0"
 MAX_EPISODE_STEPS = 400
@@ -30,80 +31,6 @@ _CHOICES = {
     "on_failure": ("raise", "truncate"),
 }
 _FLAGS = ("include_state", "terminate_on_success", "deterministic", "shadows")
-
-
-def _vector(what: str, value: Any, length: int) -> tuple[float, ...]:
-    try:
-        vector = np.asarray(value, dtype=float)
-    except (TypeError, ValueError):
-        vector = np.empty(0)
-    if vector.shape != (length,) or not np.isfinite(vector).all():
-        raise ValueError(f"{what} must be {length} finite numbers, not {value!r}")
-    return tuple(vector.tolist())
-
-
-@dataclass(frozen=True)
-class Intrinsics:
-    """A pinhole calibration in pixels, as OpenCV gives it: pixel centres lie on whole numbers.
-
-    At a resolution other than `width` by `height`, the image is that one, resized.
-    """
-
-    fx: float
-    fy: float
-    cx: float
-    cy: float
-    width: int
-    height: int
-
-    def __post_init__(self) -> None:
-        whole_number("width", self.width)
-        whole_number("height", self.height)
-        fx, fy, _, _ = _vector("fx, fy, cx and cy", (self.fx, self.fy, self.cx, self.cy), 4)
-        if min(fx, fy) <= 0:
-            raise ValueError(f"focal lengths must be positive, not fx={fx} and fy={fy}")
-
-
-@dataclass(frozen=True)
-class Camera:
-    """A camera of your own, for `cameras=`. It looks along its -z axis, with +y up.
-
-    Attributes:
-        name: Its images are `<name>_<modality>`. "front" or "wrist" replaces that camera.
-        pos: Metres, in the frame of `body`.
-        quat: Orientation (w, x, y, z) in that frame. Give this or `look_at`.
-        look_at: A point in that frame to aim at, with the frame's +z upwards in the image.
-        body: The body that carries the camera.
-        fovy_deg: Vertical field of view, unless `intrinsics` is given.
-    """
-
-    name: str
-    pos: Sequence[float]
-    _: dataclasses.KW_ONLY
-    quat: Sequence[float] | None = None
-    look_at: Sequence[float] | None = None
-    body: str = "world"
-    fovy_deg: float = 45.0
-    intrinsics: Intrinsics | None = None
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not self.name:
-            raise ValueError(f"a camera's name must be a non-empty string, not {self.name!r}")
-        what = f"camera {self.name!r}"
-        if (self.quat is None) == (self.look_at is None):
-            raise ValueError(f"{what} needs exactly one of quat and look_at")
-        for field, length in (("pos", 3), ("quat", 4), ("look_at", 3)):
-            if field == "pos" or getattr(self, field) is not None:
-                vector = _vector(f"{what}: {field}", getattr(self, field), length)
-                object.__setattr__(self, field, vector)
-        if self.quat is not None and math.hypot(*self.quat) < 1e-9:
-            raise ValueError(f"{what}: quat is zero")
-        if self.look_at == self.pos:
-            raise ValueError(f"{what}: look_at is the camera's own position")
-        if not isinstance(self.intrinsics, Intrinsics | None):
-            raise ValueError(f"{what}: intrinsics must be a so101_envs.Intrinsics")
-        if not isinstance(self.fovy_deg, numbers.Real | float) or not 0 < self.fovy_deg < 180:
-            raise ValueError(f"{what}: fovy_deg must lie between 0 and 180, not {self.fovy_deg!r}")
 
 
 @dataclass(frozen=True)
@@ -124,6 +51,8 @@ class Config:
     shadows: bool = False
     antialias: int = 1
     camera_period: int = 1
+    track: Sequence[str] = ()
+    randomization: Any = None  # it becomes a Randomization
     action_mode: str = "joint_delta"
     action_repeat: int = 1
     reward: str = "dense"
@@ -172,6 +101,7 @@ class Config:
             raise ValueError(f"model must be a name or the path of an MJCF, not {self.model!r}")
         if self.render_mode is not None:
             one_of("render_mode", self.render_mode, ("rgb_array",))
+        self._set("randomization", resolve(self.randomization))
         self._check_device()
         self._check_cameras()
 
@@ -190,13 +120,11 @@ class Config:
             )
 
     def _check_cameras(self) -> None:
-        for keyword in ("cameras", "modalities"):
-            value = getattr(self, keyword)
-            if isinstance(value, str | Camera):
-                value = (value,)
-            if not isinstance(value, Sequence):
-                raise ValueError(f"{keyword} must be a tuple or a list, not {value!r}")
-            self._set(keyword, tuple(value))
+        for keyword in ("cameras", "modalities", "track"):
+            self._set(keyword, names_in(keyword, getattr(self, keyword)))
+        if self.track and not self.cameras:
+            raise ValueError("track finds objects in images, so it needs cameras")
+        self._set("cameras", tuple(_loaded(camera) for camera in self.cameras))
         for camera in self.cameras:
             if not isinstance(camera, Camera):
                 one_of("camera", camera, BUILTIN_CAMERAS)
@@ -226,6 +154,20 @@ class Config:
         if not isinstance(sizes, Mapping):
             sizes = dict.fromkeys(self.camera_names, sizes)
         return {n: image_size(sizes.get(n, DEFAULT_RESOLUTION)) for n in self.camera_names}
+
+
+def names_in(keyword: str, value: Any) -> tuple[Any, ...]:
+    """A tuple, from a tuple, a list or one item."""
+    if isinstance(value, str | os.PathLike | Camera):
+        return (value,)
+    if not isinstance(value, Sequence):
+        raise ValueError(f"{keyword} must be a tuple or a list, not {value!r}")
+    return tuple(value)
+
+
+def _loaded(camera: Any) -> Any:
+    is_file = isinstance(camera, str) and camera.lower().endswith(".toml")
+    return Camera.load(camera) if is_file or isinstance(camera, os.PathLike) else camera
 
 
 def image_size(size: Any) -> tuple[int, int]:

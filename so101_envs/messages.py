@@ -1,9 +1,12 @@
 """Argument checks, and the wording that errors share."""
 
 import difflib
+import fnmatch
 import numbers
 from collections.abc import Collection, Sequence
 from typing import Any
+
+_MOST_LISTED = 40
 
 
 def one_of(what: str, value: Any, choices: Collection[str]) -> None:
@@ -12,7 +15,19 @@ def one_of(what: str, value: Any, choices: Collection[str]) -> None:
         return
     near = difflib.get_close_matches(str(value), list(choices), n=1)
     hint = f" (did you mean {near[0]!r}?)" if near else ""
-    raise ValueError(f"unknown {what} {value!r}{hint}; choose from {', '.join(choices)}")
+    listed = [*list(choices)[:_MOST_LISTED], *(["..."] if len(choices) > _MOST_LISTED else [])]
+    raise ValueError(f"unknown {what} {value!r}{hint}; choose from {', '.join(listed)}")
+
+
+def matching(what: str, patterns: Sequence[str], names: Collection[str]) -> set[str]:
+    """The names that fit any pattern. One that fits none raises ValueError, with the nearest."""
+    found = set()
+    for pattern in patterns:
+        fits = {name for name in names if name == pattern or fnmatch.fnmatchcase(name, pattern)}
+        if not fits:
+            one_of(what, pattern, [name for name in names if name])
+        found |= fits
+    return found
 
 
 def whole_number(what: str, value: Any, low: int = 1, high: int | None = None) -> int:

@@ -11,6 +11,7 @@ MODALITIES = {
     "segmentation": (wp.int32, wp.int32),
     "normals": (wp.float32, wp.vec3),
 }
+PIXEL_BYTES = {name: wp.types.type_size_in_bytes(pixel) for name, (_, pixel) in MODALITIES.items()}
 MAX_SIDE = 16383  # screen rectangles are packed into 15 bits a coordinate
 
 
@@ -22,6 +23,26 @@ class Buffers:
     depth: wp.array[float]
     segmentation: wp.array[int]
     normals: wp.array[wp.vec3]
+
+
+@wp.func
+def to_bytes(colour: wp.vec3) -> wp.vec3ub:
+    byte = colour * 255.0 + wp.vec3(0.5)
+    return wp.vec3ub(wp.uint8(byte[0]), wp.uint8(byte[1]), wp.uint8(byte[2]))
+
+
+@wp.func
+def to_word(colour: wp.vec3) -> wp.uint32:
+    """The same bytes in one word, red lowest, which one load fetches."""
+    byte = colour * 255.0 + wp.vec3(0.5)
+    return wp.uint32(int(byte[0]) | (int(byte[1]) << 8) | (int(byte[2]) << 16))
+
+
+@wp.func
+def from_word(word: wp.uint32) -> wp.vec3:
+    bits = int(word)
+    byte = wp.vec3(float(bits & 255), float((bits >> 8) & 255), float((bits >> 16) & 255))
+    return byte * (1.0 / 255.0)
 
 
 class Images:

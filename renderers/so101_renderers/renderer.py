@@ -10,6 +10,8 @@ from so101_renderers import viewing
 from so101_renderers.btrace import shortlist
 from so101_renderers.btrace.search import search
 from so101_renderers.btrace.top_level import TopLevel, build_top_level, make_top_level
+from so101_renderers.effects.film import Film, develop, make_film
+from so101_renderers.effects.settings import make_rows
 from so101_renderers.images import MODALITIES, Images
 from so101_renderers.scene import Scene
 from so101_renderers.shading.shader import Blend, Features, shader
@@ -28,6 +30,8 @@ class Renderer(abc.ABC):
         antialias: Average this many samples, squared, for each pixel of "rgb".
         top_level: Send rays through each world's top-level tree even when the scene's
             `max_per_world` is small enough for a list, which is faster. The images are the same.
+        effects: Give each image a row of `effects`, for your kernels to write: blur, bloom,
+            grain and the other fields of `EffectsRow`. The rows count on through `targets`.
     """
 
     _traces_meshes: bool
@@ -40,6 +44,7 @@ class Renderer(abc.ABC):
         shadows: bool = False,
         antialias: int = 1,
         top_level: bool = False,
+        effects: bool = False,
     ) -> None:
         if antialias not in range(1, MAX_ANTIALIAS + 1):
             raise ValueError(f"antialias must be from 1 to {MAX_ANTIALIAS}, not {antialias!r}")
@@ -64,6 +69,9 @@ class Renderer(abc.ABC):
             self._frames = [make_frame(scene, seen, first, images) for first, images in batches]
             self._blend = Blend()
             self._blend.total = wp.empty(pixels if antialias > 1 else 0, dtype=wp.vec3)
+            self.effects = make_rows(self._image_count) if effects else None
+            most = max(t.count for t in targets)
+            self._film = make_film(self.effects, most, pixels) if effects else Film()
             self._allocate()
 
     def render(self, worlds: wp.array | None = None, into: Sequence[Images] | None = None) -> None:
@@ -99,7 +107,10 @@ class Renderer(abc.ABC):
         depth, segmentation, normals = others
         side = self._antialias if rgb else 1
         textured, shadows = rgb and len(contents.textures.images) > 0, rgb and self._shadows
-        kernel = shader(Features(rgb, depth, segmentation, normals, textured, shadows, side))
+        effects = self.effects is not None
+        kernel = shader(
+            Features(rgb, depth, segmentation, normals, textured, shadows, effects, side)
+        )
         offsets = [((x + 0.5) / side, (y + 0.5) / side) for y in range(side) for x in range(side)]
         if any(others) and (0.5, 0.5) not in offsets:
             offsets.append((0.5, 0.5))
@@ -107,8 +118,10 @@ class Renderer(abc.ABC):
             frame.offset = wp.vec2(*offset)
             blend.sample, blend.at_centre = sample, offset == (0.5, 0.5)
             self._find_surfaces(frame, images.count)
-            inputs = [contents, self._tree, self._eyes, frame, blend, images._buffers]
+            inputs = [contents, self._tree, self._eyes, frame, blend, self._film, images._buffers]
             wp.launch(kernel, images.count * frame.tiles * BLOCK, inputs, block_dim=BLOCK)
+        if effects and rgb:
+            develop(self._film, self._eyes, frame, images.count, images._buffers.rgb)
 
     def _trace(self, frame: Frame, images: int) -> None:
         """Fill the visibility buffer with what rays find."""

@@ -90,6 +90,11 @@ def with_depth(frame: Frame, depth: float, surface: wp.uint64) -> wp.uint64:
 
 
 @wp.func
+def depth_of(frame: Frame, packed: wp.uint64) -> float:
+    return as_float(int(packed >> wp.uint64(frame.id_bits)) << (frame.id_bits - (64 - _DEPTH_BITS)))
+
+
+@wp.func
 def pack_hit(scene: Contents, frame: Frame, first_row: int, hit: Hit) -> wp.uint64:
     if hit.row < 0:
         return with_depth(frame, FAR, wp.uint64(0))
@@ -110,4 +115,4 @@ def unpack_hit(scene: Contents, frame: Frame, first_row: int, packed: wp.uint64)
     triangle = int(surface - (place << wp.uint64(frame.triangle_bits))) - 1
     if triangle >= 0:
         triangle += scene.library.shapes[scene.instances.shape[row]].first_triangle
-    return Hit(as_float(int(depth) << (frame.id_bits - (64 - _DEPTH_BITS))), row, triangle)
+    return Hit(depth_of(frame, packed), row, triangle)

@@ -28,6 +28,7 @@ class Protocol:
     policies: Sequence[str] = episodes.POLICIES
     resolutions: Sequence[int] = (0, 64)  # of both cameras; 0 for none
     renderer: str = "btrace"
+    randomization: str | None = None  # if given, the baseline is the environment without it
     deterministic: bool = False
     steps: int = MAX_EPISODE_STEPS
     repeats: int = 3
@@ -36,7 +37,7 @@ class Protocol:
 def run(protocol: Protocol) -> results.Results:
     for policy in protocol.policies:
         one_of("policy", policy, episodes.POLICIES)
-    models = protocol.baselines or (protocol.model,)
+    models = protocol.baselines or (() if protocol.randomization else (protocol.model,))
     scenes = [(model, build_scene(protocol.robot, model)) for model in models]
     rows = []
     for worlds in protocol.worlds:
@@ -48,7 +49,15 @@ def run(protocol: Protocol) -> results.Results:
             for policy in protocol.policies:
                 rows += _compare(protocol, env, scenes, policy, side)
             env.close()
-    return results.collect("env", "control steps/s", asdict(protocol), rows, NOTE)
+            if protocol.randomization:
+                env = episodes.make_env(
+                    worlds, randomization=protocol.randomization, **options, **cameras
+                )
+                for policy in protocol.policies:
+                    rows += _compare(protocol, env, [], policy, side)
+                env.close()
+    note = NOTE if scenes else "The same environment, without and with the randomization."
+    return results.collect("env", "control steps/s", asdict(protocol), rows, note)
 
 
 def _compare(
@@ -61,6 +70,8 @@ def _compare(
     worlds, steps = env.num_envs, protocol.steps
     case = f"{worlds} worlds, {policy}, " + (f"two {side}x{side} cameras" if side else "state only")
     ours = f"so101_envs on {protocol.model}"
+    if env._config.randomization.components:
+        ours += f", {protocol.randomization}"
     try:
         runs = [
             episodes.time_episodes(env, policy, steps, seed) for seed in range(protocol.repeats)

@@ -19,7 +19,8 @@ from so101_envs.messages import one_of
 from so101_envs.physics.mjwarp import put_model
 from so101_envs.progress import counted, waiting
 from so101_envs.scene.build import build_scene
-from so101_envs.vision.bridge import RENDERERS, ModelRenderer
+from so101_envs.vision.bridge import ModelRenderer
+from so101_envs.vision.studio import RENDERERS
 from so101_renderers import BTrace, Images
 from so101_renderers.btrace.top_level import build_top_level
 
@@ -161,8 +162,9 @@ class _Bench:
             case = f"{camera} {side}x{side} through the top-level tree"
             bridge = self.ours({camera: (side, side)})
             bridge.render(self.qpos)
-            scene = bridge._scene
-            tracer = BTrace(scene, bridge._renderer.targets, top_level=True)
+            studio = bridge._sitting.studio
+            scene = studio.scene
+            tracer = BTrace(scene, studio.prints.targets, top_level=True)
             yield (whole := self.row(case, "btrace", tracer.render))
             build = functools.partial(build_top_level, scene, tracer._tree)
             for name, launches in (("blink's sort alone", scene.sort), ("tree build alone", build)):

@@ -18,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
             report = commands.dispatch(arguments)
             status = 0 if report.get("passed", True) else 1
-        except (StepError, ValueError, OSError) as error:
+        except (StepError, ValueError, OSError, ModuleNotFoundError) as error:
             print(f"so101-envs: {error}", file=sys.stderr)
             report = {"passed": False, "error": str(error)}
             status = 1 if isinstance(error, StepError) else 2

@@ -1,6 +1,7 @@
 """The command line's flags."""
 
 import argparse
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,13 +9,30 @@ from typing import Any
 from so101_envs import __version__
 
 
-def _at_least(low: int) -> Callable[[str], int]:
+def _whole(low: int, high: float = math.inf) -> Callable[[str], int]:
     def number(text: str) -> int:
-        if not text.isdecimal() or int(text) < low:
-            raise argparse.ArgumentTypeError(f"must be a whole number of at least {low}: {text!r}")
+        if not text.isdecimal() or not low <= int(text) <= high:
+            bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+            raise argparse.ArgumentTypeError(f"must be a whole number {bounds}: {text!r}")
         return int(text)
 
     return number
+
+
+def _between(low: float, high: float) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not low < float(text) < high:
+            raise argparse.ArgumentTypeError(f"must lie between {low:g} and {high:g}: {text!r}")
+        return float(text)
+
+    return number
+
+
+def _size(text: str) -> tuple[int, int]:
+    width, by, height = text.lower().partition("x")
+    if not by:
+        raise argparse.ArgumentTypeError(f"must be WIDTHxHEIGHT, as in 640x480: {text!r}")
+    return _COUNT(height), _COUNT(width)
 
 
 def _interpreter(text: str) -> tuple[str, str]:
@@ -24,7 +42,8 @@ def _interpreter(text: str) -> tuple[str, str]:
     return engine, path
 
 
-_COUNT, _INDEX = _at_least(1), _at_least(0)
+_COUNT, _INDEX, _PORT = _whole(1), _whole(0), _whole(0, 65535)
+_RANDOMIZATION = "visual, physics, sim2real or a TOML file"
 
 
 def _command(commands: Any, name: str, summary: str, **options: Any) -> argparse.ArgumentParser:
@@ -60,7 +79,7 @@ def _benchmark(benchmarks: Any, name: str, summary: str) -> argparse.ArgumentPar
 
 
 def _add_benchmarks(commands: Any) -> None:
-    bench = commands.add_parser("bench", help="time the physics, the environment or the renderers")
+    bench = commands.add_parser("bench", help="time the physics, the environment and the rest")
     benchmarks = bench.add_subparsers(dest="benchmark", required=True)
 
     physics = _benchmark(benchmarks, "physics", "time stepping alone, engine by engine")
@@ -98,6 +117,7 @@ def _add_benchmarks(commands: Any) -> None:
         "--resolutions", type=_INDEX, nargs="+", help="0 is no cameras (default: 0 64)"
     )
     env.add_argument("--renderer", help="btrace (the default) or brast")
+    env.add_argument("--randomization", help=f"{_RANDOMIZATION}; timed beside none")
     env.add_argument("--deterministic", action="store_true", help="as the keyword")
     env.add_argument("--steps", type=_COUNT, help="in a rollout (default: 400)")
     env.add_argument("--repeats", type=_COUNT, help="rollouts (default: 3)")
@@ -110,14 +130,85 @@ def _add_benchmarks(commands: Any) -> None:
     render.add_argument("--frames", type=_COUNT, help="in a call (default: 5)")
     render.add_argument("--calls", type=_COUNT, help="timed calls (default: 3)")
 
+    serve = _benchmark(benchmarks, "serve", "time the render server, with client processes")
+    serve.add_argument("--model", help="builtin (the default), cad, menagerie, or an MJCF's path")
+    serve.add_argument("--randomization", help=f"{_RANDOMIZATION} (default: visual)")
+    serve.add_argument("--renderer", help="btrace (the default) or brast")
+    serve.add_argument("--resolution", type=_COUNT, help="default: 200")
+    serve.add_argument("--batches", type=_COUNT, nargs="+", help="entries in a call (default: 64)")
+    serve.add_argument("--clients", type=_COUNT, help="default: 4")
+    serve.add_argument("--frames", type=_COUNT, help="in a repeat (default: 16384)")
+    serve.add_argument("--repeats", type=_COUNT, help="default: 3")
+
     show = _benchmark(benchmarks, "show", "print or plot saved results")
     show.add_argument("file", type=Path, help="what --out wrote")
+
+
+def _add_serve(commands: Any) -> None:
+    serve = _command(commands, "serve", "render batches of states for other programs, over gRPC")
+    _scene_flags(serve)
+    add = serve.add_argument
+    add("--mjcf", type=Path, help="any scene, in place of ours")
+    add(
+        "--camera",
+        dest="cameras",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="TOML",
+        help="add the camera in this file; may be repeated",
+    )
+    add("--randomization", help=f"{_RANDOMIZATION} (default: none)")
+    add("--device", help="cpu or cuda:N (default: the best there is)")
+    add("--renderer", default="btrace", help="btrace (the default) or brast")
+    add("--shadows", action="store_true", help="trace shadows")
+    add("--antialias", type=_whole(1, 4), default=1, help="samples along a pixel's side, up to 4")
+    add("--opaque", action="store_true", help="draw translucent geoms as if they were solid")
+    add("--host", default="127.0.0.1", help="any but loopback needs TLS and a token")
+    add("--port", type=_PORT, default=50051, help="default: 50051; 0 takes any that is free")
+    add("--tls-cert", type=Path, help="the certificate chain, in PEM")
+    add("--tls-key", type=Path, help="its key, in PEM")
+    add("--token-file", type=Path, help="holds the token (default: $SO101_ENVS_TOKEN)")
+    add("--max-entries", type=_whole(1, 65536), default=1024, help="in a batch (default: 1024)")
+    add("--max-side", type=_whole(1, 4096), default=2048, help="of an image (default: 2048)")
+    add("--max-response-mib", type=_whole(1, 2000), default=256, help="default: 256")
+    add("--max-queued", type=_whole(1, 1024), default=32, help="calls at once (default: 32)")
+    add("--print-proto", action="store_true", help="print the service's .proto, and exit")
+
+
+def _add_calibrate(commands: Any) -> None:
+    calibrate = _command(
+        commands, "calibrate", "fit a camera's pose and field of view to a real one"
+    )
+    _scene_flags(calibrate, robot="so101", model="builtin")
+    add = calibrate.add_argument
+    add("csv", type=Path, help="a column for each joint, then point, x and y")
+    image = calibrate.add_mutually_exclusive_group(required=True)
+    image.add_argument("--photo", type=Path, help="a picture from that camera, for the overlay")
+    image.add_argument("--size", type=_size, metavar="WIDTHxHEIGHT", help="if there is no photo")
+    add(
+        "--photo-line",
+        type=_COUNT,
+        help="the CSV's line with the photo's pose (default: the first)",
+    )
+    add(
+        "--units",
+        default="radians",
+        help="of the joints: radians (the default), degrees or lerobot",
+    )
+    add("--name", default="front", help="the camera's (default: front)")
+    add("--body", help="that carries it (default: that of our camera of this name, or world)")
+    add("--fovy", type=_between(1, 179), help="the vertical field of view in degrees, if known")
+    add("--max-error", type=_between(0, math.inf), default=5.0, help="rms, in pixels (default: 5)")
+    add("--out", type=Path, help="the camera's file (default: NAME.toml)")
+    add("--overlay", type=Path, help="default: beside --out, ending in -overlay.png")
+    add("--force", action="store_true", help="replace --out if it exists")
 
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="so101-envs",
-        description="SO-101 cube stacking: checks and benchmarks.",
+        description="SO-101 cube stacking: checks, benchmarks and tools.",
         epilog="Exit status: 0 passed, 1 a check failed, 2 wrong use.",
     )
     parser.add_argument("--version", action="version", version=__version__)
@@ -140,4 +231,6 @@ def make_parser() -> argparse.ArgumentParser:
     capacity.add_argument("--rollouts", nargs="+", help="default: expert random crowded")
 
     _add_benchmarks(commands)
+    _add_serve(commands)
+    _add_calibrate(commands)
     return parser

@@ -1,4 +1,7 @@
-"""What each command does. Each prints as it goes, and returns its report for --json."""
+"""The checks and benchmarks, and the way to the other commands.
+
+Each command prints as it goes, and returns its report for --json.
+"""
 
 import dataclasses
 import importlib
@@ -11,6 +14,7 @@ from typing import Any
 import warp as wp
 
 from so101_envs.bench import results
+from so101_envs.cli.checks import check_file, check_writable
 from so101_envs.config import Config
 from so101_envs.env import devices
 from so101_envs.workflow import batch, capacity, parity, stack
@@ -22,28 +26,13 @@ _CPU_CAPACITY_WORLDS = 64
 def dispatch(arguments: Namespace) -> Report:
     wp.config.log_level = wp.LOG_WARNING  # we show progress ourselves
     if plot := getattr(arguments, "plot", None):
-        _check_file("--plot", plot)
-        if plot.suffix.lower() != ".png":
-            raise ValueError(f"--plot must end in .png: {plot}")
+        check_file("--plot", plot, ".png")
         if not importlib.util.find_spec("matplotlib"):
             raise ValueError("--plot needs matplotlib: install it, or this package's `plot` extra")
     commands = {"run": _run, "parity": _parity, "capacity": _capacity, "bench": _bench}
-    return commands[arguments.command](arguments)
-
-
-def _check_file(flag: str, path: Path) -> None:
-    if path.is_dir():
-        raise ValueError(f"{flag} names a file, and {path} is a folder")
-    _check_writable(path.parent)
-
-
-def _check_writable(folder: Path) -> None:
-    """Before the long part, not after it."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise ValueError(f"cannot write into {folder}: {error.strerror}") from error
+    if arguments.command in commands:
+        return commands[arguments.command](arguments)
+    return importlib.import_module(f"so101_envs.cli.{arguments.command}").run(arguments)
 
 
 def _say(report: Report) -> Report:
@@ -63,7 +52,7 @@ def _device(arguments: Namespace, backend: str = "warp") -> str:
 def _run(arguments: Namespace) -> Report:
     keywords, device = _scene_keywords(arguments), _device(arguments)
     if arguments.out:
-        _check_writable(arguments.out)
+        check_writable(arguments.out)
     cpu = stack.one_world(backend="mujoco", **keywords)
     print("[1/3] CPU MuJoCo", flush=True)
     reference = stack.stack(cpu, arguments.seed)
@@ -112,7 +101,7 @@ def _capacity(arguments: Namespace) -> Report:
 
 def _bench(arguments: Namespace) -> Report:
     if arguments.out:
-        _check_file("--out", arguments.out)
+        check_file("--out", arguments.out)
     if arguments.benchmark == "show":
         found = results.load(arguments.file)
     else:

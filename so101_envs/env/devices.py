@@ -5,9 +5,9 @@ import warp as wp
 
 from so101_envs.config import Config
 from so101_envs.scene.build import Scene
+from so101_renderers.images import PIXEL_BYTES
 
 _MAX_ELEMENTS = 2**31 - 1  # Warp counts a launch's threads, and MJWarp its contacts, in int32
-_CHANNEL_BYTES = {"rgb": 3, "depth": 4, "segmentation": 4, "normals": 12}
 
 
 def choose(config: Config) -> tuple[str, wp.Device]:
@@ -41,7 +41,7 @@ def check_memory(
     """Raise ValueError, before anything is allocated, for a batch that cannot fit."""
     pixels = [height * width for height, width in config.image_sizes.values()]
     copies = 3  # the renderer's own, the one being returned, and the one that the caller holds
-    images = copies * sum(pixels) * sum(_CHANNEL_BYTES[name] for name in config.modalities)
+    images = copies * sum(pixels) * sum(PIXEL_BYTES[name] for name in config.modalities)
     per_world = physics_bytes(scene, backend, nconmax, njmax) + images
     free = device.free_memory if device.is_cuda else psutil.virtual_memory().available
     if per_world * config.num_envs > free:

@@ -31,7 +31,7 @@ class Expert:
     def act(self) -> Any:
         """The actions for the present state, in the environment's action mode and output form."""
         simulation, transfer = self._env._simulation, self._env._transfer
-        inputs = [simulation.task, self._habits, simulation.worlds.motion, simulation.poses]
+        inputs = [simulation.task, self._habits, simulation.worlds, simulation.poses]
         with transfer.stream():
             wp.launch(
                 expert.act,

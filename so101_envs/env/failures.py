@@ -8,6 +8,7 @@ from so101_envs.errors import CapacityError, DivergenceError, StepError
 from so101_envs.messages import name_worlds
 from so101_envs.physics.backend import Fault
 from so101_envs.physics.capacity import needs_on_cpu, with_headroom
+from so101_envs.physics.parameters import as_matrix
 
 _HEAVIEST = 5
 
@@ -41,7 +42,8 @@ def _capacity_error(simulation: Simulation, faults: np.ndarray, before: State) -
         # A full pool does not record whose contacts it dropped, so count them again on the CPU.
         ctrl = simulation.backend.result.ctrl.numpy()[worlds]
         steps = simulation.config.action_repeat
-        own, own_rows = needs_on_cpu(simulation.scene.model, state.qpos, state.qvel, ctrl, steps)
+        start = (state.qpos, state.qvel, ctrl, as_matrix(state.physics))
+        own, own_rows = needs_on_cpu(simulation.scene, *start, steps)
         rows = np.maximum(rows, own_rows)
         heaviest = ", ".join(
             f"world {worlds[i]} with {own[i]}" for i in np.argsort(-own, kind="stable")[:_HEAVIEST]

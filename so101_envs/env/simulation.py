@@ -8,19 +8,22 @@ from gymnasium.vector import AutoresetMode
 
 from so101_envs import graphs
 from so101_envs.config import Config
+from so101_envs.draws import keys_for
 from so101_envs.env import devices
 from so101_envs.env.state import State, arrays_of
 from so101_envs.messages import name_worlds
-from so101_envs.physics.backend import Backend, zeroed
+from so101_envs.physics import parameters
+from so101_envs.physics.backend import Backend, copy_with_own_ctrl, zeroed
 from so101_envs.scene.build import build_scene
 from so101_envs.scene.constants import SETTLED_STEPS
 from so101_envs.scene.sources import MODELS
 from so101_envs.task import step as kernels
 from so101_envs.task.definition import make_task
-from so101_envs.task.draws import keys_for
 from so101_envs.task.observation import Readings, make_readings
 from so101_envs.task.worlds import columns, make_worlds
-from so101_envs.vision.rig import CameraRig
+from so101_envs.vision.randomize.plan import Clock
+from so101_envs.vision.rig import CameraRig, observed_shoot
+from so101_envs.vision.studio import Shoot
 
 
 class Simulation:
@@ -37,8 +40,8 @@ class Simulation:
         devices.check_memory(config, self.scene, backend, self.device, self.nconmax, self.njmax)
         try:
             with wp.ScopedDevice(self.device):
-                self.backend = self._make_backend(backend)
                 self._allocate()
+                self.backend = self._make_backend(backend)
                 self._stages = self._record_step()
                 self._warm_up()
         except RuntimeError as error:
@@ -48,7 +51,8 @@ class Simulation:
 
     def _make_backend(self, name: str) -> Backend:
         config = self.config
-        sizes = (self.scene, config.num_envs, self.nconmax, self.njmax)
+        physics = self.worlds.physics if self.task.randomized else None
+        sizes = (self.scene, config.num_envs, self.nconmax, self.njmax, physics)
         if name == "warp":
             from so101_envs.physics.mjwarp import WarpBackend
 
@@ -65,20 +69,29 @@ class Simulation:
         config, model, count = self.config, self.scene.model, self.config.num_envs
         servos = len(self.scene.robot.servos)
         self.task = make_task(self.scene, config)
-        self.worlds, self.before = make_worlds(model, count), make_worlds(model, count)
+        self.worlds, self.before = make_worlds(self.scene, count), make_worlds(self.scene, count)
+        self._driven = copy_with_own_ctrl(self.worlds.motion)
         self.poses = wp.zeros((count, model.nbody), dtype=wp.transform)
         self.actions = wp.zeros((count, servos), dtype=float)
         self._due = wp.zeros(count, dtype=bool)
         self.outcome, self.usage = kernels.make_outcome(count), zeroed(kernels.Usage, count)
         self.readings = make_readings(servos, count)
         self.final_readings = make_readings(servos, count)
-        self.rig = CameraRig(model, config, self.poses, self.same_step) if config.cameras else None
+        self.rig = self.make_rig(observed_shoot(config), count) if config.cameras else None
+        self.final_prints = self.rig.studio.new_prints() if self.rig and self.same_step else None
+
+    def make_rig(self, shoot: Shoot, count: int) -> CameraRig:
+        """Cameras on the first `count` worlds."""
+        clock = Clock()
+        for name in Clock.vars:
+            setattr(clock, name, getattr(self.worlds, name))
+        return CameraRig(self.scene.model, shoot, self.poses[:count], clock, self.worlds.physics)
 
     def _record_step(self) -> list[Callable[[], None]]:
         """One graph for the whole step, or, around an engine that cannot be recorded, several."""
 
         def advance() -> None:
-            self.backend.advance(self.worlds.motion)
+            self.backend.advance(self._driven)
 
         control_step = [self._apply_actions, advance, self._judge]
         stages = [self._begin, *control_step * self.config.action_repeat, self._end]
@@ -106,10 +119,12 @@ class Simulation:
         wp.launch(kernel, self.config.num_envs, inputs, device=self.device, block_dim=32)
 
     def _begin(self) -> None:
-        self._launch(kernels.begin, self.worlds, self.before, self._autoreset, self.outcome)
+        self._launch(
+            kernels.begin, self.task, self.worlds, self.before, self._autoreset, self.outcome
+        )
 
     def _apply_actions(self) -> None:
-        inputs = [self.task, self.actions, self.worlds.motion, self.outcome]
+        inputs = [self.task, self.actions, self.worlds, self.outcome, self._driven.ctrl]
         wp.launch(kernels.apply_actions, self.actions.shape, inputs, block_dim=32)
 
     def _judge(self) -> None:
@@ -124,7 +139,7 @@ class Simulation:
         if self.same_step:
             self._read(self.final_readings)
             if self.rig is not None:
-                self.rig.render_final(self.outcome.restart)
+                self.rig.render(self.outcome.restart, self.final_prints)
         self._read(self.readings, self.outcome.restart, restart=True)
         if self.rig is not None:
             raises = kernels.Status.FAILED if self.config.on_failure == "raise" else 0
@@ -172,7 +187,15 @@ class Simulation:
 
     def get_state(self) -> State:
         arrays = {name: array.numpy().copy() for name, array in columns(self.worlds).items()}
+        arrays["physics"] = parameters.as_records(arrays["physics"], len(self.scene.robot.servos))
+        if not self.task.randomized:  # nothing has kept them
+            arrays["earlier_ctrl"][:] = arrays["ctrl"][:, None]
         return State(robot=self.scene.robot.name, **arrays)
+
+    def drawn(self) -> dict[str, np.ndarray]:
+        rows = parameters.as_records(self.worlds.physics.numpy(), len(self.scene.robot.servos))
+        physics = {name: rows[name].copy() for name in parameters.PARAMETERS}
+        return physics | (self.rig.studio.drawn() if self.rig else {})
 
     def set_state(self, state: State, worlds: np.ndarray) -> None:
         """Write the state's rows into the worlds of these indices."""
@@ -181,14 +204,16 @@ class Simulation:
             raise ValueError(
                 f"the state is of robot={state.robot!r}, not {self.scene.robot.name!r}"
             )
+        self._check_physics(arrays["physics"])
+        arrays["physics"] = parameters.as_matrix(arrays["physics"])
         for name, rows in arrays.items():
             if rows.shape[1:] != targets[name].shape[1:]:
                 raise ValueError(
-                    f"state.{name} has {rows.shape[1]} columns, and this model "
-                    f"{targets[name].shape[1]}"
+                    f"state.{name} has {rows.shape[-1]} columns, and this model "
+                    f"{targets[name].shape[-1]}"
                 )
             if not np.isfinite(rows).all():
-                bad = ~np.isfinite(rows).all(axis=1)
+                bad = ~np.isfinite(rows).reshape(len(rows), -1).all(axis=1)
                 raise ValueError(
                     f"state.{name} is not finite for {name_worlds(worlds[bad].tolist())}"
                 )
@@ -199,6 +224,15 @@ class Simulation:
             _write_rows(targets[name], worlds, rows)
         self.outcome.failed.zero_()
         self._observe(np.isin(np.arange(self.config.num_envs), worlds))
+
+    def _check_physics(self, rows: np.ndarray) -> None:
+        parameters.check_limits(rows)
+        changed = [n for n, p in parameters.PARAMETERS.items() if (rows[n] != p.nominal).any()]
+        if changed and not self.task.randomized:
+            raise ValueError(
+                f"the state has its own {', '.join(changed)}, and this environment's physics is "
+                "fixed; make it with randomization='physics', or any physical component"
+            )
 
 
 def _write_rows(array: wp.array, rows: Sequence[int] | np.ndarray, values: object) -> None:

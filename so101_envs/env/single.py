@@ -72,6 +72,10 @@ class PickAndStackEnv(gymnasium.Env):
         """Put the world into a `State` of one world. Returns what `reset` does."""
         return self._only(*self._batch.set_state(state, mask))
 
+    def drawn(self) -> dict[str, np.ndarray]:
+        """As the vector environment's, without the leading axis."""
+        return {name: rows[0] for name, rows in self._batch.drawn().items()}
+
     def diagnostics(self) -> dict[str, int]:
         """As the vector environment's."""
         return self._batch.diagnostics()

@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from so101_envs.env.simulation import Simulation
+from so101_envs.vision import tracker
 
 _FLOAT_MAX = float(np.finfo(np.float32).max)
 
@@ -26,7 +27,7 @@ def observation_space(simulation: Simulation) -> spaces.Space:
     bounds = {
         "rgb": (0, 255, 3, np.uint8),
         "depth": (0.0, _FLOAT_MAX, 1, np.float32),
-        "segmentation": (-1, len(simulation.rig.segment_names) - 1, 1, np.int32),
+        "segmentation": (-1, len(simulation.rig.studio.segment_names) - 1, 1, np.int32),
         "normals": (-1.0, 1.0, 3, np.float32),
     }
     parts: dict[str, spaces.Space] = {"proprio": proprio}
@@ -36,6 +37,9 @@ def observation_space(simulation: Simulation) -> spaces.Space:
         for modality in config.modalities:
             low, high, channels, dtype = bounds[modality]
             parts[f"{camera}_{modality}"] = spaces.Box(low, high, (*size, channels), dtype)
+        if config.track:
+            shape = (len(config.track), len(tracker.COLUMNS))
+            parts[f"{camera}_tracks"] = spaces.Box(-_FLOAT_MAX, _FLOAT_MAX, shape, np.float32)
     return spaces.Dict(parts)
 
 

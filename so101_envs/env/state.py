@@ -10,13 +10,16 @@ from typing import Any
 import numpy as np
 
 from so101_envs.files import write_atomically
+from so101_envs.physics import parameters
+from so101_envs.randomization.physical import MAX_DELAY_STEPS
 
 FORMAT = "so101_envs.State"
-VERSION = 1
+VERSION = 2
 
-_MATRICES = ("qpos", "qvel", "warmstart", "ctrl")
+_DIMENSIONS = dict.fromkeys(("qpos", "qvel", "warmstart", "ctrl"), 2) | {"earlier_ctrl": 3}
 _DTYPES: dict[str, Any] = {
-    **dict.fromkeys(_MATRICES, np.float64),
+    **dict.fromkeys(_DIMENSIONS, np.float64),
+    "physics": None,
     "key": np.uint64,
     **dict.fromkeys(("episode", "steps", "settled"), np.int32),
     "finished": np.bool_,
@@ -34,7 +37,9 @@ class State:
         qpos: (N, nq) positions, as in `mj_model`.
         qvel: (N, nv) velocities.
         warmstart: (N, nv) the solver's starting point.
-        ctrl: (N, nu) servo targets.
+        ctrl: (N, nu) the latest servo targets.
+        earlier_ctrl: (N, 5, nu) those of the control steps before, for `ActionDelay`.
+        physics: (N,) a structured array of what physical components have drawn.
         key: (N,) the source of each world's random draws.
         episode: (N,) episodes since seeding, from 0.
         steps: (N,) calls to `step` in this episode.
@@ -52,6 +57,17 @@ class State:
     steps: np.ndarray
     settled: np.ndarray
     finished: np.ndarray
+    earlier_ctrl: Any = None
+    physics: Any = None
+
+    def __post_init__(self) -> None:
+        # Those of a world without randomization, as is every world of a version 1 file.
+        if np.ndim(self.ctrl) == 2:
+            worlds, servos = np.shape(self.ctrl)
+            if self.earlier_ctrl is None:
+                self.earlier_ctrl = np.repeat(np.asarray(self.ctrl)[:, None], MAX_DELAY_STEPS, 1)
+            if self.physics is None:
+                self.physics = parameters.nominal(servos, worlds)
 
     def __len__(self) -> int:
         return len(self.qpos)
@@ -79,12 +95,13 @@ class State:
                     entries = dict(archive)
                 if str(entries.get("format")) != FORMAT:
                     raise ValueError("it was not written by State.save")
-                if (version := int(entries["version"])) != VERSION:
+                if (version := int(entries["version"])) not in (1, VERSION):
                     raise ValueError(
-                        f"it has format version {version} and this release reads version "
+                        f"it has format version {version} and this release reads up to "
                         f"{VERSION}; upgrade so101-envs"
                     )
-                state = cls(robot=str(entries["robot"]), **{n: entries[n] for n in _DTYPES})
+                names = [n for n in _DTYPES if version > 1 or n not in ("earlier_ctrl", "physics")]
+                state = cls(robot=str(entries["robot"]), **{n: entries[n] for n in names})
                 arrays_of(state)
             except KeyError as error:
                 raise ValueError(f"cannot load a State from {path}: it lacks {error}") from error
@@ -97,10 +114,12 @@ def arrays_of(state: State) -> dict[str, np.ndarray]:
     """The state's arrays by name, in their proper types. Raises ValueError if they disagree."""
     arrays = {name: np.asarray(getattr(state, name), dtype) for name, dtype in _DTYPES.items()}
     for name, array in arrays.items():
-        dimensions = 2 if name in _MATRICES else 1
+        dimensions = _DIMENSIONS.get(name, 1)
         if array.ndim != dimensions or len(array) != len(arrays["qpos"]):
             raise ValueError(
                 f"state.{name} has shape {array.shape}; it should have {dimensions} "
                 "dimension(s) and, like every other field, one row for each world"
             )
+    if arrays["physics"].dtype != parameters.record(arrays["ctrl"].shape[1]):
+        raise ValueError("state.physics must keep the fields that get_state gave it")
     return arrays

@@ -10,17 +10,17 @@ from gymnasium.error import ClosedEnvironmentError, ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from so101_envs.config import Config
+from so101_envs.draws import keys_for
 from so101_envs.env import failures, spaces
 from so101_envs.env.simulation import Simulation
 from so101_envs.env.state import State
 from so101_envs.env.transfer import NumpyTransfer, TorchTransfer, check_finite, is_tensor, to_numpy
 from so101_envs.messages import one_of, whole_number
 from so101_envs.scene.constants import CONTROL_HZ
-from so101_envs.task.draws import keys_for
 from so101_envs.task.observation import PROPRIO_PARTS, state_layout
 from so101_envs.task.step import Status
-from so101_envs.vision.bridge import segment_names
-from so101_envs.vision.rig import Spectator
+from so101_envs.vision.naming import geom_names
+from so101_envs.vision.rig import CameraRig, spectator_shoot
 
 Info = dict[str, Any]
 RENDERED_WORLDS = 16
@@ -68,7 +68,8 @@ class PickAndStackVectorEnv(VectorEnv):
         self.observation_layout = state_layout(len(simulation.scene.robot.servos))
         if config.cameras and not config.include_state:
             self.observation_layout = {n: self.observation_layout[n] for n in PROPRIO_PARTS}
-        self.segment_names = segment_names(self.mj_model)
+        rig = simulation.rig
+        self.segment_names = rig.studio.segment_names if rig else geom_names(self.mj_model)
 
     @property
     def _simulation(self) -> Simulation:
@@ -147,6 +148,14 @@ class PickAndStackVectorEnv(VectorEnv):
             self._started = True
             return self._observation(), self._info(lambda: self._transfer.flags(mask))
 
+    def drawn(self) -> dict[str, np.ndarray]:
+        """What the randomization has drawn, by name, with a row for each world.
+
+        It has every physical parameter, and the visual components' values in the latest frame.
+        """
+        with self._transfer.stream():
+            return self._simulation.drawn()
+
     def diagnostics(self) -> dict[str, int]:
         """Totals and peaks since the environment was made.
 
@@ -171,13 +180,13 @@ class PickAndStackVectorEnv(VectorEnv):
         if self.render_mode is None:
             return None
         with self._transfer.stream():
-            return tuple(self._spectator.pictures())
+            self._spectator.render()
+            return tuple(self._spectator.studio.prints.arrays["front_rgb"].numpy().copy())
 
     @functools.cached_property
-    def _spectator(self) -> Spectator:
-        return Spectator(
-            self.mj_model, self._simulation.poses[: min(self.num_envs, RENDERED_WORLDS)]
-        )
+    def _spectator(self) -> CameraRig:
+        count = min(self.num_envs, RENDERED_WORLDS)
+        return self._simulation.make_rig(spectator_shoot(self._config), count)
 
     def close_extras(self, **kwargs: Any) -> None:
         """Let go of everything that holds device memory."""
@@ -214,7 +223,7 @@ class PickAndStackVectorEnv(VectorEnv):
         parts = {"proprio": readings.proprio}
         if self._config.include_state:
             parts["state"] = readings.state
-        parts |= simulation.rig.final_images if final else simulation.rig.images
+        parts |= ((final and simulation.final_prints) or simulation.rig.studio.prints).arrays
         return {name: take(parts[name]) for name in sorted(parts)}
 
     def _info(self, new_mask: Callable[[], Any], final: bool = False) -> Info:

@@ -44,7 +44,10 @@ class Report:
 
 
 class Backend(Protocol):
-    """Keeps nothing between steps, so that writing a `Motion` is a whole reset."""
+    """Keeps nothing between steps, so that writing a `Motion` is a whole reset.
+
+    Made with an array of `physics` parameters, it reads them afresh at every step.
+    """
 
     name: str
     capturable: bool
@@ -66,6 +69,14 @@ def make_motion(model: mujoco.MjModel, worlds: int) -> Motion:
     return motion
 
 
+def copy_with_own_ctrl(motion: Motion) -> Motion:
+    """It shares every other array with `motion`."""
+    other = Motion()
+    other.qpos, other.qvel, other.warmstart = motion.qpos, motion.qvel, motion.warmstart
+    other.ctrl = wp.clone(motion.ctrl)
+    return other
+
+
 def zeroed(struct: Any, worlds: int) -> Any:
     """An instance of a Warp struct, with a zero for each world in each of its flat arrays."""
     instance = struct()
@@ -76,11 +87,15 @@ def zeroed(struct: Any, worlds: int) -> Any:
 
 
 @wp.func
+def copy_row(source: wp.array[wp.float64], target: wp.array[wp.float64]) -> None:
+    for i in range(source.shape[0]):
+        target[i] = source[i]
+
+
+@wp.func
 def copy_motion(source: Motion, target: Motion, world: int) -> None:
-    for i in range(source.qpos.shape[1]):
-        target.qpos[world, i] = source.qpos[world, i]
+    """All but the controls."""
+    copy_row(source.qpos[world], target.qpos[world])
     for i in range(source.qvel.shape[1]):
         target.qvel[world, i] = source.qvel[world, i]
         target.warmstart[world, i] = source.warmstart[world, i]
-    for i in range(source.ctrl.shape[1]):
-        target.ctrl[world, i] = source.ctrl[world, i]

@@ -2,10 +2,12 @@
 
 import math
 
-import mujoco
 import numpy as np
+import warp as wp
 from mujoco.batch import Batch
 
+from so101_envs.physics.variation import Variation
+from so101_envs.scene.build import Scene
 from so101_envs.scene.constants import SUBSTEPS
 
 HEADROOM = 1.25
@@ -17,10 +19,16 @@ def with_headroom(need: int) -> int:
 
 
 def needs_on_cpu(
-    model: mujoco.MjModel, qpos: np.ndarray, qvel: np.ndarray, ctrl: np.ndarray, control_steps: int
+    scene: Scene,
+    qpos: np.ndarray,
+    qvel: np.ndarray,
+    ctrl: np.ndarray,
+    physics: np.ndarray,
+    control_steps: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each world's most contacts and most rows over some control steps, with no limit on either."""
-    batch = Batch(model, len(qpos))
+    batch = Batch(scene.model, len(qpos))
+    Variation.of_batch(batch, scene.model, scene.robot, wp.array(physics, device="cpu")).apply()
     batch.qpos, batch.qvel, batch.ctrl = qpos, qvel, ctrl
     records = batch.rollout(control_steps * SUBSTEPS, record=("ncon", "nefc"))
     contacts, rows = (record.reshape(len(qpos), -1).max(1) for record in records.values())

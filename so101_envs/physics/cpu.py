@@ -6,6 +6,7 @@ import warp as wp
 from mujoco.batch import Batch, SimulationError
 
 from so101_envs.physics.backend import Fault, Motion, Report, make_motion, zeroed
+from so101_envs.physics.variation import Variation
 from so101_envs.scene.build import Scene, Touch
 from so101_envs.scene.constants import SUBSTEPS
 from so101_envs.scene.undress import undressed
@@ -26,10 +27,15 @@ class MujocoBackend:
     name = "mujoco"
     capturable = False
 
-    def __init__(self, scene: Scene, worlds: int, nconmax: int, njmax: int) -> None:
+    def __init__(
+        self, scene: Scene, worlds: int, nconmax: int, njmax: int, physics: wp.array | None = None
+    ) -> None:
         model = undressed(scene).compile()  # MuJoCo would pose every geom in every substep
         self._nconmax, self._njmax, self._iterations = nconmax, njmax, model.opt.iterations
         self._batch = Batch(model, worlds)
+        self._variation = None
+        if physics is not None:
+            self._variation = Variation.of_batch(self._batch, model, scene.robot, physics)
         self._state = {ours: self._batch.bind(theirs) for ours, theirs in _FIELDS.items()}
         self._sensors = self._batch.bind("sensordata")
         self._touch_columns = [model.sensor(touch.name).adr[0] for touch in Touch]
@@ -45,6 +51,8 @@ class MujocoBackend:
     def advance(self, start: Motion) -> None:
         for name, rows in _views(start).items():
             self._state[name][:] = rows
+        if self._variation is not None:
+            self._variation.apply()
         faults = self._report["faults"]
         faults[:] = 0
         try:

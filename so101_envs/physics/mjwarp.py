@@ -7,6 +7,7 @@ import warp as wp
 
 from so101_envs.physics.backend import Fault, Motion, Report, make_motion, zeroed
 from so101_envs.physics.substep import Substep
+from so101_envs.physics.variation import Variation, plan_edits
 from so101_envs.scene.build import Scene
 from so101_envs.scene.constants import SUBSTEPS
 
@@ -20,12 +21,13 @@ _DIVERGED = int(_O.BADQACC)
 # Whatever is left lost something, bits that a later MJWarp adds included.
 _INTERNAL = ~(_UNCONVERGED | _POOL | _ROWS | _DIVERGED)
 _MAX_VALUE = float(mujoco.mjMAXVAL)
+_CPU_ONLY = ("dof_M0", "bvh_aabb")  # shortcuts that MJWarp does not take for a cube
 
 
-def put_model(model: mujoco.MjModel) -> mjw.Model:
+def put_model(model: mujoco.MjModel, batch_sizes: dict[str, int] | None = None) -> mjw.Model:
     """`model` on the current device. Raises ValueError, naming any feature that MJWarp lacks."""
     try:
-        on_device = mjw.put_model(model)
+        on_device = mjw.put_model(model, batch_sizes)
     except (NotImplementedError, ValueError) as error:
         raise ValueError(f"MJWarp cannot run this model: {error}") from error
     on_device.opt.warn_overflow = False  # the bits are still set, and we read them
@@ -36,6 +38,11 @@ def lost_buffers(overflow: np.ndarray) -> list[str]:
     """The names of the bits of `Data.overflow` that spoil a result."""
     bits = int(np.bitwise_or.reduce(overflow)) & ~_UNCONVERGED
     return [str(bit.name) for bit in _O(bits)]
+
+
+def _numbers(field: wp.array) -> wp.array:
+    """A (worlds, numbers) view."""
+    return field.view(wp.float32).reshape((len(field), -1))
 
 
 @wp.struct
@@ -132,11 +139,21 @@ class WarpBackend:
     capturable = True
 
     def __init__(
-        self, scene: Scene, worlds: int, nconmax: int, njmax: int, deterministic: bool = False
+        self,
+        scene: Scene,
+        worlds: int,
+        nconmax: int,
+        njmax: int,
+        physics: wp.array | None = None,
+        deterministic: bool = False,
     ) -> None:
         # The task reads the contact list once a control step, which is cheaper than sensors.
         model = scene.without_sensors()
-        self.model = put_model(model)
+        edits = {} if physics is None else plan_edits(model, scene.robot)
+        varied = [name for name in edits if name not in _CPU_ONLY]
+        self.model = put_model(model, dict.fromkeys(varied, worlds))
+        fields = {name: _numbers(getattr(self.model, name)) for name in varied}
+        self._variation = None if physics is None else Variation(edits, fields, physics)
         self.model.opt.deterministic = deterministic
         self.data = mjw.make_data(model, nworld=worlds, nconmax=nconmax, njmax=njmax)
         self.result = make_motion(model, worlds)
@@ -149,6 +166,8 @@ class WarpBackend:
 
     def advance(self, start: Motion) -> None:
         data, engine, report = self.data, self._engine, self.report
+        if self._variation is not None:
+            self._variation.apply()
         wp.launch(_load, data.qpos.shape, [start, engine, report])
         counts = [engine, data.naconmax // data.nworld, data.njmax, report]
         for _ in range(SUBSTEPS):

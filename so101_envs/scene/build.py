@@ -10,7 +10,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from so101_envs.config import Camera
+from so101_envs.camera import Camera
 from so101_envs.scene import checks
 from so101_envs.scene.cameras import add_camera
 from so101_envs.scene.constants import CUBE_EDGE_M, CUBE_FRICTION, CUBE_MASS_KG, TIMESTEP_S

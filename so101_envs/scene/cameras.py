@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from so101_envs.config import Camera
+from so101_envs.camera import Camera
 from so101_envs.messages import one_of
 
 

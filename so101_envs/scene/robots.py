@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from so101_envs.config import Camera
+from so101_envs.camera import Camera
 from so101_envs.messages import one_of
 
 Vec3 = tuple[float, float, float]
@@ -48,6 +48,7 @@ class Robot:
             and of second solutions. From outside them it first heads for home.
         reach_m: The cubes' nearest and farthest starting distance from the base.
         bearing_rad: Their largest starting angle from straight ahead.
+        landmarks: Points that are easy to find in a photograph: a body, and a place in its frame.
         table: The centre's x, and half the length and width, of the table as drawn.
     """
 
@@ -63,6 +64,7 @@ class Robot:
     gripper: Gripper
     reach_m: tuple[float, float]
     bearing_rad: float
+    landmarks: dict[str, tuple[str, Vec3]]
     table: Vec3
     cameras: tuple[Camera, ...]
     nconmax: int
@@ -109,6 +111,10 @@ SO101 = Robot(
     ),
     reach_m=(0.16, 0.28),
     bearing_rad=math.radians(55),
+    landmarks={
+        "fixed_tip": ("gripper", (-0.0106, 0.0, -0.1044)),
+        "moving_tip": ("moving_jaw_so101_v1", (-0.0095, -0.082, 0.0189)),
+    },
     table=(0.15, 0.45, 0.55),
     cameras=(
         Camera("front", (0.55, 0.0, 0.42), look_at=(0.14, 0.0, 0.085), fovy_deg=52.0),
@@ -162,6 +168,10 @@ REBOT = Robot(
     ),
     reach_m=(0.24, 0.40),
     bearing_rad=math.radians(45),
+    landmarks={
+        "left_tip": ("gripper_left", (0.0, -0.042, 0.0035)),
+        "right_tip": ("gripper_right", (0.0, 0.042, 0.0035)),
+    },
     table=(0.22, 0.6, 0.7),
     cameras=(
         Camera("front", (0.85, 0.0, 0.62), look_at=(0.2, 0.0, 0.19), fovy_deg=52.0),

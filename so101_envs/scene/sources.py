@@ -23,20 +23,20 @@ ASSETS = _PACKAGE / "assets" if (_PACKAGE / "assets").is_dir() else _PACKAGE.par
 def load_arm(robot: Robot, model: str | os.PathLike[str]) -> mujoco.MjSpec:
     """The arm alone, for the `model` keyword."""
     if model == "builtin":
-        return _read(ASSETS / robot.mjcf)
+        return read_mjcf(ASSETS / robot.mjcf)
     if model == "menagerie":
-        return _read(_menagerie_file(robot, "menagerie"))
+        return read_mjcf(_menagerie_file(robot, "menagerie"))
     if model == "cad":
-        return _wear_meshes(_read(ASSETS / robot.mjcf), _menagerie_file(robot, "cad"))
+        return _wear_meshes(read_mjcf(ASSETS / robot.mjcf), _menagerie_file(robot, "cad"))
     path = Path(model).expanduser()
     if not path.is_file():
         if isinstance(model, str) and not path.suffix and len(path.parts) <= 1:
             one_of("model", model, (*MODELS, "or the path of an MJCF"))
         raise ValueError(f"model: there is no file {path}")
-    return _read(path)
+    return read_mjcf(path)
 
 
-def _read(path: Path) -> mujoco.MjSpec:
+def read_mjcf(path: Path) -> mujoco.MjSpec:
     if path.suffix != ".xml":
         raise ValueError(f"cannot read the model {path}: MuJoCo needs its name to end in .xml")
     try:
@@ -103,7 +103,7 @@ print(REPOSITORY_PATH)
 
 def _wear_meshes(arm: mujoco.MjSpec, donor_path: Path) -> mujoco.MjSpec:
     """Swap the arm's visual geoms for the donor's. Every body states its inertia, which stays."""
-    donor = _read(donor_path)
+    donor = read_mjcf(donor_path)
     for element in [geom for geom in arm.geoms if geom.group == VISUAL_GROUP] + arm.meshes:
         arm.delete(element)
     for geom in donor.geoms:

@@ -1,10 +1,14 @@
 """The scene and the options, in the form that kernels read."""
 
+import mujoco
 import numpy as np
 import warp as wp
 
 from so101_envs.config import Config
+from so101_envs.draws import Draw
 from so101_envs.physics.kinematics import Tree, make_tree
+from so101_envs.physics.parameters import plan_draws
+from so101_envs.randomization.collection import labelled
 from so101_envs.scene.build import BLUE, RED, Scene
 
 
@@ -18,6 +22,7 @@ class Servo:
     high: float
     max_move: float
     max_lead: float
+    radian: float  # what a radian of encoder error is in this joint's unit
 
 
 @wp.struct
@@ -44,6 +49,8 @@ class Task:
     pad_bodies: wp.vec2i
     first_pad: wp.vec3
     second_pad: wp.vec3
+    randomized: bool  # the physics is
+    draws: wp.array[Draw]  # one for each physical parameter
     absolute_actions: bool
     dense_reward: bool
     terminate_on_success: bool
@@ -70,6 +77,8 @@ def make_task(scene: Scene, config: Config) -> Task:
     servos["dofadr"] = model.jnt_dofadr[scene.servo_joints]
     servos["low"], servos["high"] = scene.servo_limits.T
     servos["max_move"], servos["max_lead"] = robot.max_move, robot.max_lead
+    slides = model.jnt_type[scene.servo_joints] == mujoco.mjtJoint.mjJNT_SLIDE
+    servos["radian"] = np.where(slides, servos["high"] - servos["low"], 1.0)
     task.servos = wp.array(servos, dtype=Servo)
     for cube, name in ((task.red, RED), (task.blue, BLUE)):
         cube.body = model.body(name).id
@@ -85,6 +94,8 @@ def make_task(scene: Scene, config: Config) -> Task:
     task.opening_axis = wp.vec3(*gripper.opening_axis)
     task.pad_bodies = wp.vec2i(*(model.body(name).id for name, _ in gripper.pads))
     task.first_pad, task.second_pad = (wp.vec3(*point) for _, point in gripper.pads)
+    task.randomized = bool(labelled(config.randomization, physical=True))
+    task.draws = wp.array(plan_draws(config.randomization, robot.servos), dtype=Draw)
     task.absolute_actions = config.action_mode == "joint_position"
     task.dense_reward = config.reward == "dense"
     task.terminate_on_success = bool(config.terminate_on_success)

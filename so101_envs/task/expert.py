@@ -4,13 +4,15 @@ import mujoco
 import numpy as np
 import warp as wp
 
-from so101_envs.physics.backend import Motion
 from so101_envs.physics.kinematics import centre_of_mass, jacobian_column, subtree_end
+from so101_envs.physics.parameters import cube_edges
 from so101_envs.scene.build import Scene
-from so101_envs.scene.constants import CONTROL_HZ, CUBE_EDGE_M
+from so101_envs.scene.constants import CONTROL_HZ
 from so101_envs.task.actions import action_towards
 from so101_envs.task.definition import Cube, Hand, Task, centre, flat, locate_hand
 from so101_envs.task.ik import MAX_ARM_JOINTS, Joints, Move, solve_move
+from so101_envs.task.servos import delay_of, encoder_offset, target_of_age
+from so101_envs.task.worlds import Worlds
 
 wp.set_module_options({"enable_backward": False})
 
@@ -36,8 +38,7 @@ class Habits:
     repeat: float
     gravity: wp.vec3
     stiffness: Joints
-    boost: Joints  # how much farther than a joint is to go its target must, for the servo's lag
-    stride: Joints  # the farthest that a joint can go in one step
+    lag: Joints  # the servos' time constants, in control steps
 
 
 @wp.struct
@@ -63,11 +64,9 @@ def make_habits(scene: Scene, repeat: int) -> Habits:
     stiffness = model.actuator_gainprm[servos, 0]
     dofs = model.jnt_dofadr[scene.servo_joints[:-1]]
     lag = (model.dof_damping[dofs] - model.actuator_biasprm[servos, 2]) / stiffness * CONTROL_HZ
-    speed = np.minimum(robot.max_move[:-1], 0.75 * np.array(robot.max_lead[:-1]) / (1 + lag))
     habits.gravity = wp.vec3(*model.opt.gravity)
-    habits.stiffness, habits.boost, habits.stride = (
-        Joints(*np.pad(values, (0, MAX_ARM_JOINTS - len(values))))
-        for values in (stiffness, 1 + lag / repeat, speed * repeat)
+    habits.stiffness, habits.lag = (
+        Joints(*np.pad(values, (0, MAX_ARM_JOINTS - len(values)))) for values in (stiffness, lag)
     )
     return habits
 
@@ -105,19 +104,19 @@ def _nearest_face(axes: wp.mat33, direction: wp.vec3) -> wp.vec3:
 
 
 @wp.func
-def _half_height(axes: wp.mat33) -> float:
-    return 0.5 * CUBE_EDGE_M * wp.dot(wp.abs(axes @ _UP), wp.vec3(1.0))
+def _half_height(axes: wp.mat33, edge: float) -> float:
+    return 0.5 * edge * wp.dot(wp.abs(axes @ _UP), wp.vec3(1.0))
 
 
 @wp.func
 def _face_to_grasp(
-    habits: Habits, hand: Hand, axes: wp.mat33, red: wp.vec3, blue: wp.vec3
+    habits: Habits, hand: Hand, axes: wp.mat33, red: wp.vec3, blue: wp.vec3, edge: float
 ) -> wp.vec3:
     """The level direction along which to open the jaws."""
     bearing = wp.quat_from_axis_angle(_UP, wp.atan2(red[1], red[0]))
     wanted = flat(wp.quat_rotate(bearing, habits.home_opening))
     apart = flat(blue - red)
-    if wp.length(apart) < 2.0 * CUBE_EDGE_M:  # a finger would not fit between the cubes
+    if wp.length(apart) < 2.0 * edge:  # a finger would not fit between the cubes
         wanted = wp.cross(_UP, apart)
         wanted *= wp.sign(wp.dot(wanted, hand.opening))
     # The present direction breaks ties, so that the choice does not flicker.
@@ -126,17 +125,19 @@ def _face_to_grasp(
 
 
 @wp.func
-def _reach(habits: Habits, hand: Hand, axes: wp.mat33, red: wp.vec3, blue: wp.vec3) -> _Plan:
+def _reach(
+    habits: Habits, hand: Hand, axes: wp.mat33, red: wp.vec3, blue: wp.vec3, edge: float
+) -> _Plan:
     """Descend on red through a funnel that narrows as the hand lines up, and close."""
-    face = _face_to_grasp(habits, hand, axes, red, blue)
+    face = _face_to_grasp(habits, hand, axes, red, blue, edge)
     roll = wp.atan2(wp.dot(wp.cross(hand.opening, face), hand.approach), wp.dot(hand.opening, face))
     offset = red - hand.point
     aside, above = wp.length(flat(offset)), -offset[2]
     plan = _Plan()
-    plan.close = above < 0.005 and aside < 0.012 and hand.gap_m > 0.75 * CUBE_EDGE_M
+    plan.close = above < 0.005 and aside < 0.012 and hand.gap_m > 0.75 * edge
     plan.move.shift = offset
     if not plan.close:
-        too_narrow = wp.max(CUBE_EDGE_M + 0.014 - hand.gap_m, 0.0)
+        too_narrow = wp.max(edge + 0.014 - hand.gap_m, 0.0)
         miss = aside + 0.02 * wp.abs(roll) + too_narrow
         height = _HOVER_M * _ramp(miss, 0.006, 0.018)
         # Beside a cube and below its top, rise before moving across.
@@ -148,14 +149,12 @@ def _reach(habits: Habits, hand: Hand, axes: wp.mat33, red: wp.vec3, blue: wp.ve
 
 
 @wp.func
-def _carry(axes: wp.mat33, to_blue: wp.vec3, clearance: float) -> _Plan:
+def _carry(axes: wp.mat33, to_blue: wp.vec3, clearance: float, edge: float) -> _Plan:
     """Lift red clear, bring it over blue, keep it level, and lower it."""
     aside = wp.length(to_blue)
     # Red may move across once it would clear blue, or while it is still far from it.
     free = wp.max(_ramp(clearance, 0.0, 0.008), _ramp(aside, 0.07, 0.14))
-    free = wp.max(
-        free * _ramp(clearance, -CUBE_EDGE_M, 0.01 - CUBE_EDGE_M), 1.0 - _ramp(aside, 0.01, 0.02)
-    )
+    free = wp.max(free * _ramp(clearance, -edge, 0.01 - edge), 1.0 - _ramp(aside, 0.01, 0.02))
     height = _CARRY_M * _ramp(aside, 0.003, 0.02)
     plan = _Plan()
     plan.close = aside > 0.005 or clearance > 0.0015
@@ -165,9 +164,9 @@ def _carry(axes: wp.mat33, to_blue: wp.vec3, clearance: float) -> _Plan:
 
 
 @wp.func
-def _withdraw(hand: Hand, red: wp.vec3) -> _Plan:
+def _withdraw(hand: Hand, red: wp.vec3, edge: float) -> _Plan:
     """Open about red, so that both pads leave it, then rise."""
-    rise = _HOVER_M * _ramp(hand.gap_m, CUBE_EDGE_M + 0.008, CUBE_EDGE_M + 0.02)
+    rise = _HOVER_M * _ramp(hand.gap_m, edge + 0.008, edge + 0.02)
     plan = _Plan()
     plan.move.shift = flat(red - hand.point) + _UP * wp.max(red[2] + rise - hand.point[2], 0.0)
     return plan
@@ -175,30 +174,38 @@ def _withdraw(hand: Hand, red: wp.vec3) -> _Plan:
 
 @wp.func
 def _is_holding(
-    task: Task, habits: Habits, motion: Motion, world: int, hand: Hand, red: wp.vec3
+    task: Task, habits: Habits, worlds: Worlds, world: int, hand: Hand, red: wp.vec3, edge: float
 ) -> bool:
     """Red is between the pads, and the gripper's servo has stalled against it."""
     servo = task.servos[task.servos.shape[0] - 1]
     inwards = wp.sign(habits.closed - habits.open)
-    lead = float(motion.ctrl[world, servo.actuator] - motion.qpos[world, servo.qposadr]) * inwards
+    motion = worlds.motion
+    obeyed = target_of_age(worlds, world, servo.actuator, delay_of(worlds, world))
+    lead = float(obeyed - motion.qpos[world, servo.qposadr]) * inwards
     speed = wp.abs(float(motion.qvel[world, servo.dofadr])) / float(CONTROL_HZ)
     stalled = lead > 0.25 * servo.max_move and speed < 0.3 * servo.max_move
-    return stalled and hand.gap_m > 0.75 * CUBE_EDGE_M and wp.length(red - hand.point) < 0.025
+    return stalled and hand.gap_m > 0.75 * edge and wp.length(red - hand.point) < 0.025
 
 
 @wp.func
 def _plan(
-    task: Task, habits: Habits, hand: Hand, holding: bool, poses: wp.array[wp.transform]
+    task: Task,
+    habits: Habits,
+    hand: Hand,
+    holding: bool,
+    poses: wp.array[wp.transform],
+    edges: wp.vec2,
 ) -> _Plan:
     red, blue = centre(task.red, poses), centre(task.blue, poses)
     axes = _axes(task.red, poses)
-    clearance = red[2] - _half_height(axes) - blue[2] - _half_height(_axes(task.blue, poses))
+    blue_top = blue[2] + _half_height(_axes(task.blue, poses), edges[1])
+    clearance = red[2] - _half_height(axes, edges[0]) - blue_top
     to_blue = flat(blue - red)
     if holding:
-        return _carry(axes, to_blue, clearance)
+        return _carry(axes, to_blue, clearance, edges[1])
     if wp.length(to_blue) < 0.014 and wp.abs(clearance) < 0.006:
-        return _withdraw(hand, red)
-    return _reach(habits, hand, axes, red, blue)
+        return _withdraw(hand, red, edges[0])
+    return _reach(habits, hand, axes, red, blue, edges[0])
 
 
 @wp.func
@@ -221,50 +228,67 @@ def _weight_on(task: Task, habits: Habits, joint: int, poses: wp.array[wp.transf
     return torque
 
 
+@wp.func
+def _underway(task: Task, habits: Habits, worlds: Worlds, world: int, i: int, rest: float) -> float:
+    """How far delayed targets have yet to move a joint that the target `rest` would hold still."""
+    moved = float(0.0)
+    for age in range(delay_of(worlds, world) - 1, -1, -1):
+        target = float(target_of_age(worlds, world, task.servos[i].actuator, age))
+        moved += (target - rest - moved) / (1.0 + habits.lag[i])
+    return moved
+
+
 @wp.kernel
 def act(
     task: Task,
     habits: Habits,
-    motion: Motion,
+    worlds: Worlds,
     poses: wp.array2d[wp.transform],
     actions: wp.array2d[float],
 ) -> None:
     world = wp.tid()
-    hand = locate_hand(task, poses[world])
-    holding = _is_holding(task, habits, motion, world, hand, centre(task.red, poses[world]))
-    plan = _plan(task, habits, hand, holding, poses[world])
+    motion, edges = worlds.motion, cube_edges(worlds.physics[world])
+    hand, red = locate_hand(task, poses[world]), centre(task.red, poses[world])
+    holding = _is_holding(task, habits, worlds, world, hand, red, edges[0])
+    plan = _plan(task, habits, hand, holding, poses[world], edges)
 
     # The longer an action is held, the more of the way it can go without overshooting.
-    gain = 1.0 - wp.pow(0.55, habits.repeat)
-    move = plan.move
-    move.shift = _capped(gain * move.shift, _MAX_SHIFT_M * habits.repeat)
-    move.turn = _capped(gain * move.turn, _MAX_TURN_RAD * habits.repeat)
+    gain, delay = 1.0 - wp.pow(0.55, habits.repeat), float(delay_of(worlds, world))
+    move, horizon = plan.move, habits.repeat + gain * delay
+    move.shift = _capped(gain * move.shift, _MAX_SHIFT_M * horizon)
+    move.turn = _capped(gain * move.turn, _MAX_TURN_RAD * horizon)
     move.tilt_weight = _TILT_WEIGHT_M
 
     arm = task.servos.shape[0] - 1
-    position = Joints()
+    position, sag, underway = Joints(), Joints(), Joints()
     for i in range(arm):
         position[i] = float(motion.qpos[world, task.servos[i].qposadr])
+        sag[i] = _weight_on(task, habits, task.servos[i].joint, poses[world]) / habits.stiffness[i]
+        underway[i] = _underway(task, habits, worlds, world, i, position[i] + sag[i])
     change = solve_move(
         task, poses[world], hand, move, habits.low - position, habits.high - position
     )
+    change -= gain * underway
     if _is_astray(task, habits, position):
         plan.close = holding
         for i in range(arm):
-            change[i] = float(task.home_qpos[task.servos[i].qposadr]) - position[i]
+            change[i] = float(task.home_qpos[task.servos[i].qposadr]) - position[i] - underway[i]
     excess = float(1.0)  # slowing every joint alike keeps the hand's direction
     for i in range(arm):
-        excess = wp.max(excess, wp.abs(change[i]) / habits.stride[i])
+        servo = task.servos[i]
+        speed = wp.min(servo.max_move, 0.75 * servo.max_lead / (1.0 + habits.lag[i] + delay))
+        excess = wp.max(excess, wp.abs(change[i]) / (speed * habits.repeat))
 
     for i in range(arm + 1):
         servo = task.servos[i]
         wanted = float(motion.qpos[world, servo.qposadr])
         if i < arm:
-            sag = _weight_on(task, habits, servo.joint, poses[world]) / habits.stiffness[i]
-            wanted += sag + habits.boost[i] * change[i] / excess
+            boost = 1.0 + habits.lag[i] / habits.repeat  # a target must outrun its joint
+            wanted += sag[i] + underway[i] + boost * change[i] / excess
         else:
-            stride = servo.max_move * habits.repeat
+            stride = servo.max_move * (habits.repeat + delay)
             goal = wp.where(plan.close, habits.closed, habits.open)
             wanted = wp.clamp(goal, wanted - stride, wanted + stride)
         target = float(motion.ctrl[world, servo.actuator])
-        actions[world, i] = action_towards(task, servo, wanted, target, habits.repeat)
+        offset = encoder_offset(task, worlds, world, i)
+        actions[world, i] = action_towards(task, servo, wanted, target, offset, habits.repeat)

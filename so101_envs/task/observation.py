@@ -4,8 +4,10 @@ import warp as wp
 
 from so101_envs.physics.backend import zeroed
 from so101_envs.physics.kinematics import read_vec3
+from so101_envs.physics.parameters import cube_edges
 from so101_envs.scene.constants import SETTLED_STEPS
 from so101_envs.task.definition import Cube, Task, centre, locate_hand
+from so101_envs.task.servos import encoder_offset, read_encoder
 from so101_envs.task.success import is_stacked, stack_error
 from so101_envs.task.worlds import Worlds
 
@@ -81,8 +83,8 @@ def observe_world(
     count = task.servos.shape[0]
     for i in range(count):
         servo = task.servos[i]
-        position = float(motion.qpos[world, servo.qposadr])
-        target = float(motion.ctrl[world, servo.actuator])
+        position = read_encoder(task, worlds, world, i)
+        target = float(motion.ctrl[world, servo.actuator]) + encoder_offset(task, worlds, world, i)
         row[i] = position
         row[count + i] = target
         row[2 * count + i] = float(motion.qvel[world, servo.dofadr])
@@ -99,6 +101,7 @@ def observe_world(
     row[at] = float(worlds.settled[world]) / float(SETTLED_STEPS)
 
     error = stack_error(task, poses)
-    out.is_success[world] = worlds.settled[world] >= SETTLED_STEPS and is_stacked(task, poses)
+    stacked = is_stacked(task, poses, cube_edges(worlds.physics[world]))
+    out.is_success[world] = worlds.settled[world] >= SETTLED_STEPS and stacked
     out.xy_err[world] = error[0]
     out.dz[world] = error[1]

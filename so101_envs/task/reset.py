@@ -4,12 +4,13 @@ import math
 
 import warp as wp
 
+from so101_envs.draws import LAYOUT, drawn_value, episode_stream, substream, uniform
+from so101_envs.physics.backend import copy_row
+from so101_envs.physics.parameters import EDGE
 from so101_envs.scene.constants import CUBE_MIN_APART_M
 from so101_envs.task.definition import Cube, Task
-from so101_envs.task.draws import substream, uniform
 from so101_envs.task.worlds import Worlds
 
-_LAYOUT_STREAM = 0
 _MAX_TRIES = 1000  # about one draw in three is too close
 
 
@@ -30,23 +31,37 @@ def _place(cube: Cube, spot: wp.vec2d, stream: wp.uint64, qpos: wp.array[wp.floa
 
 
 @wp.func
+def draw_physics(task: Task, worlds: Worlds, world: int, new_episode: bool) -> None:
+    key, episode, step = worlds.key[world], worlds.episode[world], worlds.steps[world]
+    for i in range(task.draws.shape[0]):
+        if new_episode or task.draws[i].every_frame != 0:
+            worlds.physics[world, i] = drawn_value(task.draws[i], key, episode, step)
+
+
+@wp.func
 def reset_world(task: Task, worlds: Worlds, world: int) -> None:
     """Begin the next episode. Only the key and the episode count survive."""
     motion = worlds.motion
-    for i in range(task.home_qpos.shape[0]):
-        motion.qpos[world, i] = task.home_qpos[i]
+    copy_row(task.home_qpos, motion.qpos[world])
+    copy_row(task.home_ctrl, motion.ctrl[world])
+    for age in range(worlds.earlier_ctrl.shape[1]):
+        copy_row(task.home_ctrl, worlds.earlier_ctrl[world, age])
     for i in range(motion.qvel.shape[1]):
         motion.qvel[world, i] = wp.float64(0.0)
         motion.warmstart[world, i] = wp.float64(0.0)
-    for i in range(task.home_ctrl.shape[0]):
-        motion.ctrl[world, i] = task.home_ctrl[i]
     episode = worlds.episode[world] + 1
     worlds.episode[world] = episode
     worlds.steps[world] = 0
     worlds.settled[world] = 0
     worlds.finished[world] = False
+    if task.randomized:
+        draw_physics(task, worlds, world, True)
+        motion.qpos[world, task.red.qposadr + 2] = worlds.physics[world, EDGE] / wp.float64(2.0)
+        motion.qpos[world, task.blue.qposadr + 2] = worlds.physics[world, EDGE + 1] / wp.float64(
+            2.0
+        )
 
-    layout = substream(substream(worlds.key[world], episode), _LAYOUT_STREAM)
+    layout = episode_stream(worlds.key[world], episode, LAYOUT)
     for attempt in range(_MAX_TRIES):
         red_stream, blue_stream = substream(layout, 2 * attempt), substream(layout, 2 * attempt + 1)
         red, blue = _draw_spot(task, red_stream), _draw_spot(task, blue_stream)

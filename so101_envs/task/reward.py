@@ -8,9 +8,9 @@ discount, and no unfinished state is worth lingering in.
 import warp as wp
 
 from so101_envs.scene.build import Touch
-from so101_envs.scene.constants import CUBE_EDGE_M, SETTLED_STEPS
+from so101_envs.scene.constants import SETTLED_STEPS
 from so101_envs.task.definition import Task, centre, locate_hand
-from so101_envs.task.success import arm_is_clear, is_stacked
+from so101_envs.task.success import arm_is_clear, is_stacked, stacked_dz
 
 _BOTH_PADS = int(Touch.FIRST_PAD_RED | Touch.SECOND_PAD_RED)
 _RELEASE_M = 0.015  # opening this much wider than the cube counts as letting go
@@ -23,16 +23,18 @@ def _closeness(distance_m: float) -> float:
 
 
 @wp.func
-def _progress(task: Task, poses: wp.array[wp.transform], touches: int, settled: int) -> float:
+def _progress(
+    task: Task, poses: wp.array[wp.transform], edges: wp.vec2, touches: int, settled: int
+) -> float:
     """Each stage starts above the most that the one before can give."""
     hand = locate_hand(task, poses)
     red = centre(task.red, poses)
-    if is_stacked(task, poses):
+    if is_stacked(task, poses, edges):
         if arm_is_clear(touches):
             return 0.9 + 0.05 * float(settled) / float(SETTLED_STEPS)
-        return 0.75 + 0.1 * wp.clamp((hand.gap_m - CUBE_EDGE_M) / _RELEASE_M, 0.0, 1.0)
+        return 0.75 + 0.1 * wp.clamp((hand.gap_m - edges[0]) / _RELEASE_M, 0.0, 1.0)
     if (touches & _BOTH_PADS) == _BOTH_PADS:
-        goal = centre(task.blue, poses) + wp.vec3(0.0, 0.0, CUBE_EDGE_M)
+        goal = centre(task.blue, poses) + wp.vec3(0.0, 0.0, stacked_dz(edges))
         return 0.35 + 0.35 * _closeness(wp.length(goal - red))
     return 0.25 * _closeness(wp.length(red - hand.point))
 
@@ -43,9 +45,11 @@ def worst_reward(task: Task) -> float:
 
 
 @wp.func
-def reward(task: Task, poses: wp.array[wp.transform], touches: int, settled: int) -> float:
+def reward(
+    task: Task, poses: wp.array[wp.transform], edges: wp.vec2, touches: int, settled: int
+) -> float:
     if settled >= SETTLED_STEPS:
         return worst_reward(task) + 1.0
     if task.dense_reward:
-        return worst_reward(task) + _progress(task, poses, touches, settled)
+        return worst_reward(task) + _progress(task, poses, edges, touches, settled)
     return worst_reward(task)

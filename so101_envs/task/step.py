@@ -10,12 +10,14 @@ import warp as wp
 
 from so101_envs.physics.backend import Motion, Report, copy_motion, zeroed
 from so101_envs.physics.kinematics import forward_kinematics
+from so101_envs.physics.parameters import cube_edges
 from so101_envs.scene.constants import SETTLED_STEPS
 from so101_envs.task.actions import next_target
 from so101_envs.task.definition import Task
 from so101_envs.task.observation import Readings, observe_world
-from so101_envs.task.reset import reset_world
+from so101_envs.task.reset import draw_physics, reset_world
 from so101_envs.task.reward import reward, worst_reward
+from so101_envs.task.servos import command, encoder_offset
 from so101_envs.task.success import is_settled
 from so101_envs.task.worlds import Worlds, copy_world
 
@@ -69,9 +71,9 @@ def make_outcome(worlds: int) -> Outcome:
 
 
 @wp.kernel
-def begin(worlds: Worlds, before: Worlds, autoreset: int, outcome: Outcome) -> None:
+def begin(task: Task, worlds: Worlds, before: Worlds, autoreset: int, outcome: Outcome) -> None:
     world = wp.tid()
-    copy_world(worlds, before, world)
+    copy_world(worlds, before, world, task.randomized)
     restart = autoreset == wp.static(int(Autoreset.NEXT_STEP)) and worlds.finished[world]
     outcome.restart[world] = restart
     outcome.running[world] = not restart
@@ -82,16 +84,25 @@ def begin(worlds: Worlds, before: Worlds, autoreset: int, outcome: Outcome) -> N
 
 
 @wp.kernel
-def apply_actions(task: Task, actions: wp.array2d[float], motion: Motion, outcome: Outcome) -> None:
+def apply_actions(
+    task: Task,
+    actions: wp.array2d[float],
+    worlds: Worlds,
+    outcome: Outcome,
+    arriving: wp.array2d[wp.float64],
+) -> None:
+    """`arriving` gets the controls for the engine, which lag the targets by any delay."""
     world, i = wp.tid()
-    servo, action = task.servos[i], actions[world, i]
+    servo, action, motion = task.servos[i], actions[world, i], worlds.motion
+    arriving[world, servo.actuator] = motion.ctrl[world, servo.actuator]
     if not wp.isfinite(action):
         wp.atomic_or(outcome.status, 0, wp.static(int(Status.BAD_ACTION)))
     elif outcome.running[world]:
         target = float(motion.ctrl[world, servo.actuator])
         position = float(motion.qpos[world, servo.qposadr])
-        moved = next_target(task, servo, action, target, position)
-        motion.ctrl[world, servo.actuator] = wp.float64(moved)
+        offset = encoder_offset(task, worlds, world, i)
+        moved = next_target(task, servo, action, target, position, offset)
+        arriving[world, servo.actuator] = command(task, worlds, world, servo.actuator, moved)
 
 
 @wp.kernel
@@ -119,12 +130,13 @@ def judge(
 
     copy_motion(result, worlds.motion, world)
     forward_kinematics(task.tree, result.qpos[world], poses[world])
-    touches = report.touches[world]
+    touches, edges = report.touches[world], cube_edges(worlds.physics[world])
     settled = 0
-    if is_settled(task, poses[world], result.qvel[world], touches):
+    if is_settled(task, poses[world], edges, result.qvel[world], touches):
         settled = wp.min(worlds.settled[world] + 1, SETTLED_STEPS)
     worlds.settled[world] = settled
-    outcome.reward[world] = outcome.reward[world] + reward(task, poses[world], touches, settled)
+    earned = reward(task, poses[world], edges, touches, settled)
+    outcome.reward[world] = outcome.reward[world] + earned
     if task.terminate_on_success and settled >= SETTLED_STEPS:
         outcome.running[world] = False
 
@@ -144,7 +156,7 @@ def conclude(
     failed = outcome.faults[world] != 0
     if failed:
         # Its last sound state is what it shows, and failing must never pay.
-        copy_world(before, worlds, world)
+        copy_world(before, worlds, world, task.randomized)
         forward_kinematics(task.tree, worlds.motion.qpos[world], poses[world])
         worlds.settled[world] = 0
         outcome.reward[world] = float(repeat) * worst_reward(task)
@@ -158,6 +170,8 @@ def conclude(
     finished = terminated or truncated
     worlds.steps[world] = steps
     worlds.finished[world] = finished
+    if task.randomized:
+        draw_physics(task, worlds, world, False)
     outcome.terminated[world] = terminated
     outcome.truncated[world] = truncated
     outcome.failed[world] = failed

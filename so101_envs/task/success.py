@@ -25,11 +25,18 @@ def stack_error(task: Task, poses: wp.array[wp.transform]) -> wp.vec2:
 
 
 @wp.func
-def is_stacked(task: Task, poses: wp.array[wp.transform]) -> bool:
-    """Red is over blue, and blue is on the table."""
+def stacked_dz(edges: wp.vec2) -> float:
+    """Red's height over blue in a perfect stack."""
+    return 0.5 * (edges[0] + edges[1])
+
+
+@wp.func
+def is_stacked(task: Task, poses: wp.array[wp.transform], edges: wp.vec2) -> bool:
+    """Red is over blue, and blue is on the table. The limits on dz follow the cubes' size."""
     error = stack_error(task, poses)
-    on_table = wp.abs(centre(task.blue, poses)[2] - 0.5 * CUBE_EDGE_M) <= ON_TABLE_M
-    right_height = error[1] >= STACK_DZ_MIN_M and error[1] <= STACK_DZ_MAX_M
+    on_table = wp.abs(centre(task.blue, poses)[2] - 0.5 * edges[1]) <= ON_TABLE_M
+    dz = error[1] - (stacked_dz(edges) - CUBE_EDGE_M)
+    right_height = dz >= STACK_DZ_MIN_M and dz <= STACK_DZ_MAX_M
     return error[0] <= STACK_XY_M and right_height and on_table
 
 
@@ -40,9 +47,13 @@ def arm_is_clear(touches: int) -> bool:
 
 @wp.func
 def is_settled(
-    task: Task, poses: wp.array[wp.transform], qvel: wp.array[wp.float64], touches: int
+    task: Task,
+    poses: wp.array[wp.transform],
+    edges: wp.vec2,
+    qvel: wp.array[wp.float64],
+    touches: int,
 ) -> bool:
     speed = wp.max(
         wp.length(read_vec3(qvel, task.red.dofadr)), wp.length(read_vec3(qvel, task.blue.dofadr))
     )
-    return is_stacked(task, poses) and speed < SETTLED_SPEED_M_S and arm_is_clear(touches)
+    return is_stacked(task, poses, edges) and speed < SETTLED_SPEED_M_S and arm_is_clear(touches)

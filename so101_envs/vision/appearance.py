@@ -92,6 +92,14 @@ def lens(model: mujoco.MjModel, camera: int) -> tuple[float, ...]:
     return (*focal, *(0.5 - principal))
 
 
+def undrawable_camera(model: mujoco.MjModel, camera: int) -> str | None:
+    name, projection = model.camera(camera).name, model.cam_projection[camera]
+    if projection != mujoco.mjtProjection.mjPROJ_PERSPECTIVE:
+        kind = mujoco.mjtProjection(projection).name.removeprefix("mjPROJ_").lower()
+        return f"the {kind} projection of camera {name!r}"
+    return f"the lens distortion of camera {name!r}" if model.cam_distortion[camera].any() else None
+
+
 def undrawable(
     model: mujoco.MjModel, geoms: list[int], cameras: list[int], opaque: bool
 ) -> list[str]:
@@ -103,13 +111,7 @@ def undrawable(
             found.append(f"the height field (hfield) of geom {name!r}")
         if geom_rgba(model, geom)[3] < 1 and not opaque:
             found.append(f"the transparency of geom {name!r}")
-    for camera in cameras:
-        name, projection = model.camera(camera).name, model.cam_projection[camera]
-        if projection != mujoco.mjtProjection.mjPROJ_PERSPECTIVE:
-            kind = mujoco.mjtProjection(projection).name.removeprefix("mjPROJ_").lower()
-            found.append(f"the {kind} projection of camera {name!r}")
-        elif model.cam_distortion[camera].any():
-            found.append(f"the lens distortion of camera {name!r}")
+    found += filter(None, (undrawable_camera(model, camera) for camera in cameras))
     for light in np.flatnonzero(model.light_active):
         if mujoco.mjtLightType(model.light_type[light]) not in _LIGHT_KINDS:
             found.append(f"the image light {model.light(light).name or light!r}")

@@ -1,7 +1,7 @@
 """A MuJoCo model's visible geoms as the renderer's shapes and instances."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import mujoco
@@ -49,21 +49,25 @@ def visible_geoms(model: mujoco.MjModel, groups: Collection[int]) -> list[int]:
     ]
 
 
-def make_pieces(model: mujoco.MjModel, geoms: list[int]) -> tuple[list[Shape], list[Piece]]:
+def make_pieces(
+    model: mujoco.MjModel, geoms: list[int], apart: Sequence[Collection[int]] = ()
+) -> tuple[list[Shape], list[Piece]]:
     """The untextured meshes and boxes of a moving or static body become one mesh, with one tree.
 
-    A mesh that several bodies share, each as its only one, is stored once.
+    A mesh that several bodies share, each as its only one, is stored once. No piece has geoms
+    from both inside and outside any of the sets in `apart`.
     """
     mergeable, alone = defaultdict(list), []
     for geom in geoms:
         flat_sided = _G(model.geom_type[geom]) in (*_MESHES, _G.mjGEOM_BOX)
         if flat_sided and geom_texture(model, geom) < 0:
-            mergeable[int(model.geom_bodyid[geom])].append(geom)
+            sets = tuple(geom in members for members in apart)
+            mergeable[int(model.geom_bodyid[geom]), sets].append(geom)
         else:
             alone.append(geom)
     shapes: list[Shape] = []
     pieces = []
-    for body, members in mergeable.items():
+    for (body, _), members in mergeable.items():
         if len(members) == 1:
             alone += members
             continue

@@ -69,6 +69,16 @@ def _anchor(tree: Tree, poses: wp.array[wp.transform], root: int, of_mass: bool)
 
 
 @wp.func
+def looking_at(origin: wp.vec3, target: wp.vec3) -> wp.transform:
+    """With the world's +z upwards in the image."""
+    back = wp.normalize(origin - target + wp.vec3(0.0, 0.0, 1e-12))
+    right = wp.vec3(-back[1], back[0], 0.0)
+    right = wp.where(wp.length_sq(right) > 1e-20, wp.normalize(right), wp.vec3(1.0, 0.0, 0.0))
+    turn = wp.quat_from_matrix(wp.matrix_from_cols(right, wp.cross(back, right), back))
+    return wp.transform(origin, turn)
+
+
+@wp.func
 def _mounted(mount: Mount, tree: Tree, poses: wp.array[wp.transform]) -> wp.transform:
     if mount.mode == _TRACK or mount.mode == _TRACK_COM:
         anchor = _anchor(tree, poses, mount.body, mount.mode == _TRACK_COM)
@@ -76,12 +86,8 @@ def _mounted(mount: Mount, tree: Tree, poses: wp.array[wp.transform]) -> wp.tran
     pose = poses[mount.body] * mount.local
     if mount.mode == _FIXED or mount.target < 0:
         return pose
-    origin = wp.transform_get_translation(pose)
-    back = wp.normalize(origin - _anchor(tree, poses, mount.target, mount.mode == _TARGET_COM))
-    right = wp.vec3(-back[1], back[0], 0.0)
-    right = wp.where(wp.length_sq(right) > 1e-20, wp.normalize(right), wp.vec3(1.0, 0.0, 0.0))
-    turn = wp.quat_from_matrix(wp.matrix_from_cols(right, wp.cross(back, right), back))
-    return wp.transform(origin, turn)
+    target = _anchor(tree, poses, mount.target, mount.mode == _TARGET_COM)
+    return looking_at(wp.transform_get_translation(pose), target)
 
 
 @wp.kernel

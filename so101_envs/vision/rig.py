@@ -1,58 +1,66 @@
-"""The environment's cameras."""
+"""Cameras on the task's worlds, whose cubes may differ in size."""
 
 import mujoco
-import numpy as np
 import warp as wp
 
 from so101_envs.config import Config
-from so101_envs.vision.bridge import ModelRenderer, segment_names
+from so101_envs.physics.parameters import CUBES, EDGE
+from so101_envs.randomization.collection import labelled
+from so101_envs.vision.randomize.plan import Clock
+from so101_envs.vision.studio import Prints, Shoot, Studio
+from so101_renderers.blink import Instances
 from so101_renderers.geometry.library import DEFAULT_DETAIL_M
+
+wp.set_module_options({"enable_backward": False})
 
 SPECTATOR_SIZE = (480, 640)
 
 
-class CameraRig:
-    """Draws the observation's images from the simulation's body poses, inside its graph.
-
-    Its tables are sized for exactly the rows that it adds once, so they cannot fill up.
-    """
-
-    def __init__(self, model: mujoco.MjModel, config: Config, poses: wp.array, final: bool) -> None:
-        self._poses = poses
-        self._renderer = renderer = ModelRenderer(
-            model,
-            config.num_envs,
-            config.image_sizes,
-            config.modalities,
-            renderer=config.renderer,
-            detail_m=DEFAULT_DETAIL_M if config.detail_m is None else config.detail_m,
-            shadows=config.shadows,
-            antialias=config.antialias,
-        )
-        self.segment_names = segment_names(model)
-        self.images = renderer._by_name(renderer._renderer.targets)
-        self._final_targets = renderer._new_targets() if final else None
-        self.final_images = renderer._by_name(self._final_targets) if self._final_targets else {}
-
-    def render(self, worlds: wp.array | None = None) -> None:
-        """Draw the worlds marked in a Warp array of bools, or all."""
-        self._renderer._draw(self._poses, worlds)
-
-    def render_final(self, worlds: wp.array) -> None:
-        """Draw the last images of the worlds that are about to be reset."""
-        self._renderer._draw(self._poses, worlds, self._final_targets)
+def observed_shoot(config: Config) -> Shoot:
+    return Shoot(
+        cameras=config.image_sizes,
+        modalities=config.modalities,
+        track=config.track,
+        randomization=config.randomization,
+        renderer=config.renderer,
+        detail_m=DEFAULT_DETAIL_M if config.detail_m is None else config.detail_m,
+        shadows=config.shadows,
+        antialias=config.antialias,
+    )
 
 
-class Spectator:
+def spectator_shoot(config: Config) -> Shoot:
     """A large picture from the front camera, for people to watch."""
+    return Shoot(
+        cameras={"front": SPECTATOR_SIZE}, randomization=config.randomization, shadows=True
+    )
 
-    def __init__(self, model: mujoco.MjModel, poses: wp.array) -> None:
-        self._poses = poses
-        cameras = {"front": SPECTATOR_SIZE}
-        self._renderer = ModelRenderer(
-            model, len(poses), cameras, shadows=True, device=poses.device
-        )
 
-    def pictures(self) -> np.ndarray:
-        self._renderer._draw(self._poses)
-        return self._renderer._renderer.targets[0]["rgb"].numpy().copy()
+@wp.kernel
+def _resize_cubes(geoms: wp.vec2i, physics: wp.array2d[wp.float64], table: Instances) -> None:
+    row = wp.tid()
+    for cube in range(2):
+        if table.world[row] >= 0 and table.segment[row] == geoms[cube]:
+            table.scale[row] = wp.vec3(0.5 * float(physics[table.world[row], EDGE + cube]))
+
+
+class CameraRig:
+    """Draws the first `len(poses)` worlds, straight from the simulation's own arrays."""
+
+    def __init__(
+        self, model: mujoco.MjModel, shoot: Shoot, poses: wp.array, clock: Clock, physics: wp.array
+    ) -> None:
+        with wp.ScopedDevice(poses.device):
+            self.studio = Studio(model, len(poses), shoot)
+        self._poses, self._clock, self._physics = poses, clock, physics
+        self._cubes = wp.vec2i(*(model.geom(name).id for name in CUBES))
+        self._sizes_differ = bool(labelled(shoot.randomization, physical=True))
+
+    def render(self, due: wp.array | None = None, into: Prints | None = None) -> None:
+        """Draw the worlds marked in a Warp array of bools, or all."""
+        adjust = self._resize if self._sizes_differ else None
+        self.studio.draw(self._poses, self._clock, due, into, adjust)
+
+    def _resize(self) -> None:
+        table = self.studio.scene.instances
+        wp.launch(_resize_cubes, len(table.world), [self._cubes, self._physics, table])

@@ -107,3 +107,21 @@ def test_the_sample_of_format_1_opens_and_a_later_one_is_refused(tmp_path, capsy
     (tmp_path / "later.json").write_text(json.dumps(later))
     with pytest.raises(ValueError, match=r"version 2.*upgrade"):
         results.load(tmp_path / "later.json")
+
+
+def test_env_times_a_randomization_beside_none():
+    sizes = {"worlds": (2,), "steps": 3, "repeats": 1, "resolutions": (8,), "policies": ("expert",)}
+    rows = env.run(env.Protocol(backend="mujoco", randomization="visual", **sizes))["rows"]
+    assert [row["name"] for row in rows] == [
+        "so101_envs on builtin",
+        "so101_envs on builtin, visual",
+    ]
+    assert rows[0]["case"] == rows[1]["case"] and rows[1]["rate"] > 0
+
+
+def test_serve_counts_the_frames_that_client_processes_receive(tmp_path):
+    flags = ["--resolution=8", "--batches=3", "--clients=2", "--frames=13", "--repeats=1"]
+    assert main(["bench", "serve", *flags, f"--out={tmp_path / 'serve.json'}"]) == 0
+    rows = results.load(tmp_path / "serve.json")["rows"]
+    assert [row["name"].split()[0] for row in rows] == ["delivered", "transport", "rendering"]
+    assert [round(row["rate"] * row["seconds"]["mean"]) for row in rows] == [12] * 3

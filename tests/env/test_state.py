@@ -88,6 +88,16 @@ def test_the_sample_of_format_1_opens_whole():
     assert_same(env.get_state(), state)
 
 
+def test_the_sample_of_format_2_opens_whole():
+    state = State.load(DATA / "state-v2.npz")
+    stored = np.load(DATA / "state-v2.npz")
+    assert_same(state.physics, stored["physics"])
+    assert (state.earlier_ctrl[:, 0] != state.earlier_ctrl[:, 4]).any()
+    env = make(2, randomization="physics")
+    env.set_state(state)
+    assert_same(env.get_state(), state)
+
+
 def test_a_damaged_or_foreign_file_gets_a_clear_error(tmp_path):
     whole, path = (DATA / "state-v1.npz").read_bytes(), tmp_path / "state.npz"
     flipped = bytearray(whole)
@@ -98,7 +108,7 @@ def test_a_damaged_or_foreign_file_gets_a_clear_error(tmp_path):
             State.load(path)
     entries = dict(np.load(DATA / "state-v1.npz"))
     cases = {
-        "version 2.*upgrade": entries | {"version": 2},
+        "version 3.*upgrade": entries | {"version": 3},
         "not written by State.save": {"qpos": entries["qpos"]},
         "lacks 'ctrl'": {key: value for key, value in entries.items() if key != "ctrl"},
         "pickle": entries | {"qpos": np.array([{}])},

@@ -57,8 +57,8 @@ def test_parity_holds_over_several_seeds(device, tmp_path, capsys):
 def test_parity_fails_when_mjwarps_model_is_wrong(monkeypatch, capsys, field, factor, failure):
     put_model = mjwarp.put_model
 
-    def tampered(model):
-        on_device = put_model(model)
+    def tampered(*arguments):
+        on_device = put_model(*arguments)
         array = getattr(on_device.opt if field == "timestep" else on_device, field)
         array.assign(array.numpy() * factor)
         return on_device

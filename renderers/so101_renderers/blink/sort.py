@@ -17,6 +17,7 @@ class Sorting:
     lower: wp.array2d[int]  # each world's box about its rows' positions, as `_ordered` bits
     upper: wp.array2d[int]
     morton_bits: int  # what the world leaves of 32 bits; a multiple of 3
+    tag_bits: int  # they break ties, so that the order does not depend on a table's history
     most_per_world: int
 
 
@@ -75,7 +76,9 @@ def drop_bad_instances(table: Instances, parts: wp.array[int], materials: int) -
 
 
 @wp.kernel
-def make_keys(world: wp.array[int], pose: wp.array[wp.transform], sorting: Sorting) -> None:
+def make_keys(
+    world: wp.array[int], tag: wp.array[int], pose: wp.array[wp.transform], sorting: Sorting
+) -> None:
     row = wp.tid()
     owner = world[row]
     code = wp.uint32(0)
@@ -89,13 +92,15 @@ def make_keys(world: wp.array[int], pose: wp.array[wp.transform], sorting: Sorti
         for axis in range(3):
             cell = wp.clamp(int(place[axis]), 0, int(cells) - 1)
             code |= _spread(wp.uint32(cell)) << wp.uint32(axis)
-    sorting.keys[row] = (wp.uint32(owner) << wp.uint32(sorting.morton_bits)) | code
+    code |= wp.uint32(owner) << wp.uint32(sorting.morton_bits)
+    tie = wp.uint32(tag[row] & ((1 << sorting.tag_bits) - 1))
+    sorting.keys[row] = (code << wp.uint32(sorting.tag_bits)) | tie
     sorting.order[row] = row
 
 
 @wp.func
 def _first_row_of(world: int, sorting: Sorting) -> int:
-    key = wp.uint32(world) << wp.uint32(sorting.morton_bits)
+    key = wp.uint32(world) << wp.uint32(sorting.morton_bits + sorting.tag_bits)
     low, high = int(0), sorting.keys.shape[0] // 2
     while low < high:
         middle = (low + high) // 2

@@ -41,13 +41,15 @@ class Table:
         # Each 8 bits of key cost the sort a pass, so take no more cells than the rows can use.
         wanted = 3 * min(10, most_per_world.bit_length() // 2 + 1) if struct is Instances else 0
         sorting.morton_bits = min(wanted, (32 - worlds.bit_length()) // 3 * 3)
-        self._key_bits = sorting.morton_bits + worlds.bit_length()
+        used = sorting.morton_bits + worlds.bit_length()
+        sorting.tag_bits = min(most_per_world.bit_length(), 32 - used) if wanted else 0
+        self._key_bits = used + sorting.tag_bits
 
     def sort(self) -> None:
         """Make each world's rows contiguous, fill `offsets`, and free the deleted rows."""
         table, sorting, rows = self.columns, self.sorting, self.capacity
         wp.launch(sort.measure, rows, [table.rows, table.world, table.pose, sorting])
-        wp.launch(sort.make_keys, rows, [table.world, table.pose, sorting])
+        wp.launch(sort.make_keys, rows, [table.world, table.tag, table.pose, sorting])
         wp.utils.radix_sort_pairs(sorting.keys, sorting.order, rows, end_bit=self._key_bits)
         wp.launch(self._move, rows, [table, sorting.order, self._spare])
         wp.launch(self._move, rows, [self._spare, None, table])

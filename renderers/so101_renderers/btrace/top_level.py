@@ -14,7 +14,7 @@ from so101_renderers.scene import Scene
 
 wp.set_module_options({"enable_backward": False})
 
-MAX_DEPTH = 64  # 30 bits of Morton code, then the row's own bits
+MAX_DEPTH = 64  # at most 31 bits of key, then the row's own bits
 _UNVISITED = -1
 
 

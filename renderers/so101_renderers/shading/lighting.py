@@ -74,5 +74,14 @@ def light_surface(
             mirror = wp.dot(surface.normal, wp.normalize(arrival.towards + to_eye))
             glint = wp.pow(wp.max(mirror, 1e-9), scene.materials[looks, material].shininess)
             highlight += arrival.strength * glint * scene.lights[looks, light].specular
-    colour = wp.cw_mul(diffuse, scene.materials[looks, material].color)
-    return wp.min(colour + scene.materials[looks, material].specular * highlight, wp.vec3(1.0))
+    own, metallic = (
+        scene.materials[looks, material].color,
+        scene.materials[looks, material].metallic,
+    )
+    highlight *= scene.materials[looks, material].specular
+    if metallic > 0.0:
+        upwards = 2.0 * wp.dot(surface.normal, to_eye) * surface.normal[2] - to_eye[2]
+        mirrored = 0.2 + wp.smoothstep(-0.2, 0.6, upwards)
+        diffuse *= wp.lerp(1.0, mirrored, metallic)
+        highlight = wp.lerp(highlight, 2.0 * wp.cw_mul(highlight, own), metallic)
+    return wp.min(wp.cw_mul(diffuse, own) + highlight, wp.vec3(1.0))

@@ -21,6 +21,7 @@ class Material:
         color: Red, green and blue, from 0 to 1.
         specular: The strength of highlights.
         shininess: Their exponent.
+        metallic: From 0 to 1: it tints its highlights, and mirrors a bright ceiling and dark floor.
         emission: How much of its colour it shows with no light.
         texture: An index into the scene's textures, which multiplies the colour; -1 for none.
         repeat: How often a flat texture repeats, across the shape or its coordinates.
@@ -31,6 +32,7 @@ class Material:
     color: Vec3 = (0.8, 0.8, 0.8)
     specular: float = 0.3
     shininess: float = 64.0
+    metallic: float = 0.0
     emission: float = 0.0
     texture: int = -1
     repeat: tuple[float, float] = (1.0, 1.0)
@@ -74,6 +76,7 @@ class MaterialRow:
     color: wp.vec3
     specular: float
     shininess: float
+    metallic: float
     emission: float
     texture: int
     repeat: wp.vec2

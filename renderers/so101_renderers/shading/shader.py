@@ -7,7 +7,9 @@ import warp as wp
 
 from so101_renderers.btrace.top_level import TopLevel
 from so101_renderers.contents import Contents
-from so101_renderers.images import Buffers
+from so101_renderers.effects.film import Film
+from so101_renderers.effects.surfaces import openness, sensed_depth
+from so101_renderers.images import Buffers, to_bytes, to_word
 from so101_renderers.shading.colour import background_colour, surface_colour
 from so101_renderers.shading.surface import Surface, surface_at
 from so101_renderers.viewing import SKIPPED, load_eye, ray_through
@@ -24,6 +26,7 @@ class Features:
     normals: bool
     textured: bool
     shadows: bool
+    effects: bool
     antialias: int
 
 
@@ -34,12 +37,6 @@ class Blend:
     total: wp.array[wp.vec3]
     sample: int  # past the last one, it adds no colour
     at_centre: bool  # it gives the modalities that are not averaged
-
-
-@wp.func
-def _to_bytes(colour: wp.vec3) -> wp.vec3ub:
-    byte = colour * 255.0 + wp.vec3(0.5)
-    return wp.vec3ub(wp.uint8(byte[0]), wp.uint8(byte[1]), wp.uint8(byte[2]))
 
 
 @functools.cache
@@ -54,6 +51,7 @@ def shader(features: Features) -> wp.Kernel:
         eyes: wp.array[wp.vec4],
         frame: Frame,
         blend: Blend,
+        film: Film,
         out: Buffers,
     ) -> None:
         pixel = pixel_of(frame, wp.tid())
@@ -63,13 +61,17 @@ def shader(features: Features) -> wp.Kernel:
         at = sample_point(frame, pixel)
         ray, surface = ray_through(eye, at), Surface()
         hit = unpack_hit(scene, frame, eye.first, frame.seen[pixel.index])
-        if wp.static(features.rgb or features.segmentation or features.normals):  # noqa: SIM102
+        if wp.static(features.rgb or features.segmentation or features.normals or features.effects):  # noqa: SIM102
             if hit.row >= 0:
                 surface = surface_at(scene, ray, hit)
 
         if wp.static(samples == 1) or blend.at_centre:
             if wp.static(features.depth):
-                out.depth[pixel.index] = wp.where(hit.row >= 0, hit.t, 0.0)
+                depth = wp.where(hit.row >= 0, hit.t, 0.0)
+                if wp.static(features.effects):
+                    facing = wp.abs(wp.dot(surface.facet, wp.normalize(ray.direction)))
+                    depth = sensed_depth(film.effects, frame, pixel, depth, facing)
+                out.depth[pixel.index] = depth
             if wp.static(features.segmentation):
                 segment = int(-1)
                 if hit.row >= 0:
@@ -86,15 +88,21 @@ def shader(features: Features) -> wp.Kernel:
                 colour = surface_colour(
                     scene, tree, eye, ray, hit, surface, side, textured, shadows
                 )
+                if wp.static(features.effects):
+                    colour *= openness(film.effects, frame, eye, pixel, hit.t, surface.facet)
             else:
                 screen = wp.cw_div(at, wp.vec2(float(frame.width), float(frame.height)))
                 colour = background_colour(scene, eye, ray, screen, frame.width)
-            if wp.static(samples == 1):
-                out.rgb[pixel.index] = _to_bytes(colour)
-            elif blend.sample < samples:
+            if wp.static(samples > 1):
+                if blend.sample >= samples:
+                    return
                 if blend.sample > 0:
                     colour += blend.total[pixel.index]
                 blend.total[pixel.index] = colour
-                out.rgb[pixel.index] = _to_bytes(colour / float(samples))
+                colour /= float(samples)
+            if wp.static(features.effects):
+                film.raw[pixel.index] = to_word(colour)
+            else:
+                out.rgb[pixel.index] = to_bytes(colour)
 
     return shade

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import warp as wp
 
+from so101_renderers.images import from_word
+
 _BYTE_PLACES = np.array([1, 256, 65536], np.uint32)
 
 
@@ -57,8 +59,7 @@ def _halve(image: np.ndarray, axis: int) -> np.ndarray:
 
 @wp.func
 def _texel(atlas: Atlas, index: int) -> wp.vec3:
-    bits = int(atlas.texels[index])
-    return wp.vec3(float(bits & 255), float((bits >> 8) & 255), float(bits >> 16))
+    return from_word(atlas.texels[index])
 
 
 @wp.func
@@ -79,7 +80,7 @@ def _bilinear(atlas: Atlas, level: int, face: int, uv: wp.vec2, wrap: bool) -> w
     bottom = info[0] + (face * info[2] + int(y[1])) * info[1]
     upper = wp.lerp(_texel(atlas, top + int(x[0])), _texel(atlas, top + int(x[1])), x[2])
     lower = wp.lerp(_texel(atlas, bottom + int(x[0])), _texel(atlas, bottom + int(x[1])), x[2])
-    return wp.lerp(upper, lower, y[2]) * (1.0 / 255.0)
+    return wp.lerp(upper, lower, y[2])
 
 
 @wp.func

@@ -1,0 +1,60 @@
+"""The effects that need to know the surface, and so run within the shader."""
+
+import math
+
+import warp as wp
+
+from so101_renderers.effects.settings import EffectsRow
+from so101_renderers.viewing import Eye, camera_direction
+from so101_renderers.visibility import Frame, Pixel, depth_of, sample_point
+
+_TAPS = 8
+_TURN_RAD = math.pi * (3 - math.sqrt(5))  # the golden angle spreads a spiral's points evenly
+_FLAT = 0.1  # a neighbour no steeper than this above the surface is taken to be part of it
+
+
+@wp.func
+def openness(
+    effects: wp.array[EffectsRow],
+    frame: Frame,
+    eye: Eye,
+    pixel: Pixel,
+    depth: float,
+    facet: wp.vec3,
+) -> float:
+    """1, less the ambient occlusion by what the pixels round about see."""
+    strength, radius = effects[pixel.image].occlusion, effects[pixel.image].occlusion_radius_m
+    if strength <= 0.0:
+        return 1.0
+    normal = facet @ eye.turn
+    here = camera_direction(eye, sample_point(frame, pixel)) * depth
+    reach = wp.clamp(radius / (depth * wp.abs(eye.lens[2])), 1.5, 0.25 * float(frame.height))
+    # Neighbours turn the spiral differently, or each tap would draw its own ghost of an object.
+    twist = float(pixel.xy[0] + 3 * pixel.xy[1]) * _TURN_RAD
+    cosine, sine, hidden = reach * wp.cos(twist), reach * wp.sin(twist), float(0.0)
+    for tap in range(_TAPS):
+        right = wp.static((tap + 1) / _TAPS * math.cos(tap * _TURN_RAD))
+        down = wp.static((tap + 1) / _TAPS * math.sin(tap * _TURN_RAD))
+        x = wp.clamp(pixel.xy[0] + int(wp.rint(cosine * right - sine * down)), 0, frame.width - 1)
+        y = wp.clamp(pixel.xy[1] + int(wp.rint(sine * right + cosine * down)), 0, frame.height - 1)
+        seen = frame.seen[pixel.index + (y - pixel.xy[1]) * frame.width + x - pixel.xy[0]]
+        direction = camera_direction(eye, wp.vec2(float(x), float(y)) + frame.offset)
+        apart = direction * wp.min(depth_of(frame, seen), depth + 2.0 * radius) - here
+        distance = wp.length(apart) + 1e-3 * radius
+        nearness = wp.max(1.0 - 0.5 * distance / radius, 0.0)
+        hidden += wp.max(wp.dot(normal, apart) / distance - _FLAT, 0.0) * nearness
+    return wp.max(1.0 - strength * hidden * wp.static(3.0 / _TAPS), 0.0)
+
+
+@wp.func
+def sensed_depth(
+    effects: wp.array[EffectsRow], frame: Frame, pixel: Pixel, depth: float, facing: float
+) -> float:
+    """`facing` is the sine of the angle between the ray and the surface."""
+    row = effects[pixel.image]
+    state = wp.rand_init(~row.seed, pixel.xy[1] * frame.width + pixel.xy[0])
+    if wp.randf(state) < row.depth_dropout or facing < row.grazing_sine:
+        return 0.0
+    if row.depth_noise_m <= 0.0:
+        return depth
+    return wp.max(depth + row.depth_noise_m * depth * depth * wp.randn(state), 0.0)

@@ -1,0 +1,125 @@
+"""`bench serve`: frames delivered to client processes, beside rendering and transport alone."""
+
+import contextlib
+import functools
+import multiprocessing
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from so101_envs.bench import results
+from so101_envs.progress import waiting
+from so101_envs.randomization.collection import resolve
+from so101_envs.serve import RenderClient
+
+# The clients import this module, so whatever loads Warp or MuJoCo is imported where it is used.
+
+NOTE = (
+    "Rendering alone includes the copy to the host. Transport alone is the same server and "
+    "clients, sending one finished batch again and again."
+)
+
+
+@dataclass(frozen=True)
+class Protocol:
+    model: str = "builtin"
+    randomization: str = "visual"
+    renderer: str = "btrace"
+    resolution: int = 200
+    batches: Sequence[int] = (64,)
+    clients: int = 4
+    frames: int = 16384  # for all the clients together, in each repeat
+    repeats: int = 3
+
+
+class _Replayer:
+    """Stands in for an engine, with no rendering."""
+
+    def __init__(self, engine: Any, arrays: dict[str, np.ndarray]) -> None:
+        self.model, self.cameras, self._arrays = engine.model, engine.cameras, arrays
+
+    @contextlib.contextmanager
+    def render(self, *request: object) -> Iterator[tuple[dict[str, np.ndarray], str]]:
+        yield self._arrays, ""
+
+
+def _fetch(address: str, qpos: np.ndarray, side: int, first_seed: int, batches: int) -> int:
+    """What a client process does. Returns how many frames arrived."""
+    starts = range(first_seed, first_seed + batches * len(qpos), len(qpos))
+    work = ((qpos, range(start, start + len(qpos))) for start in starts)
+    with RenderClient(address) as client:
+        frames = client.stream(work, cameras="front", resolution=side)
+        return sum(len(batch["front_rgb"]) for batch in frames)
+
+
+def _timed(case: str, name: str, repeats: int, work: Callable[[], int]) -> results.Row:
+    seconds = []
+    with waiting(f"{case}: {name}"):
+        frames = work()  # untimed
+        for _ in range(repeats):
+            began = time.perf_counter()
+            work()
+            seconds.append(time.perf_counter() - began)
+    return results.timed_row(case, name, 1, frames, seconds)
+
+
+def _compare(
+    protocol: Protocol, engine: Any, qpos: np.ndarray, pool: ProcessPoolExecutor
+) -> Iterator[results.Row]:
+    from so101_envs.draws import keys_of_seeds
+    from so101_envs.serve.engine import Order
+    from so101_envs.serve.server import Listener, Server
+    from so101_envs.serve.service import Limits, Service
+
+    side, clients, batch = protocol.resolution, protocol.clients, len(qpos)
+    case = f"{side}x{side} RGB, {protocol.randomization}, batches of {batch}"
+    order, keys = Order(("front",), (side, side)), keys_of_seeds(range(batch))
+    each = max(protocol.frames // (batch * clients), 1)
+
+    def render_alone() -> int:
+        for _ in range(each * clients):
+            with engine.render(order, qpos, keys):
+                pass
+        return each * clients * batch
+
+    def deliver(address: str) -> int:
+        seeds = range(0, clients * each * batch, each * batch)
+        jobs = [pool.submit(_fetch, address, qpos, side, first, each) for first in seeds]
+        return sum(job.result() for job in jobs)
+
+    with engine.render(order, qpos, keys) as (arrays, _):
+        replayer: Any = _Replayer(engine, {name: array.copy() for name, array in arrays.items()})
+    for name, source in (
+        (f"delivered to {clients} clients", engine),
+        ("transport alone", replayer),
+    ):
+        server = Server(Service(source, resolve(None), Limits(), None), Limits(), Listener())
+        try:
+            yield _timed(case, name, protocol.repeats, functools.partial(deliver, server.address))
+        finally:
+            server.stop()
+    yield _timed(case, "rendering alone", protocol.repeats, render_alone)
+
+
+def run(protocol: Protocol) -> results.Results:
+    from so101_envs.bench import episodes
+    from so101_envs.serve.engine import Engine
+    from so101_envs.vision.studio import Shoot
+
+    shoot = Shoot(
+        cameras={}, randomization=resolve(protocol.randomization), renderer=protocol.renderer
+    )
+    env = episodes.make_env(8, model=protocol.model, backend="mujoco")
+    poses = episodes.time_episodes(env, "expert", 80)[1].qpos.reshape(-1, env.mj_model.nq)
+    with waiting(episodes.COMPILING):
+        engine = Engine(env.mj_model, shoot, None)
+    rows: list[results.Row] = []
+    with ProcessPoolExecutor(protocol.clients, multiprocessing.get_context("spawn")) as pool:
+        for batch in protocol.batches:
+            qpos = np.random.default_rng(0).choice(poses, batch).astype(np.float64)
+            rows += _compare(protocol, engine, qpos, pool)
+    return results.collect("serve", "frames/s", asdict(protocol), rows, NOTE)

@@ -1,0 +1,1 @@
+"""Fitting a simulated camera to a real one."""

@@ -1,0 +1,83 @@
+"""CSV as spreadsheets save it."""
+
+import csv
+import io
+import math
+import os
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+
+
+def plain(name: str) -> str:
+    """A name with its case, its spacing and LeRobot's suffix taken out of account."""
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold()).removesuffix(".pos")
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: dict[str, str]
+
+
+class Table:
+    """The rows under the first line that has a column named any of `landmarks`."""
+
+    def __init__(self, path: str | os.PathLike[str], landmarks: Collection[str]) -> None:
+        try:
+            # Whatever is not ASCII can only be in a title or a note, so it need not be right.
+            text = Path(path).read_bytes().decode("utf-8-sig", errors="replace")
+        except OSError as error:
+            raise ValueError(error.strerror) from error
+        if "\0" in text:
+            raise ValueError('it is not UTF-8 text; save it as "CSV UTF-8"')
+        self._mark: tuple[str, int] | None = (
+            None  # the decimal mark, and the line that first had it
+        )
+        for delimiter in ",;\t|":
+            lines = _split(text, delimiter)
+            for at, (_, cells) in enumerate(lines):
+                self.columns = [plain(cell) for cell in cells]
+                if len(cells) > 1 and not set(self.columns).isdisjoint(landmarks):
+                    self.rows = self._rows(lines[at + 1 :])
+                    return
+        raise ValueError(f"it has no header row with the columns {', '.join(landmarks)}")
+
+    def _rows(self, lines: list[tuple[int, list[str]]]) -> list[Row]:
+        rows = []
+        for line, cells in lines:
+            if any(cell.strip() for cell in cells[len(self.columns) :]):
+                raise ValueError(
+                    f"line {line} has {len(cells)} cells under {len(self.columns)} headings; "
+                    "decimal commas need quotes, or semicolons between the cells"
+                )
+            if [plain(cell) for cell in cells] != self.columns:  # two files, pasted together
+                rows.append(Row(line, dict(zip(self.columns, map(str.strip, cells), strict=False))))
+        return rows
+
+    def number(self, row: Row, column: str, default: float | None = None) -> float:
+        cell = row.cells.get(column, "").replace("\u2212", "-")
+        if not cell and default is not None:
+            return default
+        if not _NUMBER.fullmatch(cell) or not math.isfinite(value := float(cell.replace(",", "."))):
+            raise ValueError(f"line {row.line}: {column} is {cell!r}, which is not a plain number")
+        for mark in set(cell) & set(".,"):
+            self._mark = self._mark or (mark, row.line)
+            if mark != self._mark[0]:
+                raise ValueError(
+                    f"line {row.line}: {column} is {cell!r}, but line {self._mark[1]} has "
+                    f"{self._mark[0]!r} as its decimal mark; use one, and no thousands separator"
+                )
+        return value
+
+
+def _split(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    try:
+        lines = [(reader.line_num, cells) for cells in reader]
+    except csv.Error as error:
+        raise ValueError(f"line {reader.line_num} is not CSV: {error}") from error
+    return [(n, c) for n, c in lines if "".join(c).strip() and not c[0].startswith("#")]

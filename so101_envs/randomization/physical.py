@@ -1,0 +1,111 @@
+"""Components for the cubes, the servos and the encoders.
+
+On a sliding joint, a radian stands for its whole travel.
+"""
+
+import math
+from dataclasses import dataclass
+
+from so101_envs.randomization.component import (
+    Component,
+    Names,
+    Range,
+    choice,
+    component,
+    patterns,
+    span,
+)
+
+MAX_DELAY_STEPS = 5
+_ENCODER_STEP_RAD = 2 * math.pi / 4096  # of the SO-101's servos
+
+
+@dataclass(frozen=True, kw_only=True)
+class Physical(Component):
+    """A component that changes how the world moves, or what the arm knows of itself."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnCubes(Physical):
+    """Each of the chosen `cubes` draws its own value."""
+
+    cubes: Names = patterns("*")
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnJoints(Physical):
+    """Each of the chosen `joints` draws its own value."""
+
+    joints: Names = patterns("*")
+
+
+@component
+class CubeMass(OnCubes):
+    """The cube's mass. Its inertia follows."""
+
+    mass_kg: Range = span((0.04, 0.12), 0.005, 1.0)
+
+
+@component
+class CubeSize(OnCubes):
+    """The cube's edge. The success check, the reward, the expert and the cameras follow it."""
+
+    every: str = choice("episode")
+    edge_m: Range = span((0.04, 0.048), 0.02, 0.06)
+
+
+@component
+class CubeFriction(OnCubes):
+    """The cube's sliding friction, on the table and in the grasp."""
+
+    friction: Range = span((0.8, 1.5), 0.1, 3.0)
+
+
+@component
+class Payload(Physical):
+    """Mass that is added to the gripper's body, at its centre of mass."""
+
+    mass_kg: Range = span((0.0, 0.03), 0.0, 2.0)
+
+
+@component
+class ServoGain(OnJoints):
+    """A factor on the servo's stiffness. Its torque limit stays."""
+
+    scale: Range = span((0.7, 1.3), 0.01, 4.0)
+
+
+@component
+class Damping(OnJoints):
+    """A factor on the joint's viscous damping."""
+
+    scale: Range = span((0.7, 1.3), 0.0, 20.0)
+
+
+@component
+class JointFriction(OnJoints):
+    """A factor on the joint's dry friction."""
+
+    scale: Range = span((0.5, 1.5), 0.0, 20.0)
+
+
+@component
+class CalibrationOffset(OnJoints):
+    """The encoder reads this much more than the joint's true position, and the servo obeys it."""
+
+    offset_rad: Range = span((-0.015, 0.015), -0.3, 0.3)
+
+
+@component
+class Encoder(Physical):
+    """`joint_pos` has fresh noise of this deviation at every step, and is then rounded."""
+
+    step_rad: Range = span(_ENCODER_STEP_RAD, 0.0, 0.1)
+    noise_rad: Range = span((0.0, 0.002), 0.0, 0.1)
+
+
+@component
+class ActionDelay(Physical):
+    """A target reaches its servo this many control steps late, at 20 ms each."""
+
+    steps: Range = span((0, 2), 0, MAX_DELAY_STEPS, whole=True)

@@ -1,0 +1,198 @@
+"""Batches of any size, for many threads. One renders while the others copy out and send."""
+
+import contextlib
+import dataclasses
+import hashlib
+import queue
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import mujoco
+import numpy as np
+import warp as wp
+
+from so101_envs import graphs
+from so101_envs.randomization.collection import Randomization, to_text
+from so101_envs.vision import appearance, naming
+from so101_envs.vision.bridge import Sitting
+from so101_envs.vision.studio import Shoot
+
+wp.set_module_options({"enable_backward": False})
+
+_KEPT_BOOTHS = 6
+_TRAYS = 4
+_CHUNK_PIXELS = {"cuda": 2**23, "cpu": 2**17}
+_MOST_CHUNK_WORLDS = 1024
+
+
+@dataclass(frozen=True)
+class Order:
+    """A request, but for its entries."""
+
+    cameras: tuple[str, ...]
+    size: tuple[int, int]
+    modalities: tuple[str, ...] = ("rgb",)
+    alpha: bool = False
+    track: tuple[str, ...] = ()
+
+
+class WrongRandomizationError(Exception):
+    """The request names a randomization that is not the present one."""
+
+
+@wp.kernel
+def _add_alpha(
+    rgb: wp.array4d[wp.uint8], segments: wp.array4d[int], rgba: wp.array4d[wp.uint8]
+) -> None:
+    world, y, x = wp.tid()
+    for channel in range(3):
+        rgba[world, y, x, channel] = rgb[world, y, x, channel]
+    rgba[world, y, x, 3] = wp.uint8(wp.where(segments[world, y, x, 0] >= 0, 255, 0))
+
+
+class _Booth:
+    """Draws one kind of order, a chunk of entries at a time, by replaying a graph."""
+
+    def __init__(self, model: mujoco.MjModel, shoot: Shoot, order: Order, worlds: int) -> None:
+        drawn = dict.fromkeys([*order.modalities, *(["segmentation"] if order.alpha else [])])
+        cameras = dict.fromkeys(order.cameras, order.size)
+        shoot = dataclasses.replace(shoot, cameras=cameras, modalities=[*drawn], track=order.track)
+        self.sitting = sitting = Sitting(model, worlds, shoot, None)
+        self.worlds, self._due = worlds, wp.zeros(worlds, dtype=bool)
+        images, kinds = sitting.studio.prints.arrays, [*order.modalities]
+        kinds += ["tracks"] if order.track else []
+        self.arrays = {f"{c}_{kind}": images[f"{c}_{kind}"] for c in cameras for kind in kinds}
+        with_alpha = cameras if order.alpha else {}
+        for camera in with_alpha:
+            self.arrays[f"{camera}_rgb"] = wp.zeros((worlds, *order.size, 4), dtype=wp.uint8)
+
+        def launches() -> None:
+            sitting.draw(self._due)
+            for camera in with_alpha:
+                inputs = [images[f"{camera}_{kind}"] for kind in ("rgb", "segmentation")]
+                wp.launch(
+                    _add_alpha, (worlds, *order.size), [*inputs, self.arrays[f"{camera}_rgb"]]
+                )
+
+        sitting.qpos.assign(np.tile(model.qpos0, (worlds, 1)))
+        launches()  # compiles the kernels, outside the graph
+        self._replay = graphs.capture(launches, wp.get_device())
+
+    def draw(self, qpos: np.ndarray, keys: np.ndarray) -> None:
+        sitting, count = self.sitting, len(keys)
+        if qpos.size:
+            sitting.qpos[:count].assign(qpos)
+        sitting.clock.key[:count].assign(keys)
+        self._due.assign(np.arange(self.worlds) < count)
+        self._replay()
+
+
+class _Tray:
+    """Carries one batch from the device to the host, on a stream of its own."""
+
+    def __init__(self, device: wp.Device) -> None:
+        self._device, self.stream = device, wp.Stream(device) if device.is_cuda else None
+        self._grow(1)
+
+    def _grow(self, size: int) -> None:
+        self._staged = self._host = wp.empty(size, dtype=wp.uint8, device=self._device)
+        if self.stream:
+            self._host = wp.empty(size, dtype=wp.uint8, device="cpu", pinned=True)
+        self._bytes = self._host.numpy()
+
+    def fill(self, booth: _Booth, qpos: np.ndarray, keys: np.ndarray) -> dict[str, np.ndarray]:
+        """Queue the work. The arrays are ready once `stream` is done."""
+        count, size, places = len(keys), 0, {}
+        for name, array in booth.arrays.items():
+            places[name] = size
+            size += -(-count * array.strides[0] // 16) * 16
+        if size > len(self._host):
+            self._grow(size)
+        for first in range(0, count, booth.worlds):
+            chunk = slice(first, first + booth.worlds)
+            booth.draw(qpos[chunk], keys[chunk])
+            for name, array in booth.arrays.items():
+                row, rows = array.strides[0], len(keys[chunk])
+                source = wp.array(
+                    ptr=array.ptr, shape=rows * row, dtype=wp.uint8, device=array.device
+                )
+                wp.copy(self._staged, source, dest_offset=places[name] + first * row)
+        if self.stream:
+            self.stream.wait_stream(self._device.stream)
+            wp.copy(self._host, self._staged, count=size, stream=self.stream)
+        return {
+            name: np.ndarray(
+                (count, *array.shape[1:]), wp.dtype_to_numpy(array.dtype), self._bytes, places[name]
+            )
+            for name, array in booth.arrays.items()
+        }
+
+
+class Engine:
+    """`shoot` has the renderer's options and the first randomization; its cameras are not used."""
+
+    def __init__(self, model: mujoco.MjModel, shoot: Shoot, device: Any) -> None:
+        self.model, self._shoot, self._device = model, shoot, wp.get_device(device)
+        self.cameras = [
+            name
+            for name in naming.camera_names(model)
+            if not appearance.undrawable_camera(model, model.camera(name).id)
+        ]
+        if not self.cameras:
+            raise ValueError("the scene has no named perspective camera; add one, or pass --camera")
+        self._lock = threading.Lock()
+        self._booths: OrderedDict[Order, _Booth] = OrderedDict()
+        self._trays: queue.LifoQueue[_Tray] = queue.LifoQueue()
+        for _ in range(_TRAYS):
+            self._trays.put(_Tray(self._device))
+        self.update(shoot.randomization)
+
+    def update(self, randomization: Randomization) -> str:
+        """Try it, and only then adopt it. Returns its id."""
+        shoot = dataclasses.replace(self._shoot, randomization=randomization)
+        text = to_text(randomization)
+        digest = hashlib.sha256(text.encode()).hexdigest()[:16]
+        with self._lock, wp.ScopedDevice(self._device):
+            trial = _Booth(self.model, shoot, Order(tuple(self.cameras), (8, 8)), 1)
+            if randomization != self._shoot.randomization:
+                self._booths.clear()
+            self._shoot, self._id = shoot, digest
+            self.description = {
+                "segment_names": trial.sitting.studio.segment_names,
+                "randomization_toml": text,
+                "randomization_id": digest,
+            }
+        return digest
+
+    @contextlib.contextmanager
+    def render(
+        self, order: Order, qpos: np.ndarray, keys: np.ndarray, randomization_id: str = ""
+    ) -> Iterator[tuple[dict[str, np.ndarray], str]]:
+        """The arrays, which last until the block ends, and the id of their randomization."""
+        tray = self._trays.get()
+        try:
+            with self._lock, wp.ScopedDevice(self._device):
+                if randomization_id not in ("", present := self._id):
+                    raise WrongRandomizationError(
+                        f"the server's randomization is {present}, not {randomization_id}"
+                    )
+                arrays = tray.fill(self.booth(order), qpos, keys)
+            if tray.stream:
+                wp.synchronize_stream(tray.stream)
+            yield arrays, present
+        finally:
+            self._trays.put(tray)
+
+    def booth(self, order: Order) -> _Booth:
+        if order not in self._booths:
+            pixels = len(order.cameras) * order.size[0] * order.size[1]
+            budget = _CHUNK_PIXELS["cuda" if self._device.is_cuda else "cpu"]
+            worlds = min(max(budget // pixels, 1), _MOST_CHUNK_WORLDS)
+            self._booths[order] = _Booth(self.model, self._shoot, order, worlds)
+            if len(self._booths) > _KEPT_BOOTHS:
+                self._booths.popitem(last=False)
+        self._booths.move_to_end(order)
+        return self._booths[order]

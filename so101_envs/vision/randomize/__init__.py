@@ -1,0 +1,1 @@
+"""The visual components, as kernels that rewrite the scene before each frame."""
