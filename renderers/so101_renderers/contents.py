@@ -16,6 +16,7 @@ class Contents:
     instances: Instances
     materials: wp.array2d[MaterialRow]  # one row for all worlds, or one for each; as are the next
     lights: wp.array2d[LightRow]
+    lamps: wp.array[wp.vec4]  # the lights again, packed before each frame
     background: wp.array[int]
     textures: Atlas
     backgrounds: Atlas

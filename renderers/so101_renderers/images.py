@@ -5,6 +5,8 @@ from typing import Any
 
 import warp as wp
 
+from so101_renderers.intrinsics import small_float
+
 MODALITIES = {
     "rgb": (wp.uint8, wp.vec3ub),
     "depth": (wp.float32, wp.float32),
@@ -41,8 +43,8 @@ def to_word(colour: wp.vec3) -> wp.uint32:
 @wp.func
 def from_word(word: wp.uint32) -> wp.vec3:
     bits = int(word)
-    byte = wp.vec3(float(bits & 255), float((bits >> 8) & 255), float((bits >> 16) & 255))
-    return byte * (1.0 / 255.0)
+    red, green, blue = bits & 255, (bits >> 8) & 255, (bits >> 16) & 255
+    return wp.vec3(small_float(red), small_float(green), small_float(blue)) * (1.0 / 255.0)
 
 
 class Images:

@@ -47,6 +47,46 @@ def as_float(bits: int) -> float:
     return wp.cast(bits, wp.float32)
 
 
+@wp.func_native("""
+#if defined(__CUDA_ARCH__)
+    return __ldg(reinterpret_cast<const unsigned int*>(table.data) + index);
+#else
+    return reinterpret_cast<const unsigned int*>(table.data)[index];
+#endif
+""")
+def load_word(table: wp.array[wp.uint32], index: int) -> wp.uint32:
+    """As `load4`, for four bytes."""
+    ...
+
+
+@wp.func_native("""
+#if defined(__CUDA_ARCH__)
+    return rsqrtf(value);
+#else
+    return 1.0f / sqrtf(value);
+#endif
+""")
+def inverse_root(value: float) -> float: ...
+
+
+# A GPU converts between ints and floats eight times more slowly than it adds. Between 2**23 and
+# 2**24 a float's low bits are a whole number, so these two get by with adding.
+_WHOLE = 1.5 * 2**23
+_WHOLE_BITS = 0x4B400000
+
+
+@wp.func
+def nearest_int(value: float) -> int:
+    """For values within 2**22 of zero."""
+    return as_int(value + _WHOLE) - _WHOLE_BITS
+
+
+@wp.func
+def small_float(value: int) -> float:
+    """For values within 2**22 of zero."""
+    return as_float(value + _WHOLE_BITS) - _WHOLE
+
+
 @wp.func
 def xyz(value: wp.vec4) -> wp.vec3:
     return wp.vec3(value[0], value[1], value[2])

@@ -14,6 +14,7 @@ from so101_renderers.effects.film import Film, develop, make_film
 from so101_renderers.effects.settings import make_rows
 from so101_renderers.images import MODALITIES, Images
 from so101_renderers.scene import Scene
+from so101_renderers.shading.lamps import pack_lights
 from so101_renderers.shading.shader import Blend, Features, shader
 from so101_renderers.visibility import BLOCK, Frame, make_frame
 
@@ -90,6 +91,7 @@ class Renderer(abc.ABC):
             scene.sort()
             if self._needs_tree:
                 build_top_level(scene, self._tree)
+            wp.launch(pack_lights, scene.lights.shape, [scene.lights, scene._contents.lamps])
             wp.launch(viewing.clear_eyes, self._image_count, [self._eyes])
             inputs = [scene.views, scene.instances.rows.offsets, self._layout, worlds, self._eyes]
             wp.launch(viewing.aim_eyes, len(scene.views.world), inputs)

@@ -15,6 +15,7 @@ from so101_renderers.contents import Contents
 from so101_renderers.geometry.library import DEFAULT_DETAIL_M, make_library
 from so101_renderers.geometry.shapes import Mesh, Shape
 from so101_renderers.shading import looks
+from so101_renderers.shading.lamps import LAMP_QUADS
 from so101_renderers.shading.looks import Light, Material
 from so101_renderers.shading.textures import make_atlas
 
@@ -111,6 +112,7 @@ class Scene:
             self._parts = wp.array(parts, dtype=int)
             self._contents = contents = Contents()
             contents.textures, contents.backgrounds = make_atlas(textures), make_atlas(backgrounds)
+            contents.lamps = wp.zeros(LAMP_QUADS * self.lights.size, dtype=wp.vec4)
             contents.library = make_library(shapes, detail_m)
         self._most_triangles = int(contents.library.shapes.numpy()["triangles"].max(initial=0))
         for name in ("instances", "materials", "lights", "background"):

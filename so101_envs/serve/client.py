@@ -16,7 +16,7 @@ from so101_envs import network
 from so101_envs.config import image_size, names_in
 from so101_envs.messages import whole_number
 from so101_envs.randomization.collection import resolve, to_text
-from so101_envs.serve import protocol
+from so101_envs.serve import protocol, wire
 from so101_envs.serve.protocol import messages
 
 T = TypeVar("T")
@@ -126,7 +126,7 @@ class RenderClient:
             alpha=alpha,
             track=names_in("track", track),
         )
-        return protocol.decode_response(self._anywhere(lambda link: self._render(link, request)))
+        return wire.decode_response(self._anywhere(lambda link: self._render(link, request)))
 
     def stream(
         self, batches: Iterable[tuple[Any, Iterable[int]]], *, ahead: int = 3, **options: Any

@@ -1,11 +1,9 @@
 """The messages of `render.proto`, which is compiled on import, so that there is only one source."""
 
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from grpc_tools import protoc
 
@@ -27,33 +25,6 @@ def _compile() -> SimpleNamespace:
 
 
 messages = _compile()
-
-
-def _field_head(message: type, name: str, size: int) -> bytes:
-    """The tag and the length that go before `size` bytes of a field, as protobuf writes them."""
-    head = [message.DESCRIPTOR.fields_by_name[name].number << 3 | 2]  # type: ignore[attr-defined]
-    while size >= 0x80:
-        head.append(size & 0x7F | 0x80)
-        size >>= 7
-    return bytes([*head, size])
-
-
-def encode_response(arrays: Mapping[str, np.ndarray], randomization_id: str) -> bytes:
-    """A RenderBatchResponse. The library would copy the pixels three times, and this does once."""
-    response, tensor = messages.RenderBatchResponse, messages.Tensor
-    parts = [response(randomization_id=randomization_id).SerializeToString()]
-    for name, array in arrays.items():
-        head = tensor(name=name, dtype=array.dtype.name, shape=array.shape).SerializeToString()
-        head += _field_head(tensor, "data", array.nbytes)
-        parts += [_field_head(response, "tensors", len(head) + array.nbytes), head, array.data]
-    return b"".join(parts)
-
-
-def decode_response(data: bytes) -> dict[str, np.ndarray]:
-    return {
-        tensor.name: np.frombuffer(tensor.data, tensor.dtype).reshape(tensor.shape)
-        for tensor in messages.RenderBatchResponse.FromString(data).tensors
-    }
 
 
 def check_token(token: str) -> None:

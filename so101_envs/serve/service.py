@@ -17,7 +17,7 @@ from so101_envs.config import MODALITIES
 from so101_envs.draws import keys_of_seeds
 from so101_envs.messages import one_of, whole_number
 from so101_envs.randomization.collection import Randomization, from_text
-from so101_envs.serve import protocol
+from so101_envs.serve import protocol, wire
 from so101_envs.serve.engine import Engine, Order, WrongRandomizationError
 from so101_envs.serve.protocol import messages
 from so101_renderers.images import PIXEL_BYTES
@@ -100,7 +100,7 @@ class Service:
         with self._queued(context):
             keys = keys_of_seeds(entry.seed for entry in request.entries)
             with self._engine.render(order, qpos, keys, request.randomization_id) as result:
-                return protocol.encode_response(*result)
+                return wire.encode_response(*result)
 
     def _order(self, request: Any) -> Order:
         limits = self._limits

@@ -21,7 +21,7 @@ from so101_envs.cli import main
 from so101_envs.config import MODALITIES
 from so101_envs.randomization import Randomization
 from so101_envs.scene.build import build_scene
-from so101_envs.serve import RenderClient, engine, protocol
+from so101_envs.serve import RenderClient, engine, protocol, wire
 from so101_envs.serve.protocol import messages
 from so101_envs.serve.server import Listener, Server
 from so101_envs.serve.service import Limits, Service
@@ -114,8 +114,11 @@ def test_our_encoding_is_protobufs():
         {"name": name, "dtype": a.dtype.name, "shape": a.shape, "data": a.tobytes()}
         for name, a in arrays.items()
     ]
-    ours = messages.RenderBatchResponse.FromString(protocol.encode_response(arrays, "id"))
-    assert ours == messages.RenderBatchResponse(tensors=tensors, randomization_id="id")
+    ours = messages.RenderBatchResponse.FromString(wire.encode_response(arrays, "id"))
+    theirs = messages.RenderBatchResponse(tensors=tensors, randomization_id="id")
+    assert ours == theirs
+    later_fields = b"\x78\x96\x01" + b"\x75abcd" + b"\x69abcdefgh"
+    assert_same(wire.decode_response(later_fields + theirs.SerializeToString()), arrays)
 
 
 def test_bad_requests_get_a_clear_status_and_leave_it_serving():

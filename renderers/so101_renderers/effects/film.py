@@ -6,7 +6,7 @@ import warp as wp
 
 from so101_renderers.effects.settings import EffectsRow
 from so101_renderers.images import from_word, to_bytes
-from so101_renderers.intrinsics import load4, with_w, xyz
+from so101_renderers.intrinsics import load4, load_word, small_float, with_w, xyz
 from so101_renderers.viewing import SKIPPED, load_eye
 from so101_renderers.visibility import BLOCK, KERNEL_OPTIONS, Frame, Pixel, pixel_of
 
@@ -55,7 +55,7 @@ def _find_bright(film: Film, eyes: wp.array[wp.vec4], frame: Frame) -> None:
         y = (2 * (row * _TAPS + down) + 1) * frame.height // (2 * _CELLS * _TAPS)
         for across in range(_TAPS):
             x = (2 * (column * _TAPS + across) + 1) * frame.width // (2 * _CELLS * _TAPS)
-            colour = from_word(film.raw[(slot * frame.height + y) * frame.width + x])
+            colour = from_word(load_word(film.raw, (slot * frame.height + y) * frame.width + x))
             total += colour * wp.max(wp.max(colour) - threshold, 0.0)
     film.bright[cell] = with_w(total / (float(_TAPS * _TAPS) * wp.max(1.0 - threshold, 0.01)), 0.0)
 
@@ -99,14 +99,14 @@ def _glow_at(film: Film, frame: Frame, pixel: Pixel) -> wp.vec3:
 def _blurred(film: Film, frame: Frame, pixel: Pixel, sigma: float) -> wp.vec3:
     radius = int(2.5 * sigma + 0.49)
     if radius == 0:
-        return from_word(film.raw[pixel.index])
+        return from_word(load_word(film.raw, pixel.index))
     total, weights, falloff = wp.vec3(), float(0.0), -0.5 / (sigma * sigma)
     left, right = wp.min(radius, pixel.xy[0]), wp.min(radius, frame.width - 1 - pixel.xy[0])
     up, down = wp.min(radius, pixel.xy[1]), wp.min(radius, frame.height - 1 - pixel.xy[1])
     for y in range(-up, down + 1):
         for x in range(-left, right + 1):
-            weight = wp.exp(falloff * float(x * x + y * y))
-            total += weight * from_word(film.raw[pixel.index + y * frame.width + x])
+            weight = wp.exp(falloff * small_float(x * x + y * y))
+            total += weight * from_word(load_word(film.raw, pixel.index + y * frame.width + x))
             weights += weight
     return total / weights
 

@@ -5,6 +5,7 @@ import math
 import warp as wp
 
 from so101_renderers.effects.settings import EffectsRow
+from so101_renderers.intrinsics import inverse_root, nearest_int, small_float
 from so101_renderers.viewing import Eye, camera_direction
 from so101_renderers.visibility import Frame, Pixel, depth_of, sample_point
 
@@ -32,17 +33,19 @@ def openness(
     # Neighbours turn the spiral differently, or each tap would draw its own ghost of an object.
     twist = float(pixel.xy[0] + 3 * pixel.xy[1]) * _TURN_RAD
     cosine, sine, hidden = reach * wp.cos(twist), reach * wp.sin(twist), float(0.0)
+    fading = 0.5 / radius
     for tap in range(_TAPS):
         right = wp.static((tap + 1) / _TAPS * math.cos(tap * _TURN_RAD))
         down = wp.static((tap + 1) / _TAPS * math.sin(tap * _TURN_RAD))
-        x = wp.clamp(pixel.xy[0] + int(wp.rint(cosine * right - sine * down)), 0, frame.width - 1)
-        y = wp.clamp(pixel.xy[1] + int(wp.rint(sine * right + cosine * down)), 0, frame.height - 1)
+        x = wp.clamp(pixel.xy[0] + nearest_int(cosine * right - sine * down), 0, frame.width - 1)
+        y = wp.clamp(pixel.xy[1] + nearest_int(sine * right + cosine * down), 0, frame.height - 1)
         seen = frame.seen[pixel.index + (y - pixel.xy[1]) * frame.width + x - pixel.xy[0]]
-        direction = camera_direction(eye, wp.vec2(float(x), float(y)) + frame.offset)
+        direction = camera_direction(eye, wp.vec2(small_float(x), small_float(y)) + frame.offset)
         apart = direction * wp.min(depth_of(frame, seen), depth + 2.0 * radius) - here
-        distance = wp.length(apart) + 1e-3 * radius
-        nearness = wp.max(1.0 - 0.5 * distance / radius, 0.0)
-        hidden += wp.max(wp.dot(normal, apart) / distance - _FLAT, 0.0) * nearness
+        squared = wp.length_sq(apart) + 1e-6 * radius * radius
+        inverse = inverse_root(squared)
+        nearness = wp.max(1.0 - fading * squared * inverse, 0.0)
+        hidden += wp.max(wp.dot(normal, apart) * inverse - _FLAT, 0.0) * nearness
     return wp.max(1.0 - strength * hidden * wp.static(3.0 / _TAPS), 0.0)
 
 

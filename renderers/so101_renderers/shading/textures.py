@@ -6,6 +6,7 @@ import numpy as np
 import warp as wp
 
 from so101_renderers.images import from_word
+from so101_renderers.intrinsics import load_word
 
 _BYTE_PLACES = np.array([1, 256, 65536], np.uint32)
 
@@ -59,7 +60,7 @@ def _halve(image: np.ndarray, axis: int) -> np.ndarray:
 
 @wp.func
 def _texel(atlas: Atlas, index: int) -> wp.vec3:
-    return from_word(atlas.texels[index])
+    return from_word(load_word(atlas.texels, index))
 
 
 @wp.func

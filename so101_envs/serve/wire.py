@@ -1,0 +1,81 @@
+"""A RenderBatchResponse to and from bytes, with its pixels handled by hand.
+
+The protobuf library would copy them three times on the way out and twice on the way in, all while
+holding the interpreter's lock, and that would set the server's speed.
+"""
+
+import ctypes
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from so101_envs.serve.protocol import messages
+
+_VARINT, _DELIMITED = 0, 2
+_FIXED_SIZES = {1: 8, 5: 4}
+_TENSORS = messages.RenderBatchResponse.TENSORS_FIELD_NUMBER << 3 | _DELIMITED
+_DATA = messages.Tensor.DATA_FIELD_NUMBER << 3 | _DELIMITED
+
+# gRPC takes only `bytes`. CPython's way to fill one in place is to make it from a null pointer.
+_unfilled_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t)(
+    ("PyBytes_FromStringAndSize", ctypes.pythonapi)
+)
+
+
+def _field_head(tag: int, size: int) -> bytes:
+    head = [tag]
+    while size >= 0x80:
+        head.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([*head, size])
+
+
+def encode_response(arrays: Mapping[str, np.ndarray], randomization_id: str) -> bytes:
+    """From contiguous arrays, with one copy, during which other threads run."""
+    first = messages.RenderBatchResponse(randomization_id=randomization_id).SerializeToString()
+    parts = [np.frombuffer(first, np.uint8)]
+    for name, array in arrays.items():
+        tensor = messages.Tensor(name=name, dtype=array.dtype.name, shape=array.shape)
+        head = tensor.SerializeToString() + _field_head(_DATA, array.nbytes)
+        head = _field_head(_TENSORS, len(head) + array.nbytes) + head
+        parts += [np.frombuffer(head, np.uint8), array]
+    response = _unfilled_bytes(None, sum(part.nbytes for part in parts))
+    at = np.frombuffer(response, np.uint8).ctypes.data
+    for part in parts:
+        ctypes.memmove(at, part.ctypes.data, part.nbytes)
+        at += part.nbytes
+    return response
+
+
+def _varint(data: memoryview, at: int) -> tuple[int, int]:
+    value = shift = 0
+    while data[at] & 0x80:
+        value, shift, at = value | (data[at] & 0x7F) << shift, shift + 7, at + 1
+    return value | data[at] << shift, at + 1
+
+
+def _fields(data: memoryview) -> Iterator[tuple[int, memoryview, memoryview]]:
+    """Each field's tag, its content, and the whole of it."""
+    end = 0
+    while (start := end) < len(data):
+        tag, at = _varint(data, start)
+        if tag & 7 == _DELIMITED:
+            size, at = _varint(data, at)
+            end = at + size
+        else:
+            end = _varint(data, at)[1] if tag & 7 == _VARINT else at + _FIXED_SIZES[tag & 7]
+        yield tag, data[at:end], data[start:end]
+
+
+def decode_response(data: bytes) -> dict[str, np.ndarray]:
+    """Read-only arrays. They are views of `data`, unless that would misalign them."""
+    arrays = {}
+    for tag, body, _ in _fields(memoryview(data)):
+        if tag == _TENSORS:
+            fields = list(_fields(body))
+            tensor = messages.Tensor.FromString(b"".join(f[2] for f in fields if f[0] != _DATA))
+            (pixels,) = (content for tag, content, _ in fields if tag == _DATA)
+            array = np.require(np.frombuffer(pixels, tensor.dtype), requirements="A")
+            array.flags.writeable = False
+            arrays[tensor.name] = array.reshape(tensor.shape)
+    return arrays
