@@ -25,7 +25,7 @@ MAX_IMAGE_SIDE = 4096
 _CHOICES = {
     "backend": ("auto", "mujoco", "warp"),
     "renderer": ("btrace", "brast"),
-    "action_mode": ("joint_delta", "joint_position"),
+    "action_mode": ("joint_delta", "joint_position", "ee_delta"),
     "reward": ("dense", "sparse"),
     "output": ("numpy", "torch"),
     "on_failure": ("raise", "truncate"),

@@ -29,6 +29,7 @@ class Protocol:
     resolutions: Sequence[int] = (0, 64)  # of both cameras; 0 for none
     renderer: str = "btrace"
     randomization: str | None = None  # if given, the baseline is the environment without it
+    action_mode: str = "joint_delta"
     deterministic: bool = False
     steps: int = MAX_EPISODE_STEPS
     repeats: int = 3
@@ -43,7 +44,7 @@ def run(protocol: Protocol) -> results.Results:
     for worlds in protocol.worlds:
         for side in protocol.resolutions:
             cameras = {"cameras": BUILTIN_CAMERAS, "resolution": side} if side else {}
-            keywords = ("robot", "model", "backend", "renderer", "deterministic")
+            keywords = ("robot", "model", "backend", "renderer", "action_mode", "deterministic")
             options = {keyword: getattr(protocol, keyword) for keyword in keywords}
             env = episodes.make_env(worlds, **options, **cameras)
             for policy in protocol.policies:

@@ -118,6 +118,7 @@ def _add_benchmarks(commands: Any) -> None:
     )
     env.add_argument("--renderer", help="btrace (the default) or brast")
     env.add_argument("--randomization", help=f"{_RANDOMIZATION}; timed beside none")
+    env.add_argument("--action-mode", help="joint_delta (the default), joint_position or ee_delta")
     env.add_argument("--deterministic", action="store_true", help="as the keyword")
     env.add_argument("--steps", type=_COUNT, help="in a rollout (default: 400)")
     env.add_argument("--repeats", type=_COUNT, help="rollouts (default: 3)")
@@ -139,6 +140,30 @@ def _add_benchmarks(commands: Any) -> None:
     serve.add_argument("--clients", type=_COUNT, help="default: 4")
     serve.add_argument("--frames", type=_COUNT, help="in a repeat (default: 16384)")
     serve.add_argument("--repeats", type=_COUNT, help="default: 3")
+
+    dynamics = _benchmark(
+        benchmarks, "dynamics", "time the five algorithms, beside other libraries"
+    )
+    dynamics.add_argument(
+        "--fixed",
+        nargs="+",
+        metavar="FILE",
+        help="robots' URDFs or MJCFs (default: our SO-101, which only we can read)",
+    )
+    dynamics.add_argument("--floating", nargs="+", metavar="FILE", help="robots whose base floats")
+    dynamics.add_argument("--batch", type=_COUNT, help="default: 4096")
+    dynamics.add_argument("--device", help="cpu or cuda:N (default: the best there is)")
+    dynamics.add_argument(
+        "--algorithms", nargs="+", help="default: forward_kinematics jacobian rnea crba aba"
+    )
+    dynamics.add_argument(
+        "--libraries",
+        nargs="+",
+        help="default: all but torch-compiled; see docs/benchmarks.md",
+    )
+    dynamics.add_argument("--passes", nargs="+", help="default: forward backward")
+    dynamics.add_argument("--milliseconds", type=_COUNT, help="to spend on a repeat (default: 100)")
+    dynamics.add_argument("--repeats", type=_COUNT, help="default: 3")
 
     show = _benchmark(benchmarks, "show", "print or plot saved results")
     show.add_argument("file", type=Path, help="what --out wrote")

@@ -17,6 +17,7 @@ from so101_envs.physics.backend import Backend, copy_with_own_ctrl, zeroed
 from so101_envs.scene.build import build_scene
 from so101_envs.scene.constants import SETTLED_STEPS
 from so101_envs.scene.sources import MODELS
+from so101_envs.task import hand_actions
 from so101_envs.task import step as kernels
 from so101_envs.task.definition import make_task
 from so101_envs.task.observation import Readings, make_readings
@@ -72,7 +73,9 @@ class Simulation:
         self.worlds, self.before = make_worlds(self.scene, count), make_worlds(self.scene, count)
         self._driven = copy_with_own_ctrl(self.worlds.motion)
         self.poses = wp.zeros((count, model.nbody), dtype=wp.transform)
-        self.actions = wp.zeros((count, servos), dtype=float)
+        self.actions = self._joint_actions = wp.zeros((count, servos), dtype=float)
+        if self.task.hand_actions:
+            self.actions = wp.zeros((count, hand_actions.HAND_ACTIONS), dtype=float)
         self._due = wp.zeros(count, dtype=bool)
         self.outcome, self.usage = kernels.make_outcome(count), zeroed(kernels.Usage, count)
         self.readings = make_readings(servos, count)
@@ -124,8 +127,12 @@ class Simulation:
         )
 
     def _apply_actions(self) -> None:
-        inputs = [self.task, self.actions, self.worlds, self.outcome, self._driven.ctrl]
-        wp.launch(kernels.apply_actions, self.actions.shape, inputs, block_dim=32)
+        actions = self._joint_actions
+        if self.task.hand_actions:
+            state = (self.worlds.motion, self.poses)
+            self._launch(hand_actions.to_joint_actions, self.task, *state, self.actions, actions)
+        inputs = [self.task, actions, self.worlds, self.outcome, self._driven.ctrl]
+        wp.launch(kernels.apply_actions, actions.shape, inputs, block_dim=32)
 
     def _judge(self) -> None:
         physics = (self.backend.result, self.backend.report)

@@ -33,7 +33,7 @@ def check_finite(actions: np.ndarray) -> None:
 
 def _check_shape(shape: tuple[int, ...], buffer: wp.array) -> None:
     if shape != buffer.shape:
-        raise ValueError(f"actions must have shape {buffer.shape} (worlds, servos), not {shape}")
+        raise ValueError(f"actions must have shape {buffer.shape}, not {shape}")
 
 
 class NumpyTransfer:

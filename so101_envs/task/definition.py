@@ -52,6 +52,7 @@ class Task:
     randomized: bool  # the physics is
     draws: wp.array[Draw]  # one for each physical parameter
     absolute_actions: bool
+    hand_actions: bool
     dense_reward: bool
     terminate_on_success: bool
     max_episode_steps: int  # 0 for no limit
@@ -97,6 +98,7 @@ def make_task(scene: Scene, config: Config) -> Task:
     task.randomized = bool(labelled(config.randomization, physical=True))
     task.draws = wp.array(plan_draws(config.randomization, robot.servos), dtype=Draw)
     task.absolute_actions = config.action_mode == "joint_position"
+    task.hand_actions = config.action_mode == "ee_delta"
     task.dense_reward = config.reward == "dense"
     task.terminate_on_success = bool(config.terminate_on_success)
     task.max_episode_steps = config.max_episode_steps or 0

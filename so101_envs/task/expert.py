@@ -10,7 +10,8 @@ from so101_envs.scene.build import Scene
 from so101_envs.scene.constants import CONTROL_HZ
 from so101_envs.task.actions import action_towards
 from so101_envs.task.definition import Cube, Hand, Task, centre, flat, locate_hand
-from so101_envs.task.ik import MAX_ARM_JOINTS, Joints, Move, solve_move
+from so101_envs.task.hand_actions import put_hand_action
+from so101_envs.task.ik import DAMPING_M, MAX_ARM_JOINTS, Joints, Move, solve_move
 from so101_envs.task.servos import delay_of, encoder_offset, target_of_age
 from so101_envs.task.worlds import Worlds
 
@@ -258,6 +259,7 @@ def act(
     move.shift = _capped(gain * move.shift, _MAX_SHIFT_M * horizon)
     move.turn = _capped(gain * move.turn, _MAX_TURN_RAD * horizon)
     move.tilt_weight = _TILT_WEIGHT_M
+    move.damping_m = DAMPING_M
 
     arm = task.servos.shape[0] - 1
     position, sag, underway = Joints(), Joints(), Joints()
@@ -291,4 +293,9 @@ def act(
             wanted = wp.clamp(goal, wanted - stride, wanted + stride)
         target = float(motion.ctrl[world, servo.actuator])
         offset = encoder_offset(task, worlds, world, i)
-        actions[world, i] = action_towards(task, servo, wanted, target, offset, habits.repeat)
+        action = action_towards(task, servo, wanted, target, offset, habits.repeat)
+        actions[world, wp.where(i < arm, i, actions.shape[1] - 1)] = action
+        if i < arm:
+            change[i] = action * servo.max_move
+    if task.hand_actions:
+        put_hand_action(task, poses[world], hand, change, actions[world])

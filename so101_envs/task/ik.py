@@ -8,7 +8,7 @@ from so101_envs.physics.kinematics import jacobian_column
 from so101_envs.task.definition import Hand, Task
 
 MAX_ARM_JOINTS = 7
-_DAMPING_M = 0.004
+DAMPING_M = 0.004
 
 Joints: Any = wp.types.vector(MAX_ARM_JOINTS, float)
 _Jacobian: Any = wp.types.matrix((MAX_ARM_JOINTS, 6), float)  # a row for each joint
@@ -22,6 +22,7 @@ class Move:
     turn: wp.vec3
     tilt_weight: float
     roll_weight: float  # about the approach axis
+    damping_m: float  # a radian of any joint costs as much as missing by this
 
 
 @wp.func
@@ -31,12 +32,12 @@ def _weigh(move: Move, hand: Hand, turn: wp.vec3, shift: wp.vec3) -> wp.spatial_
 
 
 @wp.func
-def _least_squares(jacobian: _Jacobian, error: wp.spatial_vector) -> Joints:
+def _least_squares(jacobian: _Jacobian, error: wp.spatial_vector, damping_m: float) -> Joints:
     """Solve (J Jᵀ + λ²) x = J e by elimination; the matrix is positive definite."""
     matrix = jacobian @ wp.transpose(jacobian)
     x = jacobian @ error
     for i in range(MAX_ARM_JOINTS):
-        matrix[i, i] += _DAMPING_M * _DAMPING_M
+        matrix[i, i] += damping_m * damping_m
     for i in range(MAX_ARM_JOINTS):
         for j in range(MAX_ARM_JOINTS):
             if j != i:
@@ -44,6 +45,17 @@ def _least_squares(jacobian: _Jacobian, error: wp.spatial_vector) -> Joints:
                 matrix[j] = matrix[j] - ratio * matrix[i]
                 x[j] = x[j] - ratio * x[i]
     return wp.cw_div(x, wp.get_diag(matrix))
+
+
+@wp.func
+def hand_motion(
+    task: Task, poses: wp.array[wp.transform], hand: Hand, change: Joints
+) -> wp.spatial_vector:
+    """The turn, then the shift, that small joint displacements give."""
+    motion = wp.spatial_vector()
+    for i in range(task.servos.shape[0] - 1):
+        motion += jacobian_column(task.tree, task.servos[i].joint, poses, hand.point) * change[i]
+    return motion
 
 
 @wp.func
@@ -60,7 +72,7 @@ def solve_move(
     pinned, free = Joints(), Joints()
     # Pin each joint that would pass its bound, and let the others make up for it.
     for _ in range(count):
-        free = _least_squares(jacobian, error)
+        free = _least_squares(jacobian, error, move.damping_m)
         worst, excess = int(-1), float(0.0)
         for i in range(count):
             beyond = wp.max(low[i] - free[i], free[i] - high[i])

@@ -1,0 +1,128 @@
+"""`bench dynamics`: each algorithm in float32, from positions to result, library by library."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from so101_envs import dynamics
+from so101_envs.bench import results
+from so101_envs.bench.libraries import ALGORITHMS, LIBRARIES, OURS, Call, Robot
+from so101_envs.config import Config
+from so101_envs.env import devices
+from so101_envs.messages import one_of
+from so101_envs.progress import waiting
+from so101_envs.scene.sources import ASSETS
+
+PASSES = ("forward", "backward")
+NOTE = (
+    "Calls are queued back to back, and the device is waited for at the end of each repeat. "
+    "'With backward' adds the gradient for q, qd and qdd or tau."
+)
+
+
+@dataclass(frozen=True)
+class Protocol:
+    fixed: Sequence[str] = ()
+    floating: Sequence[str] = ()
+    batch: int = 4096
+    device: str | None = None
+    algorithms: Sequence[str] = ALGORITHMS
+    libraries: Sequence[str] = tuple(name for name in LIBRARIES if name != "torch-compiled")
+    passes: Sequence[str] = PASSES
+    milliseconds: int = 100
+    repeats: int = 3
+
+
+def _robot(path: str, floating: bool, device: str, batch: int) -> Robot:
+    model = dynamics.load(path, floating).to(device, torch.float32)
+    links, frames = model._links, model._nodes.frames
+    deepest = max(model.body_names, key=lambda n: len(links.paths[links.node_links[frames[n]]]))
+    return Robot(path, floating, model, deepest, batch)
+
+
+def _state(robot: Robot) -> list[Tensor]:
+    model, random = robot.model, torch.Generator().manual_seed(0)
+    widths = (model.nq, model.nv, model.nv)
+    q, qd, given = (torch.randn(robot.batch, width, generator=random) for width in widths)
+    if robot.floating:
+        q[:, 3:7] /= q[:, 3:7].norm(dim=1, keepdim=True)
+    return [part.to(model.device) for part in (q, qd, given)]
+
+
+def _seconds(protocol: Protocol, work: Callable[[], object], device: torch.device) -> list[float]:
+    """For one call, in each repeat."""
+
+    def timed(calls: int) -> float:
+        began = time.perf_counter()
+        for _ in range(calls):
+            work()
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+        return (time.perf_counter() - began) / calls
+
+    timed(2)
+    calls = max(int(protocol.milliseconds / 1000 / timed(2)), 1)
+    return [timed(calls) for _ in range(protocol.repeats)]
+
+
+def _work(call: Call, state: list[Tensor], backward: bool) -> Callable[[], object]:
+    if not backward:
+        return lambda: call(*state)
+    inputs = [part.clone().requires_grad_() for part in state]
+    weights = torch.ones_like(call(*inputs))
+    return lambda: torch.autograd.grad(call(*inputs), inputs, weights, allow_unused=True)
+
+
+def _time_library(protocol: Protocol, robot: Robot, name: str) -> Iterator[results.Row]:
+    calls, failure, state = {}, None, _state(robot)
+    try:
+        if name not in OURS and Path(robot.path).suffix.lower() != ".urdf":
+            raise ImportError("it is given URDFs only")
+        calls = LIBRARIES[name](robot)
+    except ImportError as error:
+        failure = ("missing", str(error))
+    except Exception as error:
+        failure = ("crashed", repr(error)[:200])
+    for backward in (which == "backward" for which in protocol.passes):
+        for algorithm in () if backward and name == "pinocchio" else protocol.algorithms:
+            case = f"{Path(robot.path).stem} {algorithm}" + (", with backward" if backward else "")
+            if failure:
+                yield results.failed_row(case, name, robot.batch, *failure)
+            elif algorithm in calls:
+                yield _row(protocol, case, name, calls[algorithm], state, backward)
+
+
+def _row(
+    protocol: Protocol, case: str, name: str, call: Call, state: list[Tensor], backward: bool
+) -> results.Row:
+    try:
+        seconds = _seconds(protocol, _work(call, state, backward), state[0].device)
+    except Exception as error:
+        return results.failed_row(case, name, protocol.batch, "crashed", repr(error)[:120])
+    detail = f"{1000 * sum(seconds) / len(seconds):.3f} ms"
+    return results.timed_row(case, name, protocol.batch, 1, seconds, detail=detail)
+
+
+def run(protocol: Protocol) -> results.Results:
+    for what, chosen, choices in (
+        ("algorithm", protocol.algorithms, ALGORITHMS),
+        ("library", protocol.libraries, LIBRARIES),
+        ("pass", protocol.passes, PASSES),
+    ):
+        for name in chosen:
+            one_of(what, name, choices)
+    device = str(devices.choose(Config(backend="warp", device=protocol.device))[1])
+    files = [(path, False) for path in protocol.fixed] + [(p, True) for p in protocol.floating]
+    files = files or [(str(ASSETS / "so101.xml"), False)]
+    rows: list[results.Row] = []
+    for robot in [_robot(path, floating, device, protocol.batch) for path, floating in files]:
+        for name in protocol.libraries:
+            torch.compiler.reset()
+            with waiting(f"{Path(robot.path).stem}: {name}"), contextlib.redirect_stdout(None):
+                rows += _time_library(protocol, robot, name)
+    return results.collect("dynamics", "rows/s", asdict(protocol), rows, NOTE)

@@ -1,0 +1,8 @@
+"""Batched, differentiable rigid-body dynamics in PyTorch. docs/dynamics.md shows how to use it."""
+
+from so101_envs.dynamics.functions import aba, crba, forward_kinematics, jacobian, rnea
+from so101_envs.dynamics.loading import load
+from so101_envs.dynamics.model import Model
+from so101_envs.dynamics.pure.kinematics import Kinematics
+
+__all__ = ["Kinematics", "Model", "aba", "crba", "forward_kinematics", "jacobian", "load", "rnea"]

@@ -1,0 +1,132 @@
+"""The five algorithms: their arguments' checks, and the choice of path.
+
+Each takes `q` as a (batch, nq) tensor or as a `Kinematics`, and `backend` as "warp" for the fused
+kernels, "torch" for plain PyTorch, or "auto", which is "warp" on CUDA.
+"""
+
+import torch
+from torch import Tensor
+
+from so101_envs.dynamics.fused import operations
+from so101_envs.dynamics.model import Model
+from so101_envs.dynamics.pure import algorithms
+from so101_envs.dynamics.pure.kinematics import Kinematics
+from so101_envs.messages import one_of
+
+Positions = Tensor | Kinematics
+_BACKENDS = ("auto", "torch", "warp")
+
+
+def forward_kinematics(model: Model, q: Positions, frame: str, *, backend: str = "auto") -> Tensor:
+    """(batch, 4, 4) world_from_frame, of a body or a site."""
+    values, node = _positions(model, q), _node(model, frame)
+    if _is_fused(values, backend):
+        return operations.run("forward_kinematics", model._table, node, model.nv, [values])
+    return _cached(model, q)._pose(node)
+
+
+def jacobian(model: Model, q: Positions, frame: str, *, backend: str = "auto") -> Tensor:
+    """(batch, 6, nv): the frame's linear and then angular velocity, in the world's axes."""
+    values, node = _positions(model, q), _node(model, frame)
+    if _is_fused(values, backend):
+        return operations.run("jacobian", model._table, node, model.nv, [values])
+    return algorithms.jacobian(_cached(model, q), node)
+
+
+def rnea(
+    model: Model,
+    q: Positions,
+    qd: Tensor,
+    qdd: Tensor,
+    external: Tensor | None = None,
+    *,
+    backend: str = "auto",
+) -> Tensor:
+    """(batch, nv): the joint forces that give the accelerations `qdd`.
+
+    `external` is (batch, bodies, 6): a force at each centre of mass and then a torque, in the
+    world's axes, as MuJoCo's `xfrc_applied`.
+    """
+    values = _positions(model, q)
+    inputs = _dynamic_inputs(model, len(values), qd, "qdd", qdd, external)
+    if _is_fused(values, backend):
+        return operations.run(
+            "rnea", model._table, model._nodes.carrying, model.nv, [values, *inputs]
+        )
+    return algorithms.rnea(_cached(model, q), *inputs)
+
+
+def crba(model: Model, q: Positions, *, backend: str = "auto") -> Tensor:
+    """(batch, nv, nv): the mass matrix, armature included."""
+    values = _positions(model, q)
+    inputs = model._checked_parameters(len(values))[:-1]
+    if _is_fused(values, backend):
+        return operations.run(
+            "crba", model._table, model._nodes.carrying, model.nv, [values, *inputs]
+        )
+    return algorithms.crba(_cached(model, q), *inputs)
+
+
+def aba(
+    model: Model,
+    q: Positions,
+    qd: Tensor,
+    tau: Tensor,
+    external: Tensor | None = None,
+    *,
+    backend: str = "auto",
+) -> Tensor:
+    """(batch, nv): the accelerations that the joint forces `tau` give. It inverts `rnea`."""
+    values = _positions(model, q)
+    inputs = _dynamic_inputs(model, len(values), qd, "tau", tau, external)
+    if _is_fused(values, backend):
+        return operations.run(
+            "aba", model._table, model._nodes.carrying, model.nv, [values, *inputs]
+        )
+    return algorithms.aba(_cached(model, q), *inputs)
+
+
+def _is_fused(q: Tensor, backend: str) -> bool:
+    if backend == "torch" or (backend == "auto" and not q.is_cuda):
+        return False
+    one_of("backend", backend, _BACKENDS)
+    # Under torch.func or forward-mode AD a tensor holds more than a kernel could see.
+    transformed = not torch.compiler.is_compiling() and (
+        torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
+    )
+    if transformed and backend == "warp":
+        raise ValueError("torch.func and forward-mode derivatives need backend='torch'")
+    return not transformed
+
+
+def _positions(model: Model, q: Positions) -> Tensor:
+    if not isinstance(model, Model):
+        raise ValueError(f"model must come from dynamics.load, and is a {type(model).__name__}")
+    if isinstance(q, Kinematics):
+        if q._links is not model._links:
+            raise ValueError("that Kinematics was made for another model")
+        return q._q
+    model._check_positions(q)
+    return q
+
+
+def _cached(model: Model, q: Positions) -> Kinematics:
+    return q if isinstance(q, Kinematics) else Kinematics(model, q)
+
+
+def _node(model: Model, frame: str) -> int:
+    one_of("frame", frame, model._nodes.frames)
+    return model._nodes.frames[frame]
+
+
+def _dynamic_inputs(
+    model: Model, batch: int, qd: Tensor, name: str, given: Tensor, external: Tensor | None
+) -> list[Tensor]:
+    """In the order of `operations.INPUTS`, after `q`."""
+    wanted = [("qd", qd, (batch, model.nv)), (name, given, (batch, model.nv))]
+    forces = [] if external is None else [("external", external, (batch, len(model.body_names), 6))]
+    for what, value, shape in (*wanted, *forces):
+        model._check_tensor(what, value)
+        if value.shape != shape:
+            raise ValueError(f"{what} must have shape {shape}, not {tuple(value.shape)}")
+    return [*model._checked_parameters(batch), qd, given, *([] if external is None else [external])]
