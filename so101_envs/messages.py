@@ -13,7 +13,8 @@ def one_of(what: str, value: Any, choices: Collection[str]) -> None:
     """Raise ValueError, naming the nearest choice, unless `value` is among `choices`."""
     if isinstance(value, str) and value in choices:
         return
-    near = difflib.get_close_matches(str(value), list(choices), n=1)
+    near = [choice for choice in choices if choice.casefold() == str(value).casefold()]
+    near = near or difflib.get_close_matches(str(value), list(choices), n=1)
     hint = f" (did you mean {near[0]!r}?)" if near else ""
     listed = [*list(choices)[:_MOST_LISTED], *(["..."] if len(choices) > _MOST_LISTED else [])]
     raise ValueError(f"unknown {what} {value!r}{hint}; choose from {', '.join(listed)}")

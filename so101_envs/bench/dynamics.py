@@ -1,6 +1,5 @@
 """`bench dynamics`: each algorithm in float32, from positions to result, library by library."""
 
-import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -123,6 +122,6 @@ def run(protocol: Protocol) -> results.Results:
     for robot in [_robot(path, floating, device, protocol.batch) for path, floating in files]:
         for name in protocol.libraries:
             torch.compiler.reset()
-            with waiting(f"{Path(robot.path).stem}: {name}"), contextlib.redirect_stdout(None):
+            with waiting(f"{Path(robot.path).stem}: {name}"):
                 rows += _time_library(protocol, robot, name)
     return results.collect("dynamics", "rows/s", asdict(protocol), rows, NOTE)

@@ -80,4 +80,4 @@ def _split(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
         lines = [(reader.line_num, cells) for cells in reader]
     except csv.Error as error:
         raise ValueError(f"line {reader.line_num} is not CSV: {error}") from error
-    return [(n, c) for n, c in lines if "".join(c).strip() and not c[0].startswith("#")]
+    return [(n, c) for n, c in lines if "".join(c).strip() and not c[0].startswith("# ")]

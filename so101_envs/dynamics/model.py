@@ -116,7 +116,8 @@ def make_model(description: Description) -> Model:
     bodies, nodes = description.bodies, make_nodes(description)
     if nodes.nv == 0:
         raise ValueError("it has no joint that moves")
-    joints, q0 = [joint for body in bodies for joint in body.joints], []
+    joints = [joint for body in bodies for joint in body.joints]
+    q0: list[float] = []
     for body in bodies:
         turn = Rotation.from_matrix(body.parent_from_body[:3, :3])
         placed = [*body.parent_from_body[:3, 3], *turn.as_quat(canonical=True, scalar_first=True)]

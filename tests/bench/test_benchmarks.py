@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from helpers import DATA, make
-from so101_envs.bench import env, episodes, physics, recipe, render, results
+from so101_envs.bench import dynamics, env, episodes, physics, recipe, render, results
 from so101_envs.cli import main
 
 TINY = {"worlds": (2,), "steps": 3, "warmups": 1, "calls": 2}
@@ -125,3 +125,16 @@ def test_serve_counts_the_frames_that_client_processes_receive(tmp_path):
     rows = results.load(tmp_path / "serve.json")["rows"]
     assert [row["name"].split()[0] for row in rows] == ["delivered", "transport", "rendering"]
     assert [round(row["rate"] * row["seconds"]["mean"]) for row in rows] == [12] * 3
+
+
+def test_dynamics_times_the_same_sums_in_each_library(upstream, monkeypatch):
+    monkeypatch.setitem(sys.modules, "bard", None)
+    urdf, names = str(upstream("urdf/xarm7.urdf")), ("bard", "pinocchio", "torch", "fused")
+    sizes = {"batch": 3, "milliseconds": 1, "repeats": 1, "device": "cpu"}
+    rows = dynamics.run(dynamics.Protocol(fixed=[urdf], libraries=names, **sizes))["rows"]
+    assert len(rows) == 35 and all((r["status"] == "ok") == (r["name"] != "bard") for r in rows)
+    robot = dynamics._robot(urdf, False, "cpu", 3)
+    theirs, ours = (dynamics.LIBRARIES[name](robot) for name in ("pinocchio", "fused"))
+    for algorithm in dynamics.ALGORITHMS:
+        expected, found = (calls[algorithm](*dynamics._state(robot)) for calls in (theirs, ours))
+        assert (found - expected).abs().max() < 1e-3 * expected.abs().max()

@@ -164,6 +164,7 @@ def test_csv_as_spreadsheets_save_it(calibrate):
         (lambda rows: [*rows, [*rows[1][:6], "fixed_top", 1, 1]], "line 14: 'fixed_top' (did you"),
         (lambda rows: [*rows, [*rows[1][:7], "n/a", 1]], "line 14: x is 'n/a'"),
         (lambda rows: [*rows, [*rows[1][:7], '"1,200"', 1]], "no thousands separator"),
+        (lambda rows: [*rows, ["#REF!", *rows[1][1:]]], "line 14: shoulder_pan is '#REF!'"),
         (lambda rows: [*rows, [*rows[1], 5]], "line 14 has 10 cells"),
         (lambda rows: [*rows, [*rows[1][:7], 100, 900]], "outside an image 1280 wide and 720 high"),
     ],

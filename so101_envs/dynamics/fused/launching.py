@@ -25,8 +25,9 @@ _MODULES = {
     "crba": "composite",
     "aba": "articulated",
 }
-_CALL = struct.Struct(f"Qii{2 * (2 + 2 * len(INPUTS))}Q")  # as `kernels.call.Call`
-_NOTHING = (0, 0) * (2 * len(INPUTS))
+_HEAD = struct.Struct("QiiQQQQ")  # `kernels.call.Call` is this, and then its inputs and gradients
+_ROWS = struct.Struct("QQ")
+_NO_ROWS = bytes(2 * len(INPUTS) * _ROWS.size)
 _BLOCK = 32  # a batch of 4096 then spreads over every multiprocessor
 _building = threading.Lock()
 
@@ -52,28 +53,31 @@ class _Launcher:
             self._device = wp.get_device(str(device))
             self._launch = wp.Launch(getattr(module, name), self._device, block_dim=_BLOCK)
         self._call = module.Call().__ctype__()
-        assert ctypes.sizeof(self._call) == _CALL.size
+        self._bytes = memoryview(self._call).cast("B")
         self._launch.set_param_at_index_from_ctype(0, self._call)
         link = getattr(module, "SCRATCH", {}).get(name)
         self._link_bytes = ctypes.sizeof(link.ctype) if link else 0
         self._batch, self._lock = 0, threading.Lock()
+        self._gpu = device.index if device.type == "cuda" else None
         self._streams: dict[int, wp.Stream] = {}
 
-    def _stream(self, device: torch.device) -> wp.Stream | None:
-        if not self._device.is_cuda:
+    def _stream(self) -> wp.Stream | None:
+        if self._gpu is None:
             return None
-        handle = torch._C._cuda_getCurrentRawStream(device.index)
+        handle = torch._C._cuda_getCurrentRawStream(self._gpu)
         if handle not in self._streams:
             self._streams[handle] = wp.Stream(self._device, cuda_stream=handle)
         return self._streams[handle]
 
-    def __call__(self, table: Tensor, node: int, nv: int, result: Tensor, rest: list[int]) -> None:
+    def __call__(self, table: Tensor, node: int, nv: int, result: Tensor, rows: bytes) -> None:
         batch, size = result.shape[0], node * self._link_bytes
         scratch = table.new_empty(batch * size) if size else table
-        stream, stride = self._stream(result.device), result.nbytes // batch
-        head = (table.data_ptr(), node, nv, result.data_ptr(), stride, scratch.data_ptr(), size)
+        stream, stride = self._stream(), result.nbytes // batch
+        head = _HEAD.pack(
+            table.data_ptr(), node, nv, result.data_ptr(), stride, scratch.data_ptr(), size
+        )
         with self._lock:
-            _CALL.pack_into(self._call, 0, *head, *rest, *_NOTHING[len(rest) :])
+            self._bytes[:] = head + rows + _NO_ROWS[len(rows) :]
             if batch != self._batch:
                 self._launch.set_dim(batch)
                 self._batch = batch
@@ -93,17 +97,20 @@ def launch(
     gradients: Sequence[Tensor | None] = (),
 ) -> None:
     """`inputs` and `gradients` are in the order of INPUTS. `result` must be contiguous."""
-    batch, rest = result.shape[0], []
+    batch, rows, alive = result.shape[0], b"", []
     if batch == 0:
         return
-    inputs = [None if tensor is None else tensor.contiguous() for tensor in inputs]
-    for tensor, shared in zip(inputs, SHARED_DIMENSIONS, strict=False):
+    for place, tensor in enumerate(inputs):
         if tensor is None:
-            rest += (0, 0)
+            rows += _ROWS.pack(0, 0)
         else:
-            rest += (tensor.data_ptr(), 0 if tensor.ndim == shared else tensor.nbytes // batch)
+            alive.append(tensor := tensor.contiguous())
+            stride = 0 if tensor.ndim == SHARED_DIMENSIONS[place] else tensor.nbytes // batch
+            rows += _ROWS.pack(tensor.data_ptr(), stride)
     if gradients:
-        rest += (0, 0) * (len(INPUTS) - len(inputs))
+        rows = rows.ljust(len(INPUTS) * _ROWS.size, b"\0")
         for tensor in gradients:
-            rest += (0, 0) if tensor is None else (tensor.data_ptr(), tensor.nbytes // batch)
-    _launcher(name, result.dtype, result.device)(table, node, nv, result, rest)
+            rows += _ROWS.pack(
+                *(0, 0) if tensor is None else (tensor.data_ptr(), tensor.nbytes // batch)
+            )
+    _launcher(name, result.dtype, result.device)(table, node, nv, result, rows)

@@ -12,19 +12,19 @@ _ARMATURE, _GIVEN = INPUTS.index("armature"), INPUTS.index("given")
 
 def run(name: str, table: Tensor, node: int, nv: int, inputs: list[Tensor]) -> Tensor:
     """`inputs` are the first so many of INPUTS."""
-    if torch.compiler.is_compiling() or (
-        torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
-    ):
-        return _operation(name, table, node, nv, inputs)
-    return _forward(name, table, node, nv, inputs)  # the dispatcher would triple its time
+    recorded = torch.compiler.is_compiling()
+    for tensor in inputs if torch.is_grad_enabled() else ():
+        recorded |= tensor.requires_grad
+    # With nothing to record, the dispatcher would only triple the time.
+    return (_operation if recorded else _forward)(name, table, node, nv, inputs)
 
 
 def _new_result(name: str, table: Tensor, node: int, nv: int, inputs: list[Tensor]) -> Tensor:
     q = inputs[0]
     if name == "crba":
-        return q.new_zeros((q.shape[0], nv, nv))
+        return q.new_zeros(q.shape[0], nv, nv)
     shape = (4, 4) if name == "forward_kinematics" else (6, nv) if name == "jacobian" else (nv,)
-    return q.new_empty((q.shape[0], *shape))
+    return q.new_empty(q.shape[0], *shape)
 
 
 def _forward(name: str, table: Tensor, node: int, nv: int, inputs: list[Tensor]) -> Tensor:

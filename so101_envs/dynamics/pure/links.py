@@ -119,7 +119,8 @@ class Links:
     def _plan_mass_matrix(self, parents: list[int], moving: list[Node]) -> None:
         """`crba` lists its entries in this order, after one zero."""
         joints, places = range(self.bases, self.count), np.zeros((self.nv, self.nv), dtype=int)
-        pairs, self.climbs = [], []
+        pairs: list[tuple[int, int] | None] = []
+        self.climbs = []
         for climbed in range(len(self.sizes) - 1):
             climbers = [link for link in joints if len(self.paths[link]) > climbed + 1]
             reached = [self.paths[link][-1 - climbed] for link in climbers]
@@ -134,9 +135,9 @@ class Links:
                 pairs += [
                     (moving[link].dofadr, moving[base].dofadr + k) if base else None
                     for k in range(6)
-                ]  # type: ignore[misc]
-            for base in moving[1 : self.bases]:
-                pairs += itertools.product(range(base.dofadr, base.dofadr + 6), repeat=2)
+                ]
+            for at in (node.dofadr for node in moving[1 : self.bases]):
+                pairs += [(at + i, at + j) for i in range(6) for j in range(6)]
         for place, pair in enumerate(pairs, 1):
             if pair is not None:
                 places[pair] = places[pair[::-1]] = place
