@@ -13,6 +13,7 @@ from so101_envs.errors import CapacityError, DivergenceError
 if TYPE_CHECKING:
     from so101_envs.env.expert import Expert
     from so101_envs.env.state import State
+    from so101_envs.viewer.attached import Viewer
     from so101_envs.vision.bridge import ModelRenderer
 
 __version__ = "0.1.0"
@@ -24,6 +25,7 @@ __all__ = [
     "Intrinsics",
     "ModelRenderer",
     "State",
+    "Viewer",
     "randomization",
 ]
 
@@ -39,6 +41,7 @@ _LAZY = {
     "Expert": "so101_envs.env.expert",
     "ModelRenderer": "so101_envs.vision.bridge",
     "State": "so101_envs.env.state",
+    "Viewer": "so101_envs.viewer.attached",
 }
 
 

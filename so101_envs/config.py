@@ -65,6 +65,8 @@ class Config:
     on_failure: str = "raise"
     deterministic: bool = False
     render_mode: str | None = None
+    render_worlds: int = 2048
+    render_resolution: Any = None
 
     @classmethod
     def from_keywords(cls, **keywords: Any) -> "Config":
@@ -81,7 +83,7 @@ class Config:
                 raise ValueError(f"{keyword} must be True or False, not {getattr(self, keyword)!r}")
         if self.max_episode_steps == -1:  # Gymnasium's spelling of "no limit"
             self._set("max_episode_steps", None)
-        for keyword in ("num_envs", "action_repeat", "camera_period"):
+        for keyword in ("num_envs", "action_repeat", "camera_period", "render_worlds"):
             self._set(keyword, whole_number(keyword, getattr(self, keyword)))
         for keyword in ("max_episode_steps", "nconmax", "njmax"):
             if getattr(self, keyword) is not None:
@@ -101,6 +103,8 @@ class Config:
             raise ValueError(f"model must be a name or the path of an MJCF, not {self.model!r}")
         if self.render_mode is not None:
             one_of("render_mode", self.render_mode, ("rgb_array",))
+        if self.render_resolution is not None:
+            self._set("render_resolution", image_size(self.render_resolution))
         self._set("randomization", resolve(self.randomization))
         self._check_device()
         self._check_cameras()

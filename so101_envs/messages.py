@@ -40,6 +40,11 @@ def whole_number(what: str, value: Any, low: int = 1, high: int | None = None) -
     return int(value)
 
 
+def as_list(values: Any) -> list[Any]:
+    """Of plain numbers, if it is a NumPy array or a torch tensor."""
+    return values.tolist() if hasattr(values, "tolist") else list(values)
+
+
 def name_worlds(worlds: Sequence[int], most: int = 8) -> str:
     """'world 3', 'worlds 3, 7' or 'worlds 0, 1, 2 and 40 more'."""
     shown = ", ".join(str(world) for world in worlds[:most])

@@ -43,8 +43,8 @@ class _Replayer:
         self.model, self.cameras, self._arrays = engine.model, engine.cameras, arrays
 
     @contextlib.contextmanager
-    def render(self, *request: object) -> Iterator[tuple[dict[str, np.ndarray], str]]:
-        yield self._arrays, ""
+    def render(self, *request: object) -> Iterator[tuple[dict[str, np.ndarray], dict[str, str]]]:
+        yield self._arrays, {}
 
 
 def _fetch(address: str, qpos: np.ndarray, side: int, first_seed: int, batches: int) -> int:

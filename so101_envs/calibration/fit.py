@@ -11,6 +11,7 @@ MIN_POINTS = 6
 _SAME_POINT_M = 0.002
 _THINNEST_M = 0.003  # a cloud of points no thicker than this is a line
 _LEAST_NOISE_PX = 0.5  # no one clicks more exactly, however well a few points happen to fit
+_SENSELESS = 0.01  # an error, as a share of the image's height, beyond which spread means nothing
 _MOST_DOUBT_M = 0.05
 _STARTING_FOVY_DEG = (40.0, 90.0)
 _FINISHED_STARTS = 8
@@ -18,16 +19,16 @@ _FINISHED_STARTS = 8
 
 @dataclass(frozen=True)
 class Fit:
-    """The doubts are standard deviations, from the residuals and the points' spread."""
+    """The standard deviations come from the residuals and the points' spread."""
 
     pos: np.ndarray
     quat: np.ndarray  # (w, x, y, z); it looks along -z
     fovy_deg: float
     reprojected: np.ndarray
     errors_px: np.ndarray
-    doubt_m: float
-    doubt_deg: float
-    doubt_fovy_deg: float
+    position_std_m: float
+    orientation_std_deg: float
+    fovy_std_deg: float
 
     @property
     def rms_px(self) -> float:
@@ -73,7 +74,8 @@ def _check_spread(points: np.ndarray) -> None:
         )
     if np.sqrt(max(np.linalg.eigvalsh(np.cov(points.T))[1], 0)) < _THINNEST_M:
         raise ValueError(
-            "the points lie on one line, about which the camera could swing; add some to the side"
+            "the points lie on one line, about which the camera could swing; add some to "
+            "the side, and check that --units is right"
         )
 
 
@@ -111,14 +113,16 @@ def fit_camera(
         fovy_deg=math.degrees(fovy),
         reprojected=pixels + residuals * upwards,
         errors_px=np.linalg.norm(residuals, axis=1),
-        doubt_m=float(np.linalg.norm(doubts[3:6])),
-        doubt_deg=math.degrees(np.linalg.norm(doubts[:3])),
-        doubt_fovy_deg=math.degrees(math.sin(fovy) * doubts[6:].sum()),
+        position_std_m=float(np.linalg.norm(doubts[3:6])),
+        orientation_std_deg=math.degrees(np.linalg.norm(doubts[:3])),
+        fovy_std_deg=math.degrees(math.sin(fovy) * doubts[6:].sum()),
     )
-    # Judged at the least noise, so that a wrong row is reported as that and not as poor spread.
+    if fit.rms_px > _SENSELESS * size[0]:
+        return fit  # its error is the thing to report
+    # Judged at the least noise, so that a wrong row is not taken for poor spread.
     rivals = [r.x[3:6] for r, _ in found if r.cost < best.cost + 4.5 * _LEAST_NOISE_PX**2]
     rivalry_m = np.linalg.norm(rivals - pos, axis=1).max()
-    if (doubt_m := max(fit.doubt_m * _LEAST_NOISE_PX / noise, rivalry_m)) > _MOST_DOUBT_M:
+    if (doubt_m := max(fit.position_std_m * _LEAST_NOISE_PX / noise, rivalry_m)) > _MOST_DOUBT_M:
         amount = f"by {1000 * doubt_m:.0f} mm" if doubt_m < 10 else "altogether"
         raise ValueError(
             f"the points leave the camera's position uncertain {amount}: they are too close "

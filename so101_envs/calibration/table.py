@@ -24,7 +24,7 @@ class Row:
 
 
 class Table:
-    """The rows under the first line that has a column named any of `landmarks`."""
+    """The rows under the line whose cells name the most of `landmarks`."""
 
     def __init__(self, path: str | os.PathLike[str], landmarks: Collection[str]) -> None:
         try:
@@ -37,14 +37,20 @@ class Table:
         self._mark: tuple[str, int] | None = (
             None  # the decimal mark, and the line that first had it
         )
-        for delimiter in ",;\t|":
-            lines = _split(text, delimiter)
-            for at, (_, cells) in enumerate(lines):
-                self.columns = [plain(cell) for cell in cells]
-                if len(cells) > 1 and not set(self.columns).isdisjoint(landmarks):
-                    self.rows = self._rows(lines[at + 1 :])
-                    return
-        raise ValueError(f"it has no header row with the columns {', '.join(landmarks)}")
+        readings = [_split(text, delimiter) for delimiter in ",;\t|"]
+        found, at, lines = max(
+            (
+                (len({*map(plain, cells)} & {*landmarks}), at, lines)
+                for lines in readings
+                for at, (_, cells) in enumerate(lines)
+            ),
+            key=lambda candidate: candidate[0],
+            default=(0, 0, []),
+        )
+        if found < 2:
+            raise ValueError(f"it has no header row with the columns {', '.join(landmarks)}")
+        self.columns = [plain(cell) for cell in lines[at][1]]
+        self.rows = self._rows(lines[at + 1 :])
 
     def _rows(self, lines: list[tuple[int, list[str]]]) -> list[Row]:
         rows = []

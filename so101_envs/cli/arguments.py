@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from so101_envs import __version__
+from so101_envs.config import MAX_EPISODE_STEPS, MODALITIES
 
 
 def _whole(low: int, high: float = math.inf) -> Callable[[str], int]:
@@ -230,6 +231,49 @@ def _add_calibrate(commands: Any) -> None:
     add("--force", action="store_true", help="replace --out if it exists")
 
 
+def _add_view(commands: Any) -> None:
+    view = _command(commands, "view", "watch and debug a batch of worlds, in the browser")
+    _scene_flags(view, model="builtin")
+    add = view.add_argument
+    add("--worlds", type=_COUNT, help="default: 2048, or 16 with no GPU")
+    add("--world", type=_INDEX, default=0, help="the one to show first")
+    add("--seed", type=_INDEX, default=0, help="default: 0")
+    add("--state", type=Path, help="open a saved State, paused, in place of a reset")
+    add(
+        "--policy",
+        metavar="FILE.py:NAME",
+        help="or MODULE:NAME: a function from observations to actions",
+    )
+    add("--photo", type=Path, help="a picture from a real camera, to match")
+    add("--native", action="store_true", help="MuJoCo's own window, in place of the browser")
+    add("--host", default="127.0.0.1", help="default: 127.0.0.1. The page has no password")
+    add("--port", type=_PORT, help="default: the first that is free from 8080")
+    keywords = view.add_argument_group("the environment's keywords")
+    add = keywords.add_argument
+    add("--backend", default="auto", help="auto (the default), mujoco or warp")
+    add("--device", help="cpu or cuda:N (default: the best there is)")
+    add("--randomization", help=f"{_RANDOMIZATION} (default: none)")
+    add(
+        "--cameras",
+        nargs="*",
+        default=["front", "wrist"],
+        help="names or files (default: front wrist)",
+    )
+    add("--modalities", nargs="+", default=list(MODALITIES), help="default: all four")
+    add("--resolution", type=_COUNT, default=64, help="default: 64")
+    add("--include-state", action="store_true")
+    add(
+        "--action-mode",
+        default="joint_delta",
+        help="joint_delta (the default), joint_position or ee_delta",
+    )
+    add("--action-repeat", type=_COUNT, default=1, help="default: 1")
+    add("--max-episode-steps", type=_COUNT, default=MAX_EPISODE_STEPS, help="default: 400")
+    add("--output", default="numpy", help="what --policy is given: numpy (the default) or torch")
+    add("--nconmax", type=_COUNT, help="contacts for each world")
+    add("--njmax", type=_COUNT, help="constraint rows for each world")
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="so101-envs",
@@ -256,6 +300,7 @@ def make_parser() -> argparse.ArgumentParser:
     capacity.add_argument("--rollouts", nargs="+", help="default: expert random crowded")
 
     _add_benchmarks(commands)
+    _add_view(commands)
     _add_serve(commands)
     _add_calibrate(commands)
     return parser

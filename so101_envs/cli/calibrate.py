@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> dict[str, Any]:
     else:
         print(
             f"the error is over --max-error {arguments.max_error:g}, so {out} was not written; "
-            "check the worst lines, and --units"
+            "check the worst lines and --units, and that the image is not mirrored"
         )
     if photo is not None:
         row = list(sightings.lines).index(arguments.photo_line) if arguments.photo_line else 0
@@ -72,11 +72,13 @@ def _report(fit: Fit, sightings: Sightings, camera: Camera) -> dict[str, Any]:
     print(
         f"camera {camera.name!r} on {camera.body!r}, from {len(sightings.lines)} points\n"
         f"  reprojection error  {fit.rms_px:.2f} px rms; worst: {lines}\n"
-        f"  position            {np.round(fit.pos, 4).tolist()} m, +-{1000 * fit.doubt_m:.1f} mm\n"
-        f"  orientation         {np.round(fit.quat, 4).tolist()}, +-{fit.doubt_deg:.2f} deg\n"
-        f"  vertical view       {fit.fovy_deg:.2f} deg, +-{fit.doubt_fovy_deg:.2f}"
+        f"  position            {np.round(fit.pos, 4).tolist()} m, "
+        f"+-{1000 * fit.position_std_m:.1f} mm\n"
+        f"  orientation         {np.round(fit.quat, 4).tolist()}, "
+        f"+-{fit.orientation_std_deg:.2f} deg\n"
+        f"  vertical view       {fit.fovy_deg:.2f} deg, +-{fit.fovy_std_deg:.2f}"
     )
-    doubts = {name: value for name, value in vars(fit).items() if name.startswith("doubt")}
+    doubts = {name: value for name, value in vars(fit).items() if "_std_" in name}
     errors = dict(zip(map(str, sightings.lines), fit.errors_px.tolist(), strict=True))
     return {
         "camera": dataclasses.asdict(camera),

@@ -3,6 +3,15 @@
 from so101_envs.dynamics.functions import aba, crba, forward_kinematics, jacobian, rnea
 from so101_envs.dynamics.loading import load
 from so101_envs.dynamics.model import Model
-from so101_envs.dynamics.pure.kinematics import Kinematics
+from so101_envs.dynamics.pure.kinematics import KinematicsCache
 
-__all__ = ["Kinematics", "Model", "aba", "crba", "forward_kinematics", "jacobian", "load", "rnea"]
+__all__ = [
+    "KinematicsCache",
+    "Model",
+    "aba",
+    "crba",
+    "forward_kinematics",
+    "jacobian",
+    "load",
+    "rnea",
+]

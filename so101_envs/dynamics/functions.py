@@ -1,7 +1,7 @@
 """The five algorithms: their arguments' checks, and the choice of path.
 
-Each takes `q` as a (batch, nq) tensor or as a `Kinematics`, and `backend` as "warp" for the fused
-kernels, "torch" for plain PyTorch, or "auto", which is "warp" on CUDA.
+Each takes `q` as a (batch, nq) tensor or as a `KinematicsCache`, and `backend` as "warp" for the
+fused kernels, "torch" for plain PyTorch, or "auto", which is "warp" on CUDA.
 """
 
 import torch
@@ -10,10 +10,10 @@ from torch import Tensor
 from so101_envs.dynamics.fused import operations
 from so101_envs.dynamics.model import Model
 from so101_envs.dynamics.pure import algorithms
-from so101_envs.dynamics.pure.kinematics import Kinematics
+from so101_envs.dynamics.pure.kinematics import KinematicsCache
 from so101_envs.messages import one_of
 
-Positions = Tensor | Kinematics
+Positions = Tensor | KinematicsCache
 _BACKENDS = ("auto", "torch", "warp")
 
 
@@ -102,16 +102,16 @@ def _is_fused(q: Tensor, backend: str) -> bool:
 def _positions(model: Model, q: Positions) -> Tensor:
     if not isinstance(model, Model):
         raise ValueError(f"model must come from dynamics.load, and is a {type(model).__name__}")
-    if isinstance(q, Kinematics):
+    if isinstance(q, KinematicsCache):
         if q._links is not model._links:
-            raise ValueError("that Kinematics was made for another model")
+            raise ValueError("that KinematicsCache was made for another model")
         return q._q
     model._check_positions(q)
     return q
 
 
-def _cached(model: Model, q: Positions) -> Kinematics:
-    return q if isinstance(q, Kinematics) else Kinematics(model, q)
+def _cached(model: Model, q: Positions) -> KinematicsCache:
+    return q if isinstance(q, KinematicsCache) else KinematicsCache(model, q)
 
 
 def _node(model: Model, frame: str) -> int:

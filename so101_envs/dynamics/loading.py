@@ -3,14 +3,13 @@
 import dataclasses
 import os
 from pathlib import Path
-from xml.etree import ElementTree
 
 import mujoco
 
 from so101_envs.dynamics.description import FREE, Description, Joint
 from so101_envs.dynamics.mjcf import describe_mujoco
 from so101_envs.dynamics.model import Model, make_model
-from so101_envs.dynamics.urdf import describe_urdf
+from so101_envs.dynamics.urdf import describe_urdf, parse_xml
 from so101_envs.messages import one_of
 
 
@@ -30,7 +29,7 @@ def load(
     if not isinstance(source, str | os.PathLike | mujoco.MjModel):
         raise ValueError(f"source must be a path or an MjModel, not a {type(source).__name__}")
     try:
-        description = _describe(source, floating_base)
+        description = _describe(source)
         if root is not None:
             description = _subtree(description, root)
         _check(description)
@@ -42,7 +41,7 @@ def load(
         raise ValueError(f"cannot load {name}: {error}") from error
 
 
-def _describe(source: str | os.PathLike[str] | mujoco.MjModel, floating_base: bool) -> Description:
+def _describe(source: str | os.PathLike[str] | mujoco.MjModel) -> Description:
     if isinstance(source, mujoco.MjModel):
         return describe_mujoco(source)
     try:
@@ -51,17 +50,14 @@ def _describe(source: str | os.PathLike[str] | mujoco.MjModel, floating_base: bo
         raise ValueError(error.strerror) from error
     if b"<mujoco" in content and b"<robot" not in content:  # MuJoCo's parser is the more lenient
         return describe_mujoco(mujoco.MjModel.from_xml_path(os.fspath(source)))
-    try:
-        document = ElementTree.fromstring(content.lstrip())
-    except ElementTree.ParseError as error:
-        raise ValueError(f"it is not well-formed XML: {error}") from error
+    document = parse_xml(content)
     if document.tag == "mujoco":
         return describe_mujoco(mujoco.MjModel.from_xml_path(os.fspath(source)))
     if document.tag != "robot":
         raise ValueError(
             f"it is a <{document.tag}>, and not a URDF's <robot> or an MJCF's <mujoco>"
         )
-    return describe_urdf(document, floating_base)
+    return describe_urdf(document)
 
 
 def _subtree(description: Description, root: str) -> Description:
@@ -84,7 +80,7 @@ def _check(description: Description) -> None:
         if joint.kind == FREE and body.parent > 0
     ]
     if refused:
-        raise ValueError(f"dynamics cannot represent {', '.join(refused)}")
+        raise ValueError(f"dynamics cannot represent {', '.join(dict.fromkeys(refused))}")
 
 
 def _set_afloat(description: Description) -> None:

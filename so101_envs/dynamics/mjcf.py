@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from so101_envs.dynamics.description import FREE, HINGE, NV, SLIDE, Body, Description, Joint, pose
 
-_J, _EQ = mujoco.mjtJoint, mujoco.mjtEq
+_J, _EQ, _WRAP = mujoco.mjtJoint, mujoco.mjtEq, mujoco.mjtWrap
 _KINDS = {_J.mjJNT_HINGE: HINGE, _J.mjJNT_SLIDE: SLIDE, _J.mjJNT_FREE: FREE}
 
 
@@ -63,6 +63,14 @@ def _refuse_couplings(model: mujoco.MjModel, bodies: list[Body]) -> None:
     driven = (model.actuator_trntype == mujoco.mjtTrn.mjTRN_TENDON) & (model.actuator_armature > 0)
     for tendon in {*np.flatnonzero(model.tendon_armature), *model.actuator_trnid[driven, 0]}:
         name = model.tendon(tendon).name or int(tendon)
-        bodies[0].refusals.append(f"the armature of tendon {name!r}")
-    if model.nflex:
-        bodies[0].refusals.append("a flex")
+        for body in _bodies_along(model, tendon):
+            bodies[body].refusals.append(f"the armature of tendon {name!r}")
+    for body in {*model.flex_vertbodyid.tolist(), *model.flex_nodebodyid.tolist()} - {-1, 0}:
+        bodies[body].refusals.append("a flex")
+
+
+def _bodies_along(model: mujoco.MjModel, tendon: int) -> set[int]:
+    wraps = model.tendon_adr[tendon] + np.arange(model.tendon_num[tendon])
+    owners = {int(_WRAP.mjWRAP_JOINT): model.jnt_bodyid, int(_WRAP.mjWRAP_SITE): model.site_bodyid}
+    pairs = zip(model.wrap_type[wraps].tolist(), model.wrap_objid[wraps], strict=True)
+    return {int(owners[kind][index]) for kind, index in pairs if kind in owners} - {0}

@@ -56,6 +56,5 @@ def make_nodes(description: Description) -> Nodes:
             sites[name] = len(nodes)
             nodes.append(Node(node, FIXED, offset, np.zeros(3), nq, nv, -1))
     frames = {body.name: node for body, node in zip(description.bodies, of_body, strict=True)}
-    return Nodes(
-        nodes, carrying, frames | {n: s for n, s in sites.items() if n not in frames}, nq, nv
-    )
+    frames |= {f"site:{name}" if name in frames else name: node for name, node in sites.items()}
+    return Nodes(nodes, carrying, frames, nq, nv)

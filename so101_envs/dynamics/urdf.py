@@ -1,6 +1,7 @@
 """Reading a URDF's links and joints. Nothing else in it is looked at, so no mesh need exist."""
 
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -26,7 +27,18 @@ _KINDS = {
 _ENTRIES = ("ixx", "ixy", "ixz", "ixy", "iyy", "iyz", "ixz", "iyz", "izz")
 
 
-def describe_urdf(robot: Element, floating_base: bool) -> Description:
+def parse_xml(content: bytes) -> Element:
+    """Without namespaces, since URDFs often use other tools' prefixes and never declare them."""
+    builder, parser = TreeBuilder(), expat.ParserCreate()
+    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+    try:
+        parser.Parse(content.lstrip(), True)
+    except expat.ExpatError as error:
+        raise ValueError(f"it is not well-formed XML: {error}") from error
+    return builder.close()
+
+
+def describe_urdf(robot: Element) -> Description:
     """Depth first, with siblings in the order of their joints, as MuJoCo has them."""
     if any("xacro" in element.tag for element in robot.iter()):
         raise ValueError("it has xacro macros; expand them first")
@@ -48,7 +60,7 @@ def describe_urdf(robot: Element, floating_base: bool) -> Description:
         name, parent_index = waiting.pop()
         below = [child for child, (parent, _) in joints.items() if parent == name]
         floats = any(joints[child][1].get("type") == "floating" for child in below)
-        if name != roots[0] or not (floats or (name == "world" and not floating_base)):
+        if name != roots[0] or not (floats or name == "world"):
             body = Body(name=name, parent=parent_index)
             _read_inertial(links[name], body)
             if name in joints:

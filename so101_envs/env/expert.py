@@ -4,9 +4,9 @@ from typing import Any
 
 import warp as wp
 
-from so101_envs.env.single import PickAndStackEnv
-from so101_envs.env.vector import PickAndStackVectorEnv
+from so101_envs.env.single import batch_of
 from so101_envs.task import expert
+from so101_envs.task.steering import make_habits
 
 
 class Expert:
@@ -16,16 +16,10 @@ class Expert:
     """
 
     def __init__(self, env: Any) -> None:
-        base = getattr(env, "unwrapped", env)
-        self._single = isinstance(base, PickAndStackEnv)
-        self._env = base._batch if self._single else base
-        if not isinstance(self._env, PickAndStackVectorEnv):
-            raise ValueError(
-                "Expert needs a so101_envs environment from gym.make, or from gym.make_vec in its "
-                f"default vectorization mode, not a {type(base).__name__}"
-            )
+        self._env = batch_of(env, "Expert")
+        self._single = self._env is not getattr(env, "unwrapped", env)
         simulation = self._env._simulation
-        self._habits = expert.make_habits(simulation.scene, simulation.config.action_repeat)
+        self._habits = make_habits(simulation.scene, simulation.config.action_repeat)
         self._actions = wp.empty_like(simulation.actions)
 
     def act(self) -> Any:

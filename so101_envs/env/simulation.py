@@ -192,8 +192,10 @@ class Simulation:
         self.outcome.failed.zero_()
         self._observe(mask, restart=True)
 
-    def get_state(self) -> State:
-        arrays = {name: array.numpy().copy() for name, array in columns(self.worlds).items()}
+    def get_state(self, rows: slice = slice(None), before: bool = False) -> State:
+        """Of those worlds, now or as they were before the last step."""
+        source = columns(self.before if before else self.worlds)
+        arrays = {name: array[rows].numpy().copy() for name, array in source.items()}
         arrays["physics"] = parameters.as_records(arrays["physics"], len(self.scene.robot.servos))
         if not self.task.randomized:  # nothing has kept them
             arrays["earlier_ctrl"][:] = arrays["ctrl"][:, None]
@@ -234,7 +236,7 @@ class Simulation:
 
     def _check_physics(self, rows: np.ndarray) -> None:
         parameters.check_limits(rows)
-        changed = [n for n, p in parameters.PARAMETERS.items() if (rows[n] != p.nominal).any()]
+        changed = parameters.changed_parameters(rows)
         if changed and not self.task.randomized:
             raise ValueError(
                 f"the state has its own {', '.join(changed)}, and this environment's physics is "

@@ -30,7 +30,7 @@ class PickAndStackEnv(gymnasium.Env):
         if render_mode is not None:
             one_of("render_mode", render_mode, self.metadata["render_modes"])
         if render_mode == "human":
-            Window.check_display()
+            Window.check_display("render_mode='human'", "use render_mode='rgb_array'")
         self.render_mode = render_mode
         self._batch = batch = PickAndStackVectorEnv(
             1,
@@ -99,3 +99,14 @@ class PickAndStackEnv(gymnasium.Env):
         else:
             observation = observation[0]
         return observation, {k: v[0].item() for k, v in info.items() if not k.startswith("_")}
+
+
+def batch_of(env: Any, user: str) -> PickAndStackVectorEnv:
+    """The vector environment behind any wrappers, or behind a single environment."""
+    base = getattr(env, "unwrapped", env)
+    if not isinstance(base, PickAndStackEnv | PickAndStackVectorEnv):
+        raise ValueError(
+            f"{user} needs a so101_envs environment from gym.make, or from gym.make_vec in its "
+            f"default vectorization mode, not a {type(base).__name__}"
+        )
+    return base._batch if isinstance(base, PickAndStackEnv) else base

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 import mujoco
 import numpy as np
@@ -15,6 +15,7 @@ from so101_envs.env import failures, spaces
 from so101_envs.env.simulation import Simulation
 from so101_envs.env.state import State
 from so101_envs.env.transfer import NumpyTransfer, TorchTransfer, check_finite, is_tensor, to_numpy
+from so101_envs.errors import StepError
 from so101_envs.messages import one_of, whole_number
 from so101_envs.scene.constants import CONTROL_HZ
 from so101_envs.task.observation import PROPRIO_PARTS, state_layout
@@ -23,7 +24,15 @@ from so101_envs.vision.naming import geom_names
 from so101_envs.vision.rig import CameraRig, spectator_shoot
 
 Info = dict[str, Any]
-RENDERED_WORLDS = 16
+
+
+class Watcher(Protocol):
+    """Hears of each change to the worlds, in the thread and on the stream that made it."""
+
+    def after_step(self) -> None: ...
+    def after_reset(self, mask: np.ndarray) -> None: ...
+    def after_failure(self, error: StepError) -> None: ...
+    def close(self) -> None: ...
 
 
 class PickAndStackVectorEnv(VectorEnv):
@@ -50,6 +59,7 @@ class PickAndStackVectorEnv(VectorEnv):
         transfer = TorchTransfer if config.output == "torch" else NumpyTransfer
         self._transfer = transfer(simulation.device)
         self._started = False
+        self._watcher: Watcher | None = None
 
         self.num_envs = config.num_envs
         self.autoreset_mode = config.autoreset_mode
@@ -91,8 +101,7 @@ class PickAndStackVectorEnv(VectorEnv):
             super().reset(seed=int(seed))
         with self._transfer.stream():
             self._simulation.reset(mask, keys)
-            self._started = True
-            return self._observation(), self._info(lambda: self._transfer.flags(mask))
+            return self._begun(mask)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         """Raises CapacityError, DivergenceError or ValueError with every world as it was."""
@@ -115,9 +124,14 @@ class PickAndStackVectorEnv(VectorEnv):
                 check_finite(simulation.actions.numpy())
             if status & Status.FAILED and self._config.on_failure == "raise":
                 simulation.undo_step()
-                raise failures.explain(simulation)
+                error = failures.explain(simulation)
+                if self._watcher:
+                    self._watcher.after_failure(error)
+                raise error
             if status & Status.FINISHED and simulation.same_step:
                 info |= self._final_entries()
+            if self._watcher:
+                self._watcher.after_step()
         return observation, results[0], results[1], results[2], info
 
     def get_state(self) -> State:
@@ -145,8 +159,7 @@ class PickAndStackVectorEnv(VectorEnv):
             )
         with self._transfer.stream():
             self._simulation.set_state(state, worlds)
-            self._started = True
-            return self._observation(), self._info(lambda: self._transfer.flags(mask))
+            return self._begun(mask)
 
     def drawn(self) -> dict[str, np.ndarray]:
         """What the randomization has drawn, by name, with a row for each world.
@@ -176,23 +189,36 @@ class PickAndStackVectorEnv(VectorEnv):
             }
 
     def render(self) -> tuple[np.ndarray, ...] | None:
-        """With `render_mode="rgb_array"`, the front camera's picture of the first few worlds."""
+        """With `render_mode="rgb_array"`, the front camera's picture of each world.
+
+        Only the first `render_worlds` are drawn. The rest share one black frame.
+        """
         if self.render_mode is None:
             return None
         with self._transfer.stream():
             self._spectator.render()
-            return tuple(self._spectator.studio.prints.arrays["front_rgb"].numpy().copy())
+            drawn = self._spectator.studio.prints.arrays["front_rgb"].numpy().copy()
+        black = np.broadcast_to(np.uint8(0), drawn.shape[1:])
+        return (*drawn, *[black] * (self.num_envs - len(drawn)))
 
     @functools.cached_property
     def _spectator(self) -> CameraRig:
-        count = min(self.num_envs, RENDERED_WORLDS)
+        count = min(self.num_envs, self._config.render_worlds)
         return self._simulation.make_rig(spectator_shoot(self._config), count)
 
     def close_extras(self, **kwargs: Any) -> None:
         """Let go of everything that holds device memory."""
+        if self._watcher:
+            self._watcher.close()
         self._open = None
         self._transfer = NumpyTransfer(None)
         self.__dict__.pop("_spectator", None)
+
+    def _begun(self, mask: np.ndarray) -> tuple[Any, Info]:
+        self._started = True
+        if self._watcher:
+            self._watcher.after_reset(mask)
+        return self._observation(), self._info(lambda: self._transfer.flags(mask))
 
     def _mask(self, mask: Any, what: str) -> np.ndarray:
         if mask is None:

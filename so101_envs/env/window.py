@@ -17,14 +17,17 @@ class Window:
         self._viewer: mujoco.viewer.Handle | None = None
 
     @staticmethod
-    def check_display() -> None:
+    def check_display(what: str, instead: str) -> None:
         """MuJoCo would end the process instead of raising."""
         has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
         if sys.platform == "linux" and not has_display:
             raise ValueError(
-                "render_mode='human' needs a display, and neither DISPLAY nor WAYLAND_DISPLAY is "
-                "set; use render_mode='rgb_array'"
+                f"{what} needs a display, and neither DISPLAY nor WAYLAND_DISPLAY is set; {instead}"
             )
+
+    @property
+    def was_closed(self) -> bool:
+        return self._viewer is not None and not self._viewer.is_running()
 
     def show(self, qpos: np.ndarray) -> None:
         if self._viewer is None:

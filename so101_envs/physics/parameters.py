@@ -101,6 +101,11 @@ def plan_draws(randomization: Randomization, servos: tuple[str, ...]) -> np.ndar
     return np.array(rows, dtype=draws.Draw.numpy_dtype())
 
 
+def changed_parameters(rows: np.ndarray) -> list[str]:
+    """The names of those that are not at their nominal values."""
+    return [name for name, each in PARAMETERS.items() if (rows[name] != each.nominal).any()]
+
+
 def check_limits(rows: np.ndarray) -> None:
     """Raise ValueError for a value that no component could draw."""
     for name, parameter in PARAMETERS.items():

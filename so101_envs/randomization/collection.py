@@ -20,7 +20,7 @@ MAX_COMPONENTS = 128
 
 @dataclass(frozen=True, init=False)
 class Randomization:
-    """Components, for `randomization=`. They act in order, so a later one overrides an earlier.
+    """Components, for `randomization=`. They act in order, each on what the others left.
 
     `a + b` joins two, or adds a component to one.
     """
@@ -43,6 +43,9 @@ class Randomization:
 
     def without(self, *kinds: type[Component]) -> "Randomization":
         """A copy with no component of these classes."""
+        for kind in kinds:
+            if kind not in KINDS.values():
+                raise ValueError(f"without takes classes, such as Distractors, not {kind!r}")
         return Randomization(item for item in self.components if not isinstance(item, kinds))
 
     @classmethod

@@ -14,7 +14,7 @@ import numpy as np
 
 from so101_envs import network
 from so101_envs.config import image_size, names_in
-from so101_envs.messages import whole_number
+from so101_envs.messages import as_list, whole_number
 from so101_envs.randomization.collection import resolve, to_text
 from so101_envs.serve import protocol, wire
 from so101_envs.serve.protocol import messages
@@ -94,6 +94,7 @@ class RenderClient:
             raise ValueError("servers is empty")
         self._timeout_s, self._lock = timeout_s, threading.Lock()
         self._randomization = ("", "")  # the id and the text of our latest update
+        self._first: tuple[str, Any] | None = None  # who answered first, and with which ids
 
     def render(
         self,
@@ -111,7 +112,7 @@ class RenderClient:
         Returns a read-only array for each `<camera>_<modality>`, and `<camera>_tracks`.
         """
         qpos = np.asarray(qpos, dtype=np.float64)
-        seeds = [whole_number("seed", seed, 0, 2**64 - 1) for seed in seeds]
+        seeds = [whole_number("seed", seed, 0, 2**64 - 1) for seed in as_list(seeds)]
         if qpos.ndim != 2 or len(qpos) != len(seeds):
             raise ValueError(
                 f"qpos must have a row for each of {len(seeds)} seeds, not {qpos.shape}"
@@ -126,7 +127,7 @@ class RenderClient:
             alpha=alpha,
             track=names_in("track", track),
         )
-        return wire.decode_response(self._anywhere(lambda link: self._render(link, request)))
+        return self._anywhere(lambda link: self._render(link, request))
 
     def stream(
         self, batches: Iterable[tuple[Any, Iterable[int]]], *, ahead: int = 3, **options: Any
@@ -139,7 +140,7 @@ class RenderClient:
         pool, pending = ThreadPoolExecutor(most), deque[Future[Frames]]()
         try:
             for qpos, seeds in batches:  # copied, since the caller may reuse its buffers
-                pending.append(pool.submit(self.render, np.array(qpos), list(seeds), **options))
+                pending.append(pool.submit(self.render, np.array(qpos), as_list(seeds), **options))
                 if len(pending) >= most:
                     yield pending.popleft().result()
             while pending:
@@ -172,7 +173,21 @@ class RenderClient:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _render(self, link: _Link, request: Any) -> bytes:
+    def _render(self, link: _Link, request: Any) -> Frames:
+        frames, found = wire.decode_response(self._fetch(link, request))
+        with self._lock:
+            address, first = self._first = self._first or (link.address, found)
+        if found.scene_id != first.scene_id:
+            raise ValueError(f"{link.address} has another scene or renderer than {address} had")
+        unsettled = len(self._links) > 1 and not request.randomization_id
+        if unsettled and found.randomization_id != first.randomization_id:
+            raise ValueError(
+                f"{link.address} has another randomization than {address} had; choose one for "
+                "them all with update()"
+            )
+        return frames
+
+    def _fetch(self, link: _Link, request: Any) -> bytes:
         request.randomization_id, toml = self._randomization
         try:
             return link.call("RenderBatch", request, self._timeout_s)

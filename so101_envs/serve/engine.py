@@ -24,6 +24,9 @@ wp.set_module_options({"enable_backward": False})
 
 _KEPT_BOOTHS = 6
 _TRAYS = 4
+_SCENE_FIELDS = (
+    "body_pos geom_size geom_pos geom_rgba mat_rgba mesh_facenum cam_pos cam_quat cam_fovy"
+)
 _CHUNK_PIXELS = {"cuda": 2**23, "cpu": 2**17}
 _MOST_CHUNK_WORLDS = 1024
 
@@ -131,6 +134,14 @@ class _Tray:
         }
 
 
+def _scene_id(model: mujoco.MjModel, shoot: Shoot) -> str:
+    options = (shoot.renderer, shoot.shadows, shoot.antialias, shoot.opaque)
+    digest = hashlib.sha256(repr(options).encode() + model.names)
+    for name in _SCENE_FIELDS.split():  # rounded, since two machines may compile it a bit apart
+        digest.update(np.rint(1e4 * getattr(model, name)).astype(np.int64).tobytes())
+    return digest.hexdigest()[:16]
+
+
 class Engine:
     """`shoot` has the renderer's options and the first randomization; its cameras are not used."""
 
@@ -143,6 +154,7 @@ class Engine:
         ]
         if not self.cameras:
             raise ValueError("the scene has no named perspective camera; add one, or pass --camera")
+        self._scene_id = _scene_id(model, shoot)
         self._lock = threading.Lock()
         self._booths: OrderedDict[Order, _Booth] = OrderedDict()
         self._trays: queue.LifoQueue[_Tray] = queue.LifoQueue()
@@ -170,8 +182,8 @@ class Engine:
     @contextlib.contextmanager
     def render(
         self, order: Order, qpos: np.ndarray, keys: np.ndarray, randomization_id: str = ""
-    ) -> Iterator[tuple[dict[str, np.ndarray], str]]:
-        """The arrays, which last until the block ends, and the id of their randomization."""
+    ) -> Iterator[tuple[dict[str, np.ndarray], dict[str, str]]]:
+        """The arrays, which last until the block ends, and the ids of what they show."""
         tray = self._trays.get()
         try:
             with self._lock, wp.ScopedDevice(self._device):
@@ -182,7 +194,7 @@ class Engine:
                 arrays = tray.fill(self.booth(order), qpos, keys)
             if tray.stream:
                 wp.synchronize_stream(tray.stream)
-            yield arrays, present
+            yield arrays, {"randomization_id": present, "scene_id": self._scene_id}
         finally:
             self._trays.put(tray)
 

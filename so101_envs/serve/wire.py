@@ -6,6 +6,7 @@ holding the interpreter's lock, and that would set the server's speed.
 
 import ctypes
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -30,9 +31,9 @@ def _field_head(tag: int, size: int) -> bytes:
     return bytes([*head, size])
 
 
-def encode_response(arrays: Mapping[str, np.ndarray], randomization_id: str) -> bytes:
+def encode_response(arrays: Mapping[str, np.ndarray], ids: Mapping[str, str]) -> bytes:
     """From contiguous arrays, with one copy, during which other threads run."""
-    first = messages.RenderBatchResponse(randomization_id=randomization_id).SerializeToString()
+    first = messages.RenderBatchResponse(**ids).SerializeToString()
     parts = [np.frombuffer(first, np.uint8)]
     for name, array in arrays.items():
         tensor = messages.Tensor(name=name, dtype=array.dtype.name, shape=array.shape)
@@ -67,15 +68,17 @@ def _fields(data: memoryview) -> Iterator[tuple[int, memoryview, memoryview]]:
         yield tag, data[at:end], data[start:end]
 
 
-def decode_response(data: bytes) -> dict[str, np.ndarray]:
-    """Read-only arrays. They are views of `data`, unless that would misalign them."""
-    arrays = {}
-    for tag, body, _ in _fields(memoryview(data)):
-        if tag == _TENSORS:
+def decode_response(data: bytes) -> tuple[dict[str, np.ndarray], Any]:
+    """Read-only arrays, and the rest of the message. They are views of `data`, where aligned."""
+    arrays, rest = {}, messages.RenderBatchResponse()
+    for tag, body, whole in _fields(memoryview(data)):
+        if tag != _TENSORS:
+            rest.MergeFromString(bytes(whole))
+        else:
             fields = list(_fields(body))
             tensor = messages.Tensor.FromString(b"".join(f[2] for f in fields if f[0] != _DATA))
             (pixels,) = (content for tag, content, _ in fields if tag == _DATA)
             array = np.require(np.frombuffer(pixels, tensor.dtype), requirements="A")
             array.flags.writeable = False
             arrays[tensor.name] = array.reshape(tensor.shape)
-    return arrays
+    return arrays, rest

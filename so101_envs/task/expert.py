@@ -1,18 +1,13 @@
 """A scripted stacker with no memory: its action is a function of the present state alone."""
 
-import mujoco
-import numpy as np
 import warp as wp
 
-from so101_envs.physics.kinematics import centre_of_mass, jacobian_column, subtree_end
 from so101_envs.physics.parameters import cube_edges
-from so101_envs.scene.build import Scene
 from so101_envs.scene.constants import CONTROL_HZ
-from so101_envs.task.actions import action_towards
 from so101_envs.task.definition import Cube, Hand, Task, centre, flat, locate_hand
-from so101_envs.task.hand_actions import put_hand_action
-from so101_envs.task.ik import DAMPING_M, MAX_ARM_JOINTS, Joints, Move, solve_move
-from so101_envs.task.servos import delay_of, encoder_offset, target_of_age
+from so101_envs.task.ik import Move
+from so101_envs.task.servos import delay_of, target_of_age
+from so101_envs.task.steering import Course, Habits, arm_position, capped, is_astray, steer
 from so101_envs.task.worlds import Worlds
 
 wp.set_module_options({"enable_backward": False})
@@ -20,26 +15,7 @@ wp.set_module_options({"enable_backward": False})
 _UP = wp.vec3(0.0, 0.0, 1.0)
 _HOVER_M = 0.05  # the grasp point's height over red on the way to it
 _CARRY_M = 0.018  # red's clearance over blue on the way to it
-_MAX_SHIFT_M = 0.014  # in a control step
-_MAX_TURN_RAD = 0.06
-_TILT_WEIGHT_M = 0.015
 _ROLL_WEIGHT_M = 0.05
-
-
-@wp.struct
-class Habits:
-    """What the expert takes from the robot's profile and the environment's options."""
-
-    low: Joints
-    high: Joints
-    open: float
-    closed: float
-    home_opening: wp.vec3  # the opening axis at home, to be turned with the cube's bearing
-    middle_opening: wp.vec3  # the same, with the last joint in the middle of its posture
-    repeat: float
-    gravity: wp.vec3
-    stiffness: Joints
-    lag: Joints  # the servos' time constants, in control steps
 
 
 @wp.struct
@@ -48,47 +24,9 @@ class _Plan:
     close: bool
 
 
-def make_habits(scene: Scene, repeat: int) -> Habits:
-    robot = scene.robot
-    ranges = np.zeros((MAX_ARM_JOINTS, 2))
-    for i, name in enumerate(robot.servos[:-1]):
-        ranges[i] = robot.posture.get(name, scene.servo_limits[i])
-    habits = Habits()
-    habits.low, habits.high = Joints(*ranges[:, 0]), Joints(*ranges[:, 1])
-    habits.open, habits.closed = robot.gripper.open, robot.gripper.closed
-    habits.home_opening = _opening_at(scene, {})
-    last = len(robot.servos) - 2
-    habits.middle_opening = _opening_at(scene, {robot.servos[last]: ranges[last].mean()})
-    habits.repeat = repeat
-
-    model, servos = scene.model, scene.servos[:-1]
-    stiffness = model.actuator_gainprm[servos, 0]
-    dofs = model.jnt_dofadr[scene.servo_joints[:-1]]
-    lag = (model.dof_damping[dofs] - model.actuator_biasprm[servos, 2]) / stiffness * CONTROL_HZ
-    habits.gravity = wp.vec3(*model.opt.gravity)
-    habits.stiffness, habits.lag = (
-        Joints(*np.pad(values, (0, MAX_ARM_JOINTS - len(values)))) for values in (stiffness, lag)
-    )
-    return habits
-
-
-def _opening_at(scene: Scene, moved_from_home: dict[str, float]) -> wp.vec3:
-    data, gripper = mujoco.MjData(scene.model), scene.robot.gripper
-    data.qpos[:] = scene.model.key_qpos[0]
-    for joint, position in moved_from_home.items():
-        data.joint(joint).qpos = position
-    mujoco.mj_kinematics(scene.model, data)
-    return wp.vec3(*data.body(gripper.body).xmat.reshape(3, 3) @ gripper.opening_axis)
-
-
 @wp.func
 def _ramp(value: float, start: float, end: float) -> float:
     return wp.clamp((value - start) / (end - start), 0.0, 1.0)
-
-
-@wp.func
-def _capped(vector: wp.vec3, most: float) -> wp.vec3:
-    return vector * wp.min(1.0, most / wp.max(wp.length(vector), 1e-9))
 
 
 @wp.func
@@ -159,7 +97,7 @@ def _carry(axes: wp.mat33, to_blue: wp.vec3, clearance: float, edge: float) -> _
     height = _CARRY_M * _ramp(aside, 0.003, 0.02)
     plan = _Plan()
     plan.close = aside > 0.005 or clearance > 0.0015
-    plan.move.shift = _capped(to_blue, 0.06) * free + _UP * (height - clearance)
+    plan.move.shift = capped(to_blue, 0.06) * free + _UP * (height - clearance)
     plan.move.turn = wp.cross(_nearest_face(axes, _UP), _UP)
     return plan
 
@@ -209,36 +147,6 @@ def _plan(
     return _reach(habits, hand, axes, red, blue, edges[0])
 
 
-@wp.func
-def _is_astray(task: Task, habits: Habits, position: Joints) -> bool:
-    """A joint is outside the posture, by more than the expert itself could overshoot."""
-    for i in range(task.servos.shape[0] - 1):
-        beyond = wp.max(habits.low[i] - position[i], position[i] - habits.high[i])
-        if beyond > task.servos[i].max_move:
-            return True
-    return False
-
-
-@wp.func
-def _weight_on(task: Task, habits: Habits, joint: int, poses: wp.array[wp.transform]) -> float:
-    """The torque with which a joint holds up what lies beyond it."""
-    first, torque = task.tree.jnt_bodyid[joint], float(0.0)
-    for body in range(first, subtree_end(task.tree, first)):
-        column = jacobian_column(task.tree, joint, poses, centre_of_mass(task.tree, body, poses))
-        torque -= task.tree.body_mass[body] * wp.dot(wp.spatial_bottom(column), habits.gravity)
-    return torque
-
-
-@wp.func
-def _underway(task: Task, habits: Habits, worlds: Worlds, world: int, i: int, rest: float) -> float:
-    """How far delayed targets have yet to move a joint that the target `rest` would hold still."""
-    moved = float(0.0)
-    for age in range(delay_of(worlds, world) - 1, -1, -1):
-        target = float(target_of_age(worlds, world, task.servos[i].actuator, age))
-        moved += (target - rest - moved) / (1.0 + habits.lag[i])
-    return moved
-
-
 @wp.kernel
 def act(
     task: Task,
@@ -252,50 +160,7 @@ def act(
     hand, red = locate_hand(task, poses[world]), centre(task.red, poses[world])
     holding = _is_holding(task, habits, worlds, world, hand, red, edges[0])
     plan = _plan(task, habits, hand, holding, poses[world], edges)
-
-    # The longer an action is held, the more of the way it can go without overshooting.
-    gain, delay = 1.0 - wp.pow(0.55, habits.repeat), float(delay_of(worlds, world))
-    move, horizon = plan.move, habits.repeat + gain * delay
-    move.shift = _capped(gain * move.shift, _MAX_SHIFT_M * horizon)
-    move.turn = _capped(gain * move.turn, _MAX_TURN_RAD * horizon)
-    move.tilt_weight = _TILT_WEIGHT_M
-    move.damping_m = DAMPING_M
-
-    arm = task.servos.shape[0] - 1
-    position, sag, underway = Joints(), Joints(), Joints()
-    for i in range(arm):
-        position[i] = float(motion.qpos[world, task.servos[i].qposadr])
-        sag[i] = _weight_on(task, habits, task.servos[i].joint, poses[world]) / habits.stiffness[i]
-        underway[i] = _underway(task, habits, worlds, world, i, position[i] + sag[i])
-    change = solve_move(
-        task, poses[world], hand, move, habits.low - position, habits.high - position
-    )
-    change -= gain * underway
-    if _is_astray(task, habits, position):
-        plan.close = holding
-        for i in range(arm):
-            change[i] = float(task.home_qpos[task.servos[i].qposadr]) - position[i] - underway[i]
-    excess = float(1.0)  # slowing every joint alike keeps the hand's direction
-    for i in range(arm):
-        servo = task.servos[i]
-        speed = wp.min(servo.max_move, 0.75 * servo.max_lead / (1.0 + habits.lag[i] + delay))
-        excess = wp.max(excess, wp.abs(change[i]) / (speed * habits.repeat))
-
-    for i in range(arm + 1):
-        servo = task.servos[i]
-        wanted = float(motion.qpos[world, servo.qposadr])
-        if i < arm:
-            boost = 1.0 + habits.lag[i] / habits.repeat  # a target must outrun its joint
-            wanted += sag[i] + underway[i] + boost * change[i] / excess
-        else:
-            stride = servo.max_move * (habits.repeat + delay)
-            goal = wp.where(plan.close, habits.closed, habits.open)
-            wanted = wp.clamp(goal, wanted - stride, wanted + stride)
-        target = float(motion.ctrl[world, servo.actuator])
-        offset = encoder_offset(task, worlds, world, i)
-        action = action_towards(task, servo, wanted, target, offset, habits.repeat)
-        actions[world, wp.where(i < arm, i, actions.shape[1] - 1)] = action
-        if i < arm:
-            change[i] = action * servo.max_move
-    if task.hand_actions:
-        put_hand_action(task, poses[world], hand, change, actions[world])
+    astray = is_astray(task, habits, arm_position(task, motion.qpos[world]))
+    gripper = wp.where(wp.where(astray, holding, plan.close), habits.closed, habits.open)
+    course = Course(plan.move, arm_position(task, task.home_qpos), astray, gripper)
+    steer(task, habits, worlds, world, poses[world], course, actions[world])

@@ -12,7 +12,7 @@ HAND_ACTIONS = 7  # a shift, a turn, and the gripper
 MAX_SHIFT_M = 0.015  # along each of the world's axes, in a control step
 MAX_TURN_RAD = 0.08  # about each
 _TURN_WEIGHT_M = 0.07
-_LEVER_M = 0.1  # about how sharply the hand's path bends, for each radian squared
+_LEVER_M = 0.2  # about how sharply the hand's path bends, for each radian squared
 
 
 @wp.func
@@ -22,6 +22,19 @@ def _within_speed(task: Task, change: Joints) -> Joints:
     for i in range(task.servos.shape[0] - 1):
         excess = wp.max(excess, wp.abs(change[i]) / task.servos[i].max_move)
     return change / excess
+
+
+@wp.func
+def _within_lead(task: Task, motion: Motion, world: int, change: Joints) -> Joints:
+    """Likewise, so that no target outruns its joint and is held back alone."""
+    share = float(1.0)
+    for i in range(task.servos.shape[0] - 1):
+        servo = task.servos[i]
+        lead = float(motion.ctrl[world, servo.actuator] - motion.qpos[world, servo.qposadr])
+        room = wp.max(servo.max_lead - lead * wp.sign(change[i]), 0.0)
+        if wp.abs(change[i]) > wp.max(room, 0.01 * servo.max_move):
+            share = wp.min(share, room / wp.abs(change[i]))
+    return share * change
 
 
 @wp.kernel
@@ -54,7 +67,14 @@ def to_joint_actions(
     # Damping in proportion to what cannot be done keeps a stretched arm from shaking.
     unmet = move.shift - wp.spatial_bottom(hand_motion(task, poses[world], hand, change))
     move.damping_m = wp.sqrt(DAMPING_M * DAMPING_M + _LEVER_M * wp.length(unmet))
-    change = _within_speed(task, solve_move(task, poses[world], hand, move, low, high))
+    change = solve_move(task, poses[world], hand, move, low, high)
+
+    # Win back whatever of the shift was given up for a turn that cannot be made.
+    rest = Move()
+    rest.shift = move.shift - wp.spatial_bottom(hand_motion(task, poses[world], hand, change))
+    rest.damping_m = move.damping_m
+    change += solve_move(task, poses[world], hand, rest, low - change, high - change)
+    change = _within_lead(task, motion, world, _within_speed(task, change))
     for i in range(arm):
         out[world, i] = change[i] / task.servos[i].max_move
     out[world, arm] = action[HAND_ACTIONS - 1]

@@ -13,6 +13,9 @@ from so101_envs.task.definition import Task, centre, locate_hand
 from so101_envs.task.success import arm_is_clear, is_stacked, stacked_dz
 
 _BOTH_PADS = int(Touch.FIRST_PAD_RED | Touch.SECOND_PAD_RED)
+# Where each stage of progress begins.
+STAGES = {"reach": 0.0, "carry": 0.35, "release": 0.75, "settle": 0.9}
+_CARRY, _RELEASE, _SETTLE = STAGES["carry"], STAGES["release"], STAGES["settle"]
 _RELEASE_M = 0.015  # opening this much wider than the cube counts as letting go
 
 
@@ -23,7 +26,7 @@ def _closeness(distance_m: float) -> float:
 
 
 @wp.func
-def _progress(
+def progress(
     task: Task, poses: wp.array[wp.transform], edges: wp.vec2, touches: int, settled: int
 ) -> float:
     """Each stage starts above the most that the one before can give."""
@@ -31,11 +34,11 @@ def _progress(
     red = centre(task.red, poses)
     if is_stacked(task, poses, edges):
         if arm_is_clear(touches):
-            return 0.9 + 0.05 * float(settled) / float(SETTLED_STEPS)
-        return 0.75 + 0.1 * wp.clamp((hand.gap_m - edges[0]) / _RELEASE_M, 0.0, 1.0)
+            return _SETTLE + 0.05 * float(settled) / float(SETTLED_STEPS)
+        return _RELEASE + 0.1 * wp.clamp((hand.gap_m - edges[0]) / _RELEASE_M, 0.0, 1.0)
     if (touches & _BOTH_PADS) == _BOTH_PADS:
         goal = centre(task.blue, poses) + wp.vec3(0.0, 0.0, stacked_dz(edges))
-        return 0.35 + 0.35 * _closeness(wp.length(goal - red))
+        return _CARRY + 0.35 * _closeness(wp.length(goal - red))
     return 0.25 * _closeness(wp.length(red - hand.point))
 
 
@@ -51,5 +54,5 @@ def reward(
     if settled >= SETTLED_STEPS:
         return worst_reward(task) + 1.0
     if task.dense_reward:
-        return worst_reward(task) + _progress(task, poses, edges, touches, settled)
+        return worst_reward(task) + progress(task, poses, edges, touches, settled)
     return worst_reward(task)

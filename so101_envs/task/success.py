@@ -14,7 +14,7 @@ from so101_envs.scene.constants import (
 )
 from so101_envs.task.definition import Task, centre, flat
 
-_ARM_ON_A_CUBE = int(Touch.ARM_RED | Touch.ARM_BLUE)
+ARM_ON_A_CUBE = int(Touch.ARM_RED | Touch.ARM_BLUE)
 
 
 @wp.func
@@ -42,7 +42,7 @@ def is_stacked(task: Task, poses: wp.array[wp.transform], edges: wp.vec2) -> boo
 
 @wp.func
 def arm_is_clear(touches: int) -> bool:
-    return (touches & _ARM_ON_A_CUBE) == 0
+    return (touches & ARM_ON_A_CUBE) == 0
 
 
 @wp.func

@@ -9,7 +9,7 @@ import warp as wp
 
 from so101_envs.config import names_in
 from so101_envs.draws import keys_of_seeds
-from so101_envs.messages import whole_number
+from so101_envs.messages import as_list, whole_number
 from so101_envs.physics.backend import zeroed
 from so101_envs.physics.kinematics import update_poses
 from so101_envs.randomization.collection import resolve
@@ -110,7 +110,9 @@ class ModelRenderer:
         if seeds is not None:
             if np.shape(seeds) != sitting.clock.key.shape:
                 raise ValueError(f"seeds must be {len(sitting.clock.key)} whole numbers")
-            sitting.clock.key.assign(keys_of_seeds([whole_number("seed", s, 0) for s in seeds]))
+            sitting.clock.key.assign(
+                keys_of_seeds([whole_number("seed", s, 0) for s in as_list(seeds)])
+            )
         if sitting.qpos.size and isinstance(qpos, wp.array):
             wp.utils.array_cast(qpos, sitting.qpos)
         elif sitting.qpos.size:

@@ -72,7 +72,7 @@ def make_pieces(
             alone += members
             continue
         parts = [
-            (_mesh(model, g), _matrix(model.geom_quat[g]), model.geom_pos[g], g - members[0])
+            (geom_mesh(model, g), _matrix(model.geom_quat[g]), model.geom_pos[g], g - members[0])
             for g in members
         ]
         pieces.append(Piece(len(shapes), members[0], body, np.zeros(3), np.eye(4)[0], np.ones(3)))
@@ -82,7 +82,7 @@ def make_pieces(
         key, scale = _shape_key(model, geom)
         if key not in known:
             known[key] = len(shapes)
-            shapes.append(key if isinstance(key, Primitive) else _mesh(model, geom))
+            shapes.append(key if isinstance(key, Primitive) else geom_mesh(model, geom))
         body = int(model.geom_bodyid[geom])
         pieces.append(
             Piece(known[key], geom, body, model.geom_pos[geom], model.geom_quat[geom], scale)
@@ -112,7 +112,7 @@ def _shape_key(model: mujoco.MjModel, geom: int) -> tuple[object, np.ndarray]:
     return key, np.array(scale, dtype=float)
 
 
-def _mesh(model: mujoco.MjModel, geom: int) -> Mesh:
+def geom_mesh(model: mujoco.MjModel, geom: int) -> Mesh:
     if model.geom_type[geom] == _G.mjGEOM_BOX:
         return box_mesh(model.geom_size[geom])
     mesh = model.geom_dataid[geom]

@@ -1,5 +1,7 @@
 """Cameras on the task's worlds, whose cubes may differ in size."""
 
+import math
+
 import mujoco
 import warp as wp
 
@@ -14,6 +16,7 @@ from so101_renderers.geometry.library import DEFAULT_DETAIL_M
 wp.set_module_options({"enable_backward": False})
 
 SPECTATOR_SIZE = (480, 640)
+_FULL_SIZE_WORLDS = 16
 
 
 def observed_shoot(config: Config) -> Shoot:
@@ -30,10 +33,14 @@ def observed_shoot(config: Config) -> Shoot:
 
 
 def spectator_shoot(config: Config) -> Shoot:
-    """A large picture from the front camera, for people to watch."""
-    return Shoot(
-        cameras={"front": SPECTATOR_SIZE}, randomization=config.randomization, shadows=True
-    )
+    """The front camera, for people to watch. Video wrappers tile a frame for every world, so in a
+    large batch each is small."""
+    shrink = min(math.sqrt(_FULL_SIZE_WORLDS / config.num_envs), 1.0)
+    height, width = (
+        2 * max(int(side * shrink / 2), 1) for side in SPECTATOR_SIZE
+    )  # codecs want even
+    cameras = {"front": config.render_resolution or (height, width)}
+    return Shoot(cameras=cameras, randomization=config.randomization, shadows=True)
 
 
 @wp.kernel

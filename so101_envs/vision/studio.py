@@ -9,14 +9,14 @@ import warp as wp
 
 from so101_envs.config import image_size
 from so101_envs.messages import one_of
-from so101_envs.physics.kinematics import make_tree
+from so101_envs.physics.kinematics import make_tree, transforms
 from so101_envs.randomization.collection import Randomization, labelled
 from so101_envs.vision import appearance, geoms, mounts, naming
 from so101_envs.vision.randomize.cast import DISTRACTOR_SHAPES
 from so101_envs.vision.randomize.plan import Clock, Plan
 from so101_envs.vision.randomize.randomizer import Randomizer, plan_components
 from so101_envs.vision.tracker import Tracker
-from so101_renderers import BRast, BTrace, Images, Scene
+from so101_renderers import BRast, BTrace, Images, Scene, fovy_lens
 from so101_renderers.geometry.library import DEFAULT_DETAIL_M
 from so101_renderers.geometry.shapes import Shape
 from so101_renderers.renderer import Renderer
@@ -176,6 +176,13 @@ class Studio:
                 for camera, images in enumerate(into.targets):
                     segments, tracks = images["segmentation"], into.tracks[camera]
                     self._tracker.track(poses, views, camera, segments, due, tracks)
+
+    def move_camera(self, pos: np.ndarray, quat: np.ndarray, fovy_deg: float) -> None:
+        """Give the only camera another pose on its body, and another field of view."""
+        mount = self._camera_mounts.numpy().copy()
+        mount["local"] = transforms(pos, quat)
+        self._camera_mounts.assign(mount)
+        self.scene.views.lens.fill_(wp.vec4(*fovy_lens(fovy_deg)))
 
     def drawn(self) -> dict[str, np.ndarray]:
         """The visual components' values in each world's latest frame."""

@@ -85,7 +85,7 @@ def test_it_recovers_a_camera_from_noisy_pixels(calibrate, seed):
     metres, degrees = errors(truth, found)
     assert status == 0 and metres < 0.003 and degrees < 0.5 and abs(found.fovy_deg - fovy) < 0.3
     assert report["rms_px"] == pytest.approx(0.5 * np.sqrt(2), rel=0.25)
-    assert metres < 4 * report["doubt_m"] < 0.008
+    assert metres < 4 * report["position_std_m"] < 0.008
 
 
 def test_the_rebot_and_a_known_field_of_view(calibrate):
@@ -132,7 +132,7 @@ def test_csv_as_spreadsheets_save_it(calibrate):
     header, *rows = sightings(count=12)
     expected = calibrate(as_csv([header, *rows]))[1]["camera"]
     loud = [name.upper().replace("_", " ") for name in header[:-2]] + [" U ", "V"]
-    german = as_csv([["Kamera 1"], [], loud, *rows[:5], [""] * 9, *rows[5:], []], ";")
+    german = as_csv([["Kamera 1", "gripper"], [], loud, *rows[:5], [""] * 9, *rows[5:], []], ";")
     german = german.replace(".", ",").replace("fixed_tip", "Fixed Tip").replace("\n", "\r\n")
     quoted = [[f'"{str(cell).replace(".", ",")}"' for cell in row] for row in rows]
     noted = [["Notiz", *header[::-1]], *(["5° höher", *row[::-1]] for row in rows)]
@@ -198,6 +198,14 @@ def test_a_wrong_row_is_named_and_nothing_is_overwritten(calibrate, tmp_path):
     status, report = calibrate(as_csv(rows), "--force")
     assert status == 1 and max(report["errors_px"], key=report["errors_px"].get) == "8"
     assert (tmp_path / "front.toml").read_bytes() == saved
+
+
+def test_a_mirrored_image_is_suspected(calibrate):
+    header, *rows = sightings(count=30)
+    status, report = calibrate(
+        as_csv([header, *([*row[:7], 1279 - row[7], row[8]] for row in rows)])
+    )
+    assert status == 1 and report["rms_px"] > 20
 
 
 def test_camera_files(tmp_path):

@@ -83,6 +83,13 @@ def test_each_path_compiles_whole(name, device, path):
     torch.testing.assert_close(gradients(compiled, inputs), gradients(function, inputs))
 
 
+@pytest.mark.parametrize("name", ["rnea", "aba"])
+def test_a_result_may_be_changed_in_place(name, path):
+    function, inputs = problem(name, 1, 3, "cpu", **path)
+    found = gradients(lambda *x: function(*x).add_(x[1]), inputs)
+    torch.testing.assert_close(found, gradients(lambda *x: function(*x) + x[1], inputs))
+
+
 def test_torch_func_works_by_default(device):
     model = dynamics.load(random_tree(2, 5)).to(device)
     q, qd, qdd, _ = random_state(model, 1)
@@ -96,7 +103,7 @@ def test_a_cache_fills_only_what_is_needed_once_and_keeps_gradients(path):
     model = dynamics.load(random_tree(1, 6))
     q, *rest = random_state(model)
     q.requires_grad_()
-    cache = dynamics.Kinematics(model, q)
+    cache = dynamics.KinematicsCache(model, q)
     with torch.no_grad():
         dynamics.forward_kinematics(model, cache, "s5")
     assert set(cache._tiers) == {"local", "world"}
@@ -108,7 +115,7 @@ def test_a_cache_fills_only_what_is_needed_once_and_keeps_gradients(path):
         torch.autograd.grad(sum(x.sum() for x in each.values()), q) for each in (found, expected)
     ]
     torch.testing.assert_close(*slopes)
-    fresh = dynamics.Kinematics(model, q)
+    fresh = dynamics.KinematicsCache(model, q)
     q.detach().add_(1)
     torch.testing.assert_close(dynamics.crba(model, fresh), expected["crba"])
     assert set(fresh._tiers) == {"local", "adjoint"}

@@ -42,6 +42,7 @@ def test_a_urdf_as_people_save_it_and_with_a_floating_joint(tmp_path):
         URDF.replace("\n", "\r\n").encode("utf-8-sig"),
         f"\n{URDF}".encode(),
         URDF.encode("utf-16"),
+        URDF.replace("</robot>", "<gazebo><sensor:camera/></gazebo></robot>").encode(),
     ):
         (tmp_path / "r.xml").write_bytes(content)
         assert dynamics.load(tmp_path / "r.xml").joint_names == ("j",)
@@ -80,10 +81,21 @@ def test_what_cannot_be_represented_is_refused_by_name(tmp_path, text, words):
         dynamics.load(tmp_path / "robot.xml")
 
 
+def test_a_site_may_share_a_bodys_name_and_another_tree_may_be_anything():
+    text = MJCF.replace('<joint name="k"/>', '<joint name="k"/><site name="b" pos="0 0 .5"/>')
+    model = dynamics.load(
+        mujoco.MjModel.from_xml_string(text.replace("</mujoco>", TENDON)), root="b"
+    )
+    heights = [
+        dynamics.forward_kinematics(model, model.q0[None], f)[0, 2, 3] for f in ("b", "site:b")
+    ]
+    assert heights == [0, 0.5]
+
+
 def test_wrong_arguments_are_named(path):
     model = dynamics.load(mujoco.MjModel.from_xml_string(MJCF))
     q, qd, qdd, external = random_state(model)
-    other = dynamics.Kinematics(model.to(torch.float32), q.float())
+    other = dynamics.KinematicsCache(model.to(torch.float32), q.float())
     for words, call in {
         r"q must have shape \(batch, 2\), not \(2,\)": lambda: dynamics.crba(model, q[0], **path),
         "model = model.to": lambda: dynamics.crba(model, q.float(), **path),

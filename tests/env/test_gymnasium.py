@@ -132,7 +132,28 @@ def test_spaces_hold_the_observations_and_take_little_memory():
     assert list(make(1, cameras="wrist").observation_layout) == ["joint_pos", "joint_target"]
 
 
-def test_vector_render_draws_the_first_worlds():
+@pytest.mark.parametrize("worlds", [None, 2, 200])
+def test_gymnasiums_video_wrappers(tmp_path, worlds):
+    from moviepy import VideoFileClip
+
+    keywords = {"render_mode": "rgb_array", "backend": "mujoco", "render_worlds": 3}
+    if worlds is None:
+        env = gym.wrappers.RecordVideo(gym.make(ENV_ID, **keywords), tmp_path / "videos")
+    else:
+        env = gym.wrappers.vector.RecordVideo(make(worlds, **keywords), tmp_path / "videos")
+    env.reset(seed=0)
+    for _ in range(2):
+        env.step(np.ones(env.action_space.shape))
+    frames = env.render()
+    env.close()
+    with VideoFileClip(next((tmp_path / "videos").glob("*.mp4"))) as clip:
+        assert clip.n_frames == 3 and clip.get_frame(0)[:100, :100].mean() > 50
+        assert clip.w * clip.h <= min(worlds or 1, 16) * 480 * 640
+    if worlds == 200:
+        assert [frame.any() for frame in frames] == [True] * 3 + [False] * 197
+
+
+def test_vector_render_draws_each_world():
     env = make(2, render_mode="rgb_array")
     env.reset(seed=0)
     first, second = env.render()

@@ -39,9 +39,11 @@ def qpos():
 
 
 @contextlib.contextmanager
-def serving(limits=None, **listening):
+def serving(limits=None, shadows=False, **listening):
     limits, listener = limits or Limits(), Listener(**listening)
-    made = engine.Engine(MODEL, Shoot(cameras={}, randomization=VISUAL), wp.get_device())
+    made = engine.Engine(
+        MODEL, Shoot(cameras={}, randomization=VISUAL, shadows=shadows), wp.get_device()
+    )
     server = Server(Service(made, VISUAL, limits, listener.token), limits, listener)
     server.engine = made
     try:
@@ -114,11 +116,13 @@ def test_our_encoding_is_protobufs():
         {"name": name, "dtype": a.dtype.name, "shape": a.shape, "data": a.tobytes()}
         for name, a in arrays.items()
     ]
-    ours = messages.RenderBatchResponse.FromString(wire.encode_response(arrays, "id"))
+    ours = messages.RenderBatchResponse.FromString(
+        wire.encode_response(arrays, {"randomization_id": "id"})
+    )
     theirs = messages.RenderBatchResponse(tensors=tensors, randomization_id="id")
     assert ours == theirs
     later_fields = b"\x78\x96\x01" + b"\x75abcd" + b"\x69abcdefgh"
-    assert_same(wire.decode_response(later_fields + theirs.SerializeToString()), arrays)
+    assert_same(wire.decode_response(later_fields + theirs.SerializeToString())[0], arrays)
 
 
 def test_bad_requests_get_a_clear_status_and_leave_it_serving():
@@ -188,6 +192,18 @@ def test_an_update_is_whole_or_nothing_and_reaches_every_server(qpos, tmp_path):
         for _ in range(4):
             assert_same(client.render(qpos[:2], [0, 1], **SMALL), expected)
         assert first.engine.description == second.engine.description
+
+
+def test_servers_that_differ_are_not_mixed(qpos):
+    with serving() as first, serving() as second, serving(shadows=True) as third:
+        RenderClient(second.address).update(None)
+        for other, words in ((second, "another randomization"), (third, "another scene")):
+            with pytest.raises(ValueError, match=words):
+                list(
+                    RenderClient([first.address, other.address]).stream(
+                        [(qpos[:1], [0])] * 4, **SMALL
+                    )
+                )
 
 
 def test_tls_and_the_token(qpos, tmp_path):

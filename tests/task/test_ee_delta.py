@@ -6,6 +6,7 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from helpers import assert_same, make, posed, success_rate
+from so101_envs.randomization import ActionDelay
 
 ROBOTS = ["so101", "rebot"]
 SIGNS = (1, 1, -1, -1, -1, -1, 1)  # away from the limit that the SO-101's wrist starts near
@@ -77,6 +78,22 @@ def test_singular_poses_and_the_joints_limits_stay_finite(backend, robot):
         assert (targets >= limits[:, 0] - 1e-6).all() and (targets <= limits[:, 1] + 1e-6).all()
         before = targets
     assert env.diagnostics()["failures"] == 0
+
+
+@pytest.mark.parametrize("delay", [0, 2])
+def test_a_shift_keeps_its_direction_and_comes_before_a_turn(delay):
+    env = make(5, action_mode="ee_delta", randomization=ActionDelay(steps=delay))
+    env.reset(seed=0)
+    actions = np.zeros((5, 7))
+    actions[:3, :3], actions[3:, 3:5] = [(1, 0, 0.3), (0, 0, -0.5), (0.3, 0.6, 0)], np.eye(2)
+    start = hand(env)[0]
+    hold(env, actions, 10)
+    hold(env, 0 * actions, 10)
+    moved = hand(env)[0] - start
+    cosines = np.vecdot(moved, actions[:, :3])[:3] / np.prod(
+        [np.linalg.norm(v[:3, :3], axis=1) for v in (moved, actions)], axis=0
+    )
+    assert cosines.min() > 0.99 and np.linalg.norm(moved[3:], axis=1).max() < 0.002
 
 
 def test_a_nan_in_any_part_is_refused_on_the_device(backend):

@@ -85,7 +85,8 @@ def _(*arguments: Any) -> list[Tensor]:
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.name, table, ctx.node, ctx.nv, tensors = inputs
     ctx.wanted = [tensor.requires_grad for tensor in tensors]
-    ctx.save_for_backward(table, output, *tensors)
+    # Only aba needs its result, and a copy leaves the caller free to change that in place.
+    ctx.save_for_backward(table, output.detach().clone() if ctx.name == "aba" else table, *tensors)
 
 
 def _differentiate(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:

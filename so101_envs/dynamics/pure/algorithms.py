@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.linalg import cross
 
-from so101_envs.dynamics.pure.kinematics import Kinematics
+from so101_envs.dynamics.pure.kinematics import KinematicsCache
 from so101_envs.dynamics.pure.links import Links
 from so101_envs.dynamics.pure.spatial import (
     apply,
@@ -20,7 +20,7 @@ from so101_envs.dynamics.pure.spatial import (
 )
 
 
-def jacobian(cache: Kinematics, node: int) -> Tensor:
+def jacobian(cache: KinematicsCache, node: int) -> Tensor:
     """Each column straight from its joint's axis and origin."""
     links, (bases, joints) = cache._links, cache._tier("world")
     link, point = links.node_links[node], cache._pose(node)[:, :3, 3]
@@ -81,7 +81,7 @@ def _propagate(links: Links, adjoints: Tensor, bases: Tensor, added: Tensor) -> 
 
 
 def _bias(
-    cache: Kinematics,
+    cache: KinematicsCache,
     inertias: Tensor,
     com: Tensor,
     gravity: Tensor,
@@ -109,7 +109,7 @@ def _bias(
 
 
 def rnea(
-    cache: Kinematics,
+    cache: KinematicsCache,
     mass: Tensor,
     com: Tensor,
     inertia: Tensor,
@@ -137,7 +137,9 @@ def rnea(
     return _join(links, apply_transposed(subspaces, forces[0]), joints) + armature * qdd
 
 
-def crba(cache: Kinematics, mass: Tensor, com: Tensor, inertia: Tensor, armature: Tensor) -> Tensor:
+def crba(
+    cache: KinematicsCache, mass: Tensor, com: Tensor, inertia: Tensor, armature: Tensor
+) -> Tensor:
     links, (subspaces, adjoints) = cache._links, cache._tier("adjoint")
     batch, levels = len(cache._q), links.by_level(adjoints)
     composites = list(
@@ -165,7 +167,7 @@ def crba(cache: Kinematics, mass: Tensor, com: Tensor, inertia: Tensor, armature
 
 
 def aba(
-    cache: Kinematics,
+    cache: KinematicsCache,
     mass: Tensor,
     com: Tensor,
     inertia: Tensor,

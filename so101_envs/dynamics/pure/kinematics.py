@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from so101_envs.dynamics.model import Model
 
 
-class Kinematics:
+class KinematicsCache:
     """Positions of a model, to pass in place of `q` so that several queries share their work.
 
     It fills three tiers, each when it is first needed: the joints' local transforms, their spatial

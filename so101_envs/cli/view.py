@@ -1,0 +1,89 @@
+"""`so101-envs view`."""
+
+import contextlib
+from argparse import Namespace
+from typing import Any
+
+from so101_envs.bench.episodes import COMPILING
+from so101_envs.config import Config
+from so101_envs.env import devices
+from so101_envs.env.state import State
+from so101_envs.env.vector import PickAndStackVectorEnv
+from so101_envs.env.window import Window
+from so101_envs.messages import whole_number
+from so101_envs.physics.parameters import changed_parameters
+from so101_envs.progress import waiting
+from so101_envs.randomization.collection import labelled, resolve
+from so101_envs.randomization.physical import Payload
+from so101_envs.viewer.driving import load_policy
+from so101_envs.viewer.page import check_address
+from so101_envs.viewer.standalone import Standalone, run_native
+from so101_envs.workflow.batch import GPU_WORLDS
+from so101_renderers.randomize.pictures import read_picture
+
+_CPU_WORLDS = 16
+_KEYWORDS = (
+    "model",
+    "backend",
+    "device",
+    "cameras",
+    "modalities",
+    "resolution",
+    "include_state",
+    "action_mode",
+    "action_repeat",
+    "max_episode_steps",
+    "output",
+    "nconmax",
+    "njmax",
+)
+
+
+def run(arguments: Namespace) -> dict[str, Any]:
+    if arguments.native:
+        Window.check_display("--native", "leave it out, to use the browser")
+    else:
+        check_address(arguments.host, arguments.port)
+    if arguments.photo:
+        read_picture(arguments.photo, 1)
+    state = State.load(arguments.state) if arguments.state else None
+    policy = load_policy(arguments.policy) if arguments.policy else None
+    keywords = _keywords(arguments, state)
+    world = whole_number("--world", arguments.world, 0, keywords["num_envs"] - 1)
+    start = arguments.seed if state is None else state
+    with waiting(COMPILING):
+        env = PickAndStackVectorEnv(**keywords)
+    with contextlib.closing(env):
+        if arguments.native:
+            run_native(env, start, world, policy)
+            return {}
+        with waiting("building the page"):
+            viewer = Standalone(env, start, world, policy, arguments.host, arguments.port)
+            if arguments.photo:
+                viewer.playback.page.matching.load(arguments.photo)
+        page = viewer.playback.page
+        port = page.server.get_port()
+        print(f"viewer at {page.url} ({env.num_envs} worlds, {env.backend} on {env.device})")
+        print(
+            f"from another machine: ssh -L {port}:127.0.0.1:{port} HOST. Ctrl-C ends it.",
+            flush=True,
+        )
+        with contextlib.suppress(KeyboardInterrupt):
+            viewer.run()
+        return {"url": page.url}
+
+
+def _keywords(arguments: Namespace, state: State | None) -> dict[str, Any]:
+    keywords = {name: getattr(arguments, name) for name in _KEYWORDS}
+    randomization, worlds = resolve(arguments.randomization), arguments.worlds
+    if state is not None:
+        if worlds not in (None, len(state)):
+            raise ValueError(f"{arguments.state} holds {len(state)} worlds, so leave --worlds out")
+        worlds = len(state)
+        if changed_parameters(state.physics) and not labelled(randomization, physical=True):
+            randomization += Payload(mass_kg=0)  # any physical component lets its own values in
+    elif worlds is None:
+        device = devices.choose(Config(backend=arguments.backend, device=arguments.device))[1]
+        worlds = GPU_WORLDS if device.is_cuda else _CPU_WORLDS
+    robot = arguments.robot or ("so101" if state is None else state.robot)
+    return keywords | {"num_envs": worlds, "robot": robot, "randomization": randomization}

@@ -1,0 +1,1 @@
+"""A debugging viewer in the browser. It does all its work in the thread that steps the worlds."""

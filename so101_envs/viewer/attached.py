@@ -1,0 +1,31 @@
+"""The viewer, on an environment that someone else steps."""
+
+import sys
+from typing import Any
+
+from so101_envs.env.single import batch_of
+from so101_envs.viewer.playback import Playback
+
+
+class Viewer:
+    """Serves a page on which to watch `env`, from within its own `step` and `reset`.
+
+    It changes no result. Pausing holds your loop inside `step`, until you play on or close the tab.
+
+    Args:
+        env: From `gym.make_vec` or `gym.make`, with any wrappers.
+        host: Where to listen. The page has no password.
+        port: By default, the first that is free from 8080.
+
+    Attributes:
+        url: The page's address.
+    """
+
+    def __init__(self, env: Any, *, host: str = "127.0.0.1", port: int | None = None) -> None:
+        self._playback = Playback(batch_of(env, "Viewer"), host, port, "Unlimited")
+        self.url = self._playback.page.url
+        print(f"so101_envs: viewer at {self.url}", file=sys.stderr, flush=True)
+
+    def close(self) -> None:
+        """Stop serving. Closing the environment does this too."""
+        self._playback.close()

@@ -1,0 +1,127 @@
+"""Who moves the arms, when the viewer has the environment to itself."""
+
+import importlib
+import runpy
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+from so101_envs.env.expert import Expert
+from so101_envs.env.transfer import to_numpy
+from so101_envs.env.vector import PickAndStackVectorEnv
+from so101_envs.messages import one_of
+from so101_envs.task.definition import Task, locate_hand
+from so101_envs.task.ik import MAX_ARM_JOINTS, Joints
+from so101_envs.task.steering import Course, Habits, arm_position, is_astray, steer
+from so101_envs.task.worlds import Worlds
+from so101_envs.viewer.probe import Snapshot
+
+wp.set_module_options({"enable_backward": False})
+
+Policy = Callable[[Any], Any]
+EXPERT, RANDOM, SLIDERS, TARGET, POLICY = (
+    "Expert",
+    "Random",
+    "Joint sliders",
+    "Grasp target",
+    "Your policy",
+)
+
+
+def load_policy(reference: str) -> Policy:
+    """From FILE.py:NAME or MODULE:NAME."""
+    source, _, name = reference.rpartition(":")
+    if not source:
+        raise ValueError(f"--policy must be FILE.py:NAME or MODULE:NAME, not {reference!r}")
+    is_file = source.endswith(".py")
+    sys.path.insert(0, str(Path(source).parent if is_file else Path.cwd()))
+    found = runpy.run_path(source) if is_file else vars(importlib.import_module(source))
+    one_of(f"function in {source}:", name, [n for n in found if callable(found[n]) and n[0] != "_"])
+    return found[name]
+
+
+@wp.kernel
+def _by_hand(
+    task: Task,
+    habits: Habits,
+    worlds: Worlds,
+    world: int,
+    poses: wp.array2d[wp.transform],
+    given: Course,
+    target: wp.vec3,
+    action: wp.array[float],
+) -> None:
+    """To the given joints; or else with the grasp point to `target`, and the jaws down."""
+    course, hand = Course(), locate_hand(task, poses[world])
+    course.gripper = given.gripper
+    course.joints = wp.where(given.by_joints, given.joints, arm_position(task, task.home_qpos))
+    astray = is_astray(task, habits, arm_position(task, worlds.motion.qpos[world]))
+    course.by_joints = given.by_joints or astray
+    course.move.shift = target - hand.point
+    course.move.turn = wp.cross(hand.approach, wp.vec3(0.0, 0.0, -1.0))
+    steer(task, habits, worlds, world, poses[world], course, action)
+
+
+class Driver:
+    """The sliders and the target move the world on show, while the expert runs the others."""
+
+    def __init__(self, server: Any, env: PickAndStackVectorEnv, policy: Policy | None) -> None:
+        self._env, self._policy, self._expert = env, policy, Expert(env)
+        self._random = np.random.default_rng(0)
+        self._taken: tuple[Any, ...] = ()
+        self._action = wp.zeros_like(env._simulation.actions[0])
+        gui, scene = server.gui, env._simulation.scene
+        modes = [POLICY] * bool(policy) + [EXPERT, RANDOM, SLIDERS, TARGET]
+        self.mode = gui.add_dropdown("Driver", modes)
+        self._addresses = scene.model.jnt_qposadr[scene.servo_joints]
+        self._sliders = [
+            gui.add_slider(name, low, high, 0.001, low, visible=False)
+            for name, (low, high) in zip(
+                scene.robot.servos, scene.servo_limits.round(3).tolist(), strict=True
+            )
+        ]
+        self._target = server.scene.add_transform_controls(
+            "/target", scale=0.1, disable_rotations=True, depth_test=False, visible=False
+        )
+
+    def follow(self, now: Snapshot) -> None:
+        """Start the controls from the arm as it is, whenever they come to hold another."""
+        mode, state = self.mode.value, now.state
+        if (taken := (mode, now.world, state.key[0], state.episode[0])) == self._taken:
+            return
+        self._taken, self._target.visible = taken, mode == TARGET
+        self._target.position = now.signs["grasp_point"].astype(float)
+        for slider, position in zip(self._sliders, state.qpos[0, self._addresses], strict=True):
+            slider.value = float(np.clip(round(position, 3), slider.min, slider.max))
+            slider.visible = mode == SLIDERS or (mode == TARGET and slider is self._sliders[-1])
+
+    def act(self, observation: Any, now: Snapshot) -> Any:
+        self.follow(now)
+        mode, simulation = self._taken[0], self._env._simulation
+        if mode == POLICY and self._policy:
+            return self._policy(observation)
+        if mode == RANDOM:
+            return self._random.uniform(-1, 1, simulation.actions.shape)
+        actions = self._expert.act()
+        if mode == EXPERT:
+            return actions
+        *joints, gripper = (slider.value for slider in self._sliders)
+        course = Course()
+        course.joints = Joints(*joints, *[0.0] * (MAX_ARM_JOINTS - len(joints)))
+        course.by_joints, course.gripper = mode == SLIDERS, gripper
+        inputs = [
+            simulation.task,
+            self._expert._habits,
+            simulation.worlds,
+            now.world,
+            simulation.poses,
+        ]
+        inputs += [course, wp.vec3(*self._target.position), self._action]
+        actions = to_numpy(actions)
+        wp.launch(_by_hand, 1, inputs, device=simulation.device, block_dim=32)
+        actions[now.world] = self._action.numpy()
+        return actions

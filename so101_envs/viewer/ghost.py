@@ -1,0 +1,34 @@
+"""CPU MuJoCo, following one MJWarp world from the same state with the same actions."""
+
+import dataclasses
+
+import numpy as np
+
+from so101_envs.config import Config
+from so101_envs.env.simulation import Simulation
+from so101_envs.env.state import State
+
+_ROOMY = 2**20
+
+
+class Ghost:
+    def __init__(self, config: Config) -> None:
+        changes = {
+            "num_envs": 1,
+            "backend": "mujoco",
+            "device": None,
+            "nconmax": _ROOMY,
+            "njmax": _ROOMY,
+        }
+        changes |= {"cameras": (), "track": (), "resolution": 1, "autoreset_mode": "Disabled"}
+        self._simulation = Simulation(dataclasses.replace(config, **changes))  # type: ignore[arg-type]
+
+    def begin(self, state: State) -> np.ndarray:
+        self._simulation.set_state(state, np.arange(1))
+        return state.qpos[0]
+
+    def step(self, action: np.ndarray) -> np.ndarray:
+        """Its qpos after that (1, actions) action."""
+        self._simulation.actions.assign(action)
+        self._simulation.step()
+        return self._simulation.worlds.motion.qpos.numpy()[0].copy()

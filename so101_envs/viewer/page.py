@@ -1,0 +1,152 @@
+"""The server and the page's layout. viser's threads only queue what buttons ask for."""
+
+import contextlib
+import importlib.util
+import io
+import queue
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from so101_envs import network
+from so101_envs.viewer.timeline import Timeline
+from so101_envs.viewer.widgets import BAD, GOOD, paragraph
+
+FIRST_PORT = 8080
+SPEEDS = {
+    "0.1x": 0.1,
+    "0.25x": 0.25,
+    "0.5x": 0.5,
+    "1x": 1.0,
+    "2x": 2.0,
+    "4x": 4.0,
+    "Unlimited": 0.0,
+}
+_SCENE_PERIOD_S, _PANEL_PERIOD_S, _GRID_PERIOD_S = 1 / 30, 0.1, 0.5
+
+
+def check_address(host: str, port: int | None) -> None:
+    """Before anything slow. Raises ValueError, or ModuleNotFoundError without viser."""
+    if not importlib.util.find_spec("viser"):
+        raise ModuleNotFoundError("the viewer needs viser: install this package's `viewer` extra")
+    network.check_free(host, port or 0)
+
+
+def _serve(host: str, port: int | None) -> Any:
+    check_address(host, port)
+    import viser
+
+    if not network.is_loopback(host):
+        print(f"so101_envs: anyone who can reach {host} can use this viewer", file=sys.stderr)
+    with contextlib.redirect_stdout(io.StringIO()):  # its banner
+        return viser.ViserServer(
+            host, FIRST_PORT if port is None else port, "so101_envs", verbose=False
+        )
+
+
+class Page:
+    """Shows a timeline. The attributes without an underscore are its controls."""
+
+    def __init__(self, timeline: Timeline, host: str, port: int | None, speed: str) -> None:
+        self.server = server = _serve(host, port)
+        self.url = f"http://{network.address(host, server.get_port())}"
+        self._timeline, self._requests = timeline, queue.SimpleQueue[Callable[[], None]]()
+        self._shown: dict[str, tuple[float, object]] = {}
+        server.gui.configure_theme(show_logo=False, show_share_button=False)
+        server.gui.main_panel.dock_right()
+        self._add_controls(server.gui, speed)
+        self._add_answers(server)
+
+    def _add_controls(self, gui: Any, speed: str) -> None:
+        timeline = self._timeline
+        self._status, self._notice = gui.add_html(""), gui.add_html("")
+        last = timeline.simulation.config.num_envs - 1
+        self.world = gui.add_number(
+            "World", timeline.world, min=0, max=last, step=1, hint=f"0 to {last}"
+        )
+        self.play, self.step = gui.add_button("Pause"), gui.add_button("Step")
+        self.find = gui.add_button(
+            "Next failure", hint="Stop at the next episode that ends without a success"
+        )
+        self.speed = gui.add_dropdown("Speed", list(SPEEDS), initial_value=speed)
+        self.rewind = gui.add_slider(
+            "Rewind", -timeline.length, 0, 1, 0, hint="Steps before the latest"
+        )
+        self.colliders = gui.add_checkbox(
+            "Colliders", False, hint="What collides, in place of what is seen"
+        )
+        self.contacts = gui.add_checkbox(
+            "Contacts", True, hint="Points, and lines that grow with force"
+        )
+
+    def _add_answers(self, server: Any) -> None:
+        # These need the `viewer` extra.
+        from so101_envs.viewer.matching import Matching
+        from so101_envs.viewer.parting import Parting
+        from so101_envs.viewer.sight import Sight
+        from so101_envs.viewer.stage import Stage
+        from so101_envs.viewer.verdict import Verdict
+
+        gui, timeline, scene = server.gui, self._timeline, self._timeline.simulation.scene
+        self._stage, panel = Stage(server, scene, timeline.replica), gui.add_panel()
+        with panel.add_tab("Success"):
+            self._verdict = Verdict(gui, timeline)
+        with panel.add_tab("Cameras"):
+            self._sight = Sight(gui, timeline)
+        with panel.add_tab("Back ends"):
+            self.parting = Parting(gui, timeline)
+        with panel.add_tab("Real camera"):
+            self.matching = Matching(gui, scene, self.press)
+        panel.dock_left()
+        panel.set_width(440)
+
+    def press(self, action: Callable[[], None]) -> Callable[[object], None]:
+        """A callback for viser, which has `action` run at the next `obey`."""
+        return lambda _: self._requests.put(action)
+
+    def obey(self) -> None:
+        while not self._requests.empty():
+            self._requests.get()()
+
+    def notify(self, text: str, bad: bool = False) -> None:
+        self._notice.content = paragraph(text, BAD if bad else "inherit") if text else ""
+
+    def _is_due(self, part: str, period_s: float, content: object) -> bool:
+        when, shown = self._shown.get(part, (0.0, None))
+        due = content != shown and time.monotonic() - when >= period_s
+        if due:
+            self._shown[part] = (time.monotonic(), content)
+        return due
+
+    def refresh(self, paused: bool) -> None:
+        """Redraw whatever has changed and has not been drawn too lately."""
+        timeline, snapshots = self._timeline, list(self._timeline.snapshots)
+        past = snapshots[: max(len(snapshots) + int(self.rewind.value), 1)]
+        now, options = past[-1], (self.colliders.value, self.contacts.value)
+        moment = (now, now.ghost is None, now.ending)
+        scene_due = self._is_due("scene", _SCENE_PERIOD_S, (moment, options))
+        panels_due = self._is_due("panels", _PANEL_PERIOD_S, (moment, paused))
+        if scene_due or panels_due:
+            timeline.replica.solve(now.state)
+        if scene_due:
+            with self.server.atomic():
+                self._stage.show(now, *options)
+        if panels_due:
+            self.play.label = "Play" if paused else "Pause"
+            text = f"World {now.world}, episode {now.state.episode[0]}, step {now.state.steps[0]}"
+            colour = {None: "inherit", "success": GOOD}.get(now.ending, BAD)
+            self._status.content = paragraph(
+                text + f": {now.ending}" * bool(now.ending), colour, "0.95em"
+            )
+            self._verdict.show(past)
+            self._sight.show(now)
+            self.parting.show(past)
+        if self._is_due("grid", _GRID_PERIOD_S, (snapshots[-1], self._sight.chosen())):
+            self._sight.show_grid()
+        if self._is_due("match", _PANEL_PERIOD_S if paused else _GRID_PERIOD_S, object()):
+            self.matching.show(now, timeline.simulation.device)
+
+    def close(self) -> None:
+        with contextlib.redirect_stdout(io.StringIO()):
+            self.server.stop()

@@ -1,0 +1,148 @@
+"""What happens between two steps: recording, pausing, pacing and choosing a world."""
+
+import time
+
+import numpy as np
+
+from so101_envs.env.vector import PickAndStackVectorEnv
+from so101_envs.errors import StepError
+from so101_envs.messages import whole_number
+from so101_envs.viewer.page import SPEEDS, Page, check_address
+from so101_envs.viewer.timeline import Timeline
+
+_POLL_S = 0.01
+
+
+class Playback:
+    """The environment's watcher. With no browser connected, it returns at once."""
+
+    def __init__(
+        self, env: PickAndStackVectorEnv, host: str, port: int | None, speed: str, world: int = 0
+    ) -> None:
+        if env._watcher is not None:
+            raise ValueError("that environment has a viewer already")
+        check_address(host, port if port is None else whole_number("port", port, 0, 65535))
+        self._env = env
+        with env._transfer.stream():
+            self.timeline = Timeline(env._simulation, world)
+            self.page = page = Page(self.timeline, host, port, speed)
+            page.refresh(paused=False)
+        self.paused = self._one_step = self._seeking = self._missed = self._just_stepped = False
+        self._due_at = 0.0
+        page.play.on_click(page.press(self._toggle))
+        page.step.on_click(page.press(self._step_once))
+        page.find.on_click(page.press(self._seek))
+        env._watcher = self
+
+    @property
+    def is_watched(self) -> bool:
+        return bool(self.page.server.get_clients())
+
+    def after_step(self) -> None:
+        if self._keep_up():
+            self._just_stepped = True
+            self.timeline.record_step()
+            if self._seeking:
+                self._show_next_failure()
+            self.hold()
+
+    def after_reset(self, mask: np.ndarray) -> None:
+        self._just_stepped = False
+        if self._keep_up() and mask[self.timeline.world]:
+            self.timeline.jump(self.timeline.world)
+
+    def after_failure(self, error: StepError) -> None:
+        """It is raised once the user plays on."""
+        self._just_stepped = False
+        if self.is_watched:
+            if self._missed or self.timeline.world not in error.worlds:
+                self._choose(error.worlds[0])
+            self.paused, self._missed, self._seeking = True, False, False
+            self.page.notify(f"{type(error).__name__} in the next step: {error}", bad=True)
+            self.hold()
+
+    def _keep_up(self) -> bool:
+        """Whether the timeline is watched and has no gap."""
+        if not self.is_watched:
+            self._missed = True
+        elif self._missed:
+            self._missed = self.paused = False
+            self.timeline.begin(self.timeline.world)
+            self.hold()
+            return False
+        return not self._missed
+
+    def hold(self) -> None:
+        """Serve the page until the next step is due, or until the last browser has left."""
+        page = self.page
+        while self.is_watched:
+            page.obey()
+            self._follow_controls()
+            page.refresh(self.paused)
+            speed, now = 0.0 if self._seeking else SPEEDS[page.speed.value], time.monotonic()
+            if self._one_step or not (self.paused or (speed and now < self._due_at)):
+                period_s = self.timeline.step_s / speed if speed else 0.0
+                self._one_step, self._due_at = False, max(self._due_at + period_s, now)
+                return
+            time.sleep(_POLL_S if self.paused else min(self._due_at - now, _POLL_S))
+
+    def _follow_controls(self) -> None:
+        page, timeline = self.page, self.timeline
+        world = int(np.clip(np.nan_to_num(page.world.value), 0, self._env.num_envs - 1))
+        if world != timeline.world:
+            self._choose(world)
+        if page.parting.wanted.value != timeline.haunted:
+            page.notify("Starting CPU MuJoCo...")
+            timeline.haunt(page.parting.wanted.value)
+            page.notify("")
+        self.paused |= page.rewind.value != 0
+
+    def _choose(self, world: int) -> None:
+        self.page.world.value, self.page.rewind.value = world, 0
+        self.timeline.begin(world)
+
+    def _go_on(self, paused: bool) -> None:
+        self.paused, self._seeking, self.page.rewind.value = paused, False, 0
+        self.page.notify("")
+
+    def _toggle(self) -> None:
+        self._go_on(not self.paused)
+
+    def _step_once(self) -> None:
+        if self.page.rewind.value < 0:
+            self.page.rewind.value = max(
+                self.page.rewind.value + 1, 2 - len(self.timeline.snapshots)
+            )
+        else:
+            self._go_on(paused=True)
+            self._one_step = True
+
+    def interrupt(self) -> None:
+        """Let `hold` return now, paused or not."""
+        self._go_on(self.paused)
+        self._one_step = True
+
+    def _seek(self) -> None:
+        self._go_on(paused=False)
+        self._seeking = True
+        self.page.notify("Running until an episode fails...")
+        if self._just_stepped:
+            self._show_next_failure(after=self.timeline.world)
+
+    def _show_next_failure(self, after: int = -1) -> None:
+        failures = self.timeline.probe.failures()
+        if len(later := failures[failures > after]):
+            self._go_on(paused=True)
+            if (
+                world := int(later[0])
+            ) != self.timeline.world or self.timeline.simulation.same_step:
+                self.page.world.value = world
+                self.timeline.begin_at_ending(world)
+            self.page.notify(
+                f"Failure {len(failures) - len(later) + 1} of {len(failures)} in this step."
+            )
+
+    def close(self) -> None:
+        if self._env._watcher is self:
+            self._env._watcher = None
+            self.page.close()

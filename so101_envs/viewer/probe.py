@@ -1,0 +1,142 @@
+"""Taking one world's vital signs, with the task's own functions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import warp as wp
+
+from so101_envs.env.simulation import Simulation
+from so101_envs.env.state import State
+from so101_envs.physics.kinematics import forward_kinematics, read_vec3
+from so101_envs.physics.parameters import cube_edges
+from so101_envs.scene.constants import CUBE_EDGE_M, SETTLED_STEPS
+from so101_envs.task.definition import Task, centre, locate_hand
+from so101_envs.task.reward import progress
+from so101_envs.task.success import is_stacked, stack_error, stacked_dz
+from so101_envs.task.worlds import Worlds
+from so101_envs.viewer.replica import Replica
+
+wp.set_module_options({"enable_backward": False})
+
+
+@wp.struct
+class Signs:
+    xy_err: float
+    dz: float
+    dz_shift: float  # of its limits, with the cubes' size
+    blue_lift: float
+    red_speed: float
+    blue_speed: float
+    progress: float
+    is_success: int
+    grasp_point: wp.vec3
+
+
+@wp.kernel
+def _take_signs(
+    task: Task,
+    worlds: Worlds,
+    world: int,
+    touches: int,
+    poses: wp.array[wp.transform],
+    out: wp.array[Signs],
+) -> None:
+    forward_kinematics(task.tree, worlds.motion.qpos[world], poses)
+    edges, qvel, settled = (
+        cube_edges(worlds.physics[world]),
+        worlds.motion.qvel[world],
+        worlds.settled[world],
+    )
+    error, success = (
+        stack_error(task, poses),
+        settled >= SETTLED_STEPS and is_stacked(task, poses, edges),
+    )
+    out[0] = Signs(
+        error[0],
+        error[1],
+        stacked_dz(edges) - CUBE_EDGE_M,
+        centre(task.blue, poses)[2] - 0.5 * edges[1],
+        wp.length(read_vec3(qvel, task.red.dofadr)),
+        wp.length(read_vec3(qvel, task.blue.dofadr)),
+        wp.where(success, 1.0, progress(task, poses, edges, touches, settled)),
+        wp.where(success, 1, 0),
+        locate_hand(task, poses).point,
+    )
+
+
+@dataclass(kw_only=True, eq=False)
+class Snapshot:
+    """One world at one moment, on the host."""
+
+    world: int
+    state: State
+    signs: np.void  # the fields of `Signs`
+    touches: int
+    contacts: int
+    rows: int
+    stepped: bool  # the last three are the engine's; if not, CPU MuJoCo's for this state
+    images: dict[str, np.ndarray]
+    ending: str | None = None
+    ghost: np.ndarray | None = None  # the qpos of the other back end
+
+
+class Probe:
+    """It reads the simulation's arrays, and writes none of them."""
+
+    def __init__(self, simulation: Simulation, replica: Replica) -> None:
+        self._simulation, self._replica = simulation, replica
+        self._poses = wp.zeros_like(simulation.poses[0])
+        self._signs = wp.zeros(1, dtype=Signs, device=simulation.device)
+
+    def take(self, world: int, stepped: bool, ended: bool = False) -> Snapshot:
+        """`ended` asks for what is left of an episode that the last step ended and reset."""
+        simulation, rows = self._simulation, slice(world, world + 1)
+        state, report = simulation.get_state(rows, before=ended), simulation.backend.report
+        if stepped:
+            counts = [
+                int(a[rows].numpy()[0]) for a in (report.touches, report.contacts, report.rows)
+            ]
+        else:
+            counts = self._replica.counts(state)
+        source = simulation.before if ended else simulation.worlds
+        inputs = [simulation.task, source, world, counts[0], self._poses, self._signs]
+        wp.launch(_take_signs, 1, inputs, device=simulation.device, block_dim=32)
+        return Snapshot(
+            world=world,
+            state=state,
+            signs=self._signs.numpy().copy()[0],
+            touches=counts[0],
+            contacts=counts[1],
+            rows=counts[2],
+            stepped=stepped,
+            images={name: batch[0] for name, batch in self.images(rows, ended).items()},
+        )
+
+    def images(self, rows: slice, ended: bool = False, only: str = "") -> dict[str, np.ndarray]:
+        """The observation's own pixels, for those worlds."""
+        simulation = self._simulation
+        if simulation.rig is None:
+            return {}
+        prints = (ended and simulation.final_prints) or simulation.rig.studio.prints
+        wanted = [
+            name for name, array in prints.arrays.items() if array.ndim == 4 and only in ("", name)
+        ]
+        return {name: prints.arrays[name][rows].numpy().copy() for name in wanted}
+
+    def ending(self, world: int) -> str | None:
+        """How the last step ended that world's episode, if it did."""
+        outcome = self._simulation.outcome
+        flags = {
+            "physics failure": outcome.failed,
+            "success": outcome.terminated,
+            "time limit": outcome.truncated,
+        }
+        return next(
+            (name for name, flag in flags.items() if flag[world : world + 1].numpy()[0]), None
+        )
+
+    def failures(self) -> np.ndarray:
+        """The worlds whose episodes the last step ended without a success."""
+        simulation = self._simulation
+        readings = simulation.final_readings if simulation.same_step else simulation.readings
+        return np.flatnonzero(simulation.outcome.truncated.numpy() & ~readings.is_success.numpy())

@@ -1,0 +1,70 @@
+"""The 3D view: the world, its colliders, its contacts and its ghost."""
+
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from so101_envs.physics.parameters import CUBES
+from so101_envs.scene.build import Scene
+from so101_envs.scene.constants import CUBE_EDGE_M
+from so101_envs.viewer.figure import Figure, colliding_geoms, seen_geoms
+from so101_envs.viewer.probe import Snapshot
+from so101_envs.viewer.replica import Replica
+
+_COLLIDER, _GHOST, _CONTACT = (40, 200, 110), (0, 200, 255), (255, 0, 200)
+_ARROW_M = 0.018  # for 1 N; it grows with the square root, as a grasp is 100 times a cube's weight
+
+
+class Stage:
+    def __init__(self, server: Any, scene: Scene, replica: Replica) -> None:
+        model, view, reach = scene.model, server.scene, scene.robot.reach_m[1]
+        self._replica, self._ghost_data = replica, mujoco.MjData(model)
+        self._cubes = [model.body(name).id for name in CUBES]
+        view.set_up_direction("+z")
+        server.initial_camera.position = (2.7 * reach, -1.7 * reach, 1.6 * reach)
+        server.initial_camera.fov = np.radians(45)
+        server.initial_camera.look_at = (0.5 * reach, 0.0, 0.3 * reach)
+        seen = seen_geoms(model)
+        moving = [geom for geom in seen if model.geom_bodyid[geom] > 0]
+        Figure(view, "/table", model, [geom for geom in seen if geom not in moving])
+        self._body = Figure(view, "/world", model, moving)
+        self._colliders = Figure(
+            view, "/colliders", model, colliding_geoms(model), _COLLIDER, hull=True
+        )
+        self._ghost = Figure(view, "/ghost", model, moving, _GHOST)
+        self._points = view.add_point_cloud(
+            "/points",
+            np.zeros((1, 3)),
+            _CONTACT,
+            point_size=0.005,
+            point_shape="circle",
+            precision="float32",
+        )
+        self._lines = view.add_line_segments(
+            "/forces", np.zeros((1, 2, 3)), _CONTACT, thickness=0.0015
+        )
+
+    def show(self, snapshot: Snapshot, colliders: bool, contacts: bool) -> None:
+        """The replica must hold the snapshot's state."""
+        replica, edges = self._replica, snapshot.state.physics["cube_edge_m"][0]
+        scales = dict(zip(self._cubes, (edges / CUBE_EDGE_M).tolist(), strict=True))
+        shown, hidden = (
+            (self._colliders, self._body) if colliders else (self._body, self._colliders)
+        )
+        shown.pose(replica.data, scales)
+        hidden.root.visible = False
+        if snapshot.ghost is None:
+            self._ghost.root.visible = False
+        else:
+            self._ghost_data.qpos = snapshot.ghost
+            mujoco.mj_kinematics(replica.model, self._ghost_data)
+            self._ghost.pose(self._ghost_data, scales)
+        self._points.visible = self._lines.visible = contacts = contacts and replica.data.ncon > 0
+        if contacts:
+            places, forces = replica.forces()
+            lengths = np.sqrt(np.linalg.norm(forces, axis=1, keepdims=True) + 1e-9)
+            # Drawn behind the point, as a push, where the geom that it pushes does not hide it.
+            tails = places - _ARROW_M * forces / lengths * np.where(places[:, 2:] < 0.002, -1, 1)
+            self._points.points = places.astype(np.float32)
+            self._lines.points = np.stack([tails, places], axis=1).astype(np.float32)

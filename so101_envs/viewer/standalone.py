@@ -1,0 +1,98 @@
+"""The viewer with an environment of its own."""
+
+import time
+import traceback
+from typing import Any
+
+from so101_envs.env.expert import Expert
+from so101_envs.env.state import State
+from so101_envs.env.vector import PickAndStackVectorEnv
+from so101_envs.env.window import Window
+from so101_envs.errors import StepError
+from so101_envs.viewer.driving import POLICY, Driver, Policy
+from so101_envs.viewer.playback import Playback
+
+_IDLE_S = 0.05
+
+
+def _begin(env: PickAndStackVectorEnv, start: State | int) -> Any:
+    return (env.set_state(start) if isinstance(start, State) else env.reset(seed=start))[0]
+
+
+class Standalone:
+    """Steps only while a browser is connected. `start` is a state, or a seed."""
+
+    def __init__(
+        self,
+        env: PickAndStackVectorEnv,
+        start: State | int,
+        world: int,
+        policy: Policy | None,
+        host: str,
+        port: int | None,
+    ) -> None:
+        self._env, self._observation = env, _begin(env, start)
+        self.playback = playback = Playback(env, host, port, "1x", world)
+        page, gui = playback.page, playback.page.server.gui
+        gui.add_divider()
+        self._driver = Driver(page.server, env, policy)
+        self._driver.mode.on_update(
+            page.press(lambda: self._driver.follow(playback.timeline.snapshots[-1]))
+        )
+        gui.add_divider()
+        seed = gui.add_number("Seed", 0 if isinstance(start, State) else start, min=0, step=1)
+        gui.add_button("Reset").on_click(page.press(lambda: self._restart(max(int(seed.value), 0))))
+        if isinstance(start, State):
+            gui.add_button("Back to the saved state").on_click(
+                page.press(lambda: self._restart(start))
+            )
+            playback.paused = True
+            page.notify("The saved state. Step takes the next step, with the driver's action.")
+        self._restarting: State | int | None = None
+
+    def _restart(self, start: State | int) -> None:
+        """Within `step`, whose observation would replace the reset's."""
+        self._restarting = start
+        self.playback.interrupt()
+
+    def run(self) -> None:
+        playback = self.playback
+        while True:
+            while not playback.is_watched:
+                time.sleep(_IDLE_S)
+            playback.hold()
+            while playback.is_watched:
+                if self._restarting is None:
+                    self._step()
+                else:
+                    self._observation, self._restarting = _begin(self._env, self._restarting), None
+                    playback.hold()
+
+    def _step(self) -> None:
+        playback = self.playback
+        try:
+            actions = self._driver.act(self._observation, playback.timeline.snapshots[-1])
+            self._observation = self._env.step(actions)[0]
+        except StepError:
+            pass  # the page has shown it, and waited
+        except Exception as error:
+            if self._driver.mode.value != POLICY:
+                raise
+            traceback.print_exc()
+            playback.paused = True
+            playback.page.notify(f"Your policy failed: {error!r}", bad=True)
+            playback.hold()
+
+
+def run_native(
+    env: PickAndStackVectorEnv, start: State | int, world: int, policy: Policy | None
+) -> None:
+    """In MuJoCo's own window, until it is closed."""
+    observation, expert = _begin(env, start), Expert(env)
+    window = Window(env.mj_model, env.metadata["render_fps"])
+    try:
+        while not window.was_closed:
+            window.show(env._simulation.get_state(slice(world, world + 1)).qpos[0])
+            observation = env.step(policy(observation) if policy else expert.act())[0]
+    finally:
+        window.close()

@@ -1,0 +1,69 @@
+"""The last few seconds of the world on show."""
+
+from collections import deque
+
+from so101_envs.env.simulation import Simulation
+from so101_envs.scene.constants import CONTROL_HZ
+from so101_envs.viewer.ghost import Ghost
+from so101_envs.viewer.probe import Probe
+from so101_envs.viewer.replica import Replica
+
+KEPT_S = 5.0
+_KEPT_IMAGE_BYTES = 2**29
+
+
+class Timeline:
+    """`snapshots` are of consecutive steps of one world, and there is always at least one."""
+
+    def __init__(self, simulation: Simulation, world: int) -> None:
+        self.simulation, self.replica = simulation, Replica(simulation.scene)
+        self.probe = Probe(simulation, self.replica)
+        self.step_s = simulation.config.action_repeat / CONTROL_HZ
+        first = self.probe.take(world, stepped=False)
+        affordable = _KEPT_IMAGE_BYTES // max(sum(i.nbytes for i in first.images.values()), 1)
+        self.length = max(min(round(KEPT_S / self.step_s), affordable), 1)
+        self.snapshots = deque([first], self.length + 1)
+        self._ghost: Ghost | None = None
+        self.haunted = False
+
+    @property
+    def world(self) -> int:
+        return self.snapshots[-1].world
+
+    def begin(self, world: int) -> None:
+        """Forget the past, and start from that world as it is now."""
+        self.snapshots.clear()
+        self.jump(world)
+
+    def jump(self, world: int) -> None:
+        """Add the world as it is now, which no step has led to."""
+        self.snapshots.append(self.probe.take(world, stepped=False))
+        self.haunt(self.haunted)
+
+    def begin_at_ending(self, world: int) -> None:
+        """Start from the episode that the last step ended, even if it has been reset since."""
+        last = self.probe.take(world, stepped=True, ended=self.simulation.same_step)
+        last.ending = self.probe.ending(world)
+        self.snapshots.clear()
+        self.snapshots.append(last)
+
+    def record_step(self) -> None:
+        world, before = self.world, self.snapshots[-1]
+        rows = slice(world, world + 1)
+        was_reset = bool(self.simulation.outcome.restart[rows].numpy()[0])
+        self.snapshots.append(now := self.probe.take(world, stepped=not was_reset))
+        (before if was_reset and self.simulation.same_step else now).ending = self.probe.ending(
+            world
+        )
+        if self._ghost and self.haunted:
+            if was_reset or before.ghost is None or (before.ending and self.simulation.same_step):
+                now.ghost = self._ghost.begin(now.state)
+            else:
+                now.ghost = self._ghost.step(self.simulation.actions[rows].numpy())
+
+    def haunt(self, wanted: bool) -> None:
+        """Start the ghost from the present state, or stop it."""
+        self.haunted, now = wanted, self.snapshots[-1]
+        if wanted:
+            self._ghost = self._ghost or Ghost(self.simulation.config)
+        now.ghost = self._ghost.begin(now.state) if self._ghost and wanted else None

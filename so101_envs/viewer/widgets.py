@@ -1,0 +1,51 @@
+"""Small pieces of the page."""
+
+import html
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+GOOD, BAD, QUIET = "#2b8a3e", "#c92a2a", "#868e96"
+_LINES = ("#1c7ed6", "#f08c00", "#7048e8", "#2b8a3e")
+
+
+def paragraph(text: str, colour: str = QUIET, size: str = "0.8em") -> str:
+    style = f"margin:0.3em 0.75em;font-size:{size};color:{colour};overflow-wrap:anywhere"
+    return f'<p style="{style}">{html.escape(text)}</p>'
+
+
+def checklist(rows: Sequence[tuple[str, str, str, bool | None]]) -> str:
+    """Each row has a name, a value, its limit, and whether it holds."""
+    lines = []
+    for name, value, limit, holds in rows:
+        mark, colour = {True: ("yes", GOOD), False: ("no", BAD), None: ("", "inherit")}[holds]
+        lines.append(
+            f'<tr><td>{html.escape(name)}</td><td style="text-align:right;color:{colour}">{value}'
+            f'</td><td style="color:{QUIET};padding-left:0.8em">{limit}</td>'
+            f'<td style="text-align:right;font-weight:600;color:{colour}">{mark}</td></tr>'
+        )
+    style = "width:calc(100% - 1.5em);margin:0.3em 0.75em;font-size:0.85em;table-layout:fixed"
+    widths = "".join(f'<col style="width:{share}%">' for share in (42, 21, 29, 8))
+    return f'<table style="{style}">{widths}{"".join(lines)}</table>'
+
+
+class Chart:
+    """Lines over the seconds before now."""
+
+    def __init__(
+        self, gui: Any, title: str, names: Sequence[str], seconds: float, y: Mapping[str, Any]
+    ) -> None:
+        gui.add_html(paragraph(title, "inherit", "0.85em"))
+        lines = [{"label": n, "stroke": c, "width": 2} for n, c in zip(names, _LINES, strict=False)]
+        self._plot = gui.add_uplot(
+            tuple(np.zeros((len(names) + 1, 1))),
+            ({"label": "seconds"}, *lines),
+            scales={"x": {"time": False, "range": (-seconds, 0)}, "y": dict(y)},
+            legend={"live": False},
+            height=170,
+        )
+
+    def show(self, step_s: float, lines: np.ndarray) -> None:
+        """`lines` has a row for each step, oldest first."""
+        self._plot.data = (np.arange(1 - len(lines), 1) * step_s, *np.array(lines.T, dtype=float))

@@ -1,0 +1,253 @@
+"""What the page's controls do, with a stand-in for a connected browser."""
+
+import socket
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from PIL import Image
+
+import so101_envs
+from helpers import ENV_ID, assert_same, idle, make, stacked
+from so101_envs.cli import main
+from so101_envs.viewer import driving, verdict
+from so101_envs.viewer.playback import Playback
+from so101_envs.viewer.standalone import Standalone
+
+
+@pytest.fixture
+def watched(monkeypatch):
+    """A browser is connected, and nothing waits for it."""
+    monkeypatch.setattr(Playback, "is_watched", True)
+    hold = Playback.hold
+
+    def once(playback):
+        playback._one_step = True
+        hold(playback)
+
+    monkeypatch.setattr(Playback, "hold", once)
+
+
+@pytest.fixture
+def attach():
+    viewers = []
+
+    def attached(env):
+        viewers.append(so101_envs.Viewer(env, port=0))
+        return viewers[-1]._playback
+
+    yield attached
+    for viewer in viewers:
+        viewer.close()
+
+
+def rollout(env, steps):
+    expert, results = so101_envs.Expert(env), [env.reset(seed=0)]
+    return tuple(results + [env.step(expert.act()) for _ in range(steps)])
+
+
+def test_it_changes_no_result_and_shows_the_observations_own_pixels(backend, watched, attach):
+    keywords = {"cameras": "wrist", "resolution": 16, "randomization": "sim2real", **backend}
+    keywords |= {
+        "modalities": ("rgb", "depth"),
+        "max_episode_steps": 4,
+        "autoreset_mode": "SameStep",
+    }
+    env = make(3, **keywords)
+    playback = attach(env)
+    playback.page.world.value, playback.page.parting.wanted.value = 2, True
+    playback.page.matching._photo = np.zeros((12, 16, 3), np.uint8)
+    results = rollout(env, 7)
+    plain = rollout(make(3, **keywords), 7)
+    if "cuda" in env.device:  # whose physics does not repeat to the bit
+        np.testing.assert_allclose(results[-1][0]["proprio"], plain[-1][0]["proprio"], atol=4e-3)
+    else:
+        assert_same(results, plain)
+    snapshots = playback.timeline.snapshots
+    assert [int(each.state.steps[0]) for each in snapshots] == [1, 2, 3, 0, 1, 2, 3]
+    for snapshot, (observation, *_) in zip(snapshots, results[1:], strict=True):
+        assert_same(
+            snapshot.images, {name: observation[name][2] for name in ("wrist_rgb", "wrist_depth")}
+        )
+
+
+def test_with_no_browser_it_reads_nothing(attach, monkeypatch):
+    env = make()
+    playback = attach(env)
+    monkeypatch.setattr(playback.timeline, "simulation", None)
+    monkeypatch.setattr(playback.timeline, "probe", None)
+    playback.paused = True
+    assert_same(rollout(env, 3), rollout(make(), 3))
+
+
+def test_its_verdict_and_reward_are_the_environments(backend, watched, attach):
+    env = make(1, randomization="physics", autoreset_mode="Disabled", **backend)
+    playback, expert = attach(env), so101_envs.Expert(env)
+    env.reset(seed=1)
+    playback.page.refresh = lambda paused: None
+    settled, stages = 0, set()
+    while settled < 10:
+        _, reward, _, _, info = env.step(expert.act())
+        now = playback.timeline.snapshots[-1]
+        *rules, success = (holds for *_, holds in verdict.conditions(now))
+        settled = settled + 1 if all(rules) else 0
+        assert settled == now.state.settled[0] and success == info["is_success"][0]
+        terms = verdict.reward_terms([now])[0]
+        assert terms.sum() - 1 == pytest.approx(reward[0], abs=1e-5)
+        stages.add(np.count_nonzero(terms))
+        assert now.state.steps[0] < 300
+    assert stages == {1, 2, 3, 4} and now.ending == "success"
+
+
+def test_contact_forces_hold_the_stack_up(watched, attach):
+    env = make(1, randomization="physics")
+    timeline = attach(env).timeline
+    env.reset(seed=0)
+    env.set_state(stacked(env, offset=(0, 0, env.drawn()["cube_edge_m"].mean())))
+    for _ in range(9):
+        env.step(idle(env))
+    timeline.replica.solve(timeline.snapshots[-1].state)
+    places, forces = timeline.replica.forces()
+    weight = 9.81 * env.drawn()["cube_mass_kg"].sum()
+    np.testing.assert_allclose(forces[places[:, 2] < 0.01].sum(0), (0, 0, weight), atol=0.02)
+
+
+def test_the_ghost_follows_and_shows_where_the_back_ends_part(watched, attach):
+    env = make(2, backend="warp", device="cpu", action_repeat=2, randomization="physics")
+    playback = attach(env)
+    playback.page.parting.wanted.value, playback.page.world.value = True, 1
+    rollout(env, 8)
+    assert 0 < playback.page.parting.differences(playback.timeline.snapshots[-1])[0] < 0.5
+    env._simulation.backend.model.opt.gravity.fill_((0.0, 20.0, -9.81))
+    for _ in range(3):
+        env.step(idle(env))
+    assert playback.page.parting.differences(playback.timeline.snapshots[-1])[1] > 10
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_next_failure_goes_through_the_worlds_that_failed(watched, attach, mode):
+    env = make(4, max_episode_steps=10, autoreset_mode=mode)
+    playback = attach(env)
+    env.reset(seed=0)
+    env.set_state(stacked(env, [0, 2]))
+    playback._seek()
+    for _ in range(10):
+        assert not playback.paused
+        env.step(idle(env))
+    for world in (1, 3):
+        last = playback.timeline.snapshots[-1]
+        assert playback.paused and (last.world, last.ending) == (world, "time limit")
+        assert last.state.episode[0] == 0 and last.state.steps[0] >= 9
+        playback._seek()
+    assert not playback.paused
+
+
+def test_a_failed_step_is_shown_and_then_raised(watched, attach):
+    env = make(3)
+    playback = attach(env)
+    env.reset(seed=0)
+    state = env.get_state()
+    state.qvel[2, 0] = 1e12
+    env.set_state(state)
+    with pytest.raises(so101_envs.DivergenceError):
+        env.step(idle(env))
+    assert playback.paused and playback.timeline.world == 2
+    assert "DivergenceError" in playback.page._notice.content
+
+
+@pytest.mark.parametrize("mode", ["joint_delta", "joint_position", "ee_delta"])
+def test_the_sliders_and_the_target_drive_the_world_on_show(backend, watched, mode):
+    env = make(2, action_mode=mode, **backend)
+    viewer = Standalone(env, 0, 1, None, "127.0.0.1", 0)
+    driver, layout = viewer._driver, env.observation_layout
+    viewer.playback.page.speed.value, driver.mode.value = "Unlimited", driving.SLIDERS
+    viewer._step()
+    driver._sliders[0].value, driver._sliders[-1].value = 0.4, 1.0
+    for _ in range(25):
+        viewer._step()
+    home = env.mj_model.key_qpos[0]
+    np.testing.assert_allclose(viewer._observation[1, :6], (0.4, *home[1:5], 1.0), atol=0.01)
+    to_red = viewer._observation[0, layout["grasp_to_red"]]
+    assert np.linalg.norm(to_red) < 0.04  # the expert has the other world
+    driver.mode.value = driving.TARGET
+    viewer._step()
+    driver._target.position = (0.2, -0.05, 0.08)
+    for _ in range(35):
+        viewer._step()
+    np.testing.assert_allclose(
+        viewer._observation[1, layout["grasp_pos"]], (0.2, -0.05, 0.08), atol=2e-3
+    )
+    env.close()
+
+
+def test_a_users_policy_drives_and_may_fail(tmp_path, watched, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "mine.py").write_text(
+        "def act(obs):\n    assert obs[0, 0] < 0.1\n    return obs[:, :6] * 0 + 1\n"
+    )
+    env = make()
+    viewer = Standalone(env, 0, 0, driving.load_policy(f"{tmp_path}/mine.py:act"), "127.0.0.1", 0)
+    for _ in range(6):
+        viewer._step()
+    assert viewer.playback.paused and "AssertionError" in viewer.playback.page._notice.content
+    viewer._driver.mode.value, before = driving.RANDOM, viewer._observation
+    viewer._step()
+    assert (viewer._observation[0, 6:12] != viewer._observation[1, 6:12]).all()
+    assert (before[0, 6:12] == before[1, 6:12]).all()
+    env.close()
+
+
+def test_a_matched_camera_shows_what_it_saves(watched, attach, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Image.new("RGB", (40, 30)).save("photo.png")
+    env = make(1)
+    playback = attach(env)
+    env.reset(seed=0)
+    matching, now = playback.page.matching, playback.timeline.snapshots[-1]
+    matching.load("photo.png")
+    matching._name.value = "wrist"
+    matching.show(now, "cpu")
+    for slider, value in zip(
+        (*matching._shift, *matching._turn), (5, -4, 3, 8, -6, 20), strict=True
+    ):
+        slider.value = value
+    matching._blend.value, matching._fovy.value = 1.0, 70.0
+    matching.show(now, "cpu")
+    for _ in range(2):
+        matching._save()
+    theirs = make(1, cameras="wrist-2.toml", resolution=(30, 40)).reset(seed=0)[0]["wrist_rgb"][0]
+    assert np.abs(matching._picture.image.astype(int) - theirs).mean() < 0.5
+
+
+def test_it_listens_on_loopback_and_stops_with_its_environment():
+    env = gym.make(ENV_ID, backend="mujoco")
+    viewer = so101_envs.Viewer(env, port=0)
+    host, port = viewer.url.removeprefix("http://").split(":")
+    assert host == viewer._playback.page.server.get_host() == "127.0.0.1"
+    with pytest.raises(ValueError, match="has a viewer already"):
+        so101_envs.Viewer(env, port=0)
+    with pytest.raises(ValueError, match="already in use"):
+        so101_envs.Viewer(make(), port=int(port))
+    env.close()
+    socket.create_server((host, int(port))).close()
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--native"], "--native needs a display"),
+        (["--state=damaged.npz"], "cannot load a State from damaged.npz"),
+        (["--photo=damaged.npz"], "cannot read the picture"),
+        (["--policy=mine"], "FILE.py:NAME"),
+        (["--policy=math:sinn"], "did you mean 'sin'"),
+        (["--worlds=4", "--world=4"], "from 0 to 3"),
+    ],
+)
+def test_wrong_use_is_named(tmp_path, monkeypatch, capsys, flags, words):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in ("DISPLAY", "WAYLAND_DISPLAY"):
+        monkeypatch.delenv(name, raising=False)
+    (tmp_path / "damaged.npz").write_bytes(b"PK\x03\x04 and no more")
+    assert main(["view", "--port=0", *flags]) == 2
+    assert words in capsys.readouterr().err
