@@ -1,7 +1,6 @@
 """A robot's constants and inertial parameters, on one device and in one dtype."""
 
-import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -67,7 +66,7 @@ class Model:
             device, dtype = dtype, device
         if dtype not in (None, torch.float32, torch.float64):
             raise ValueError(f"dtype must be torch.float32 or torch.float64, not {dtype!r}")
-        moved = copy.copy(self)
+        moved = self._copy()
         for name in ("q0", *PARAMETERS):
             setattr(moved, name, getattr(self, name).to(device=device, dtype=dtype))
         moved._links = Links(self._nodes, moved.q0)
@@ -76,12 +75,16 @@ class Model:
 
     def replace(self, **parameters: Tensor) -> "Model":
         """A copy with other parameters, which may have a batch axis and may require gradients."""
-        changed = copy.copy(self)
+        changed = self._copy()
         for name, value in parameters.items():
             one_of("parameter", name, PARAMETERS)
             setattr(changed, name, value)
         changed._checked_parameters(None)
         return changed
+
+    def _copy(self) -> "Model":
+        """`torch.compile` cannot trace `copy.copy` in torch 2.11."""
+        return Model(**{name: getattr(self, name) for name in _FIELDS})
 
     def _checked_parameters(self, batch: int | None) -> list[Tensor]:
         bodies, values = len(self.body_names), [getattr(self, name) for name in PARAMETERS]
@@ -110,6 +113,9 @@ class Model:
                 f"{name} is {value.dtype} on {value.device}, and the model is {self.dtype} on "
                 f"{self.device}; convert one, as with model = model.to(q.device, q.dtype)"
             )
+
+
+_FIELDS = tuple(field.name for field in fields(Model))
 
 
 def make_model(description: Description) -> Model:

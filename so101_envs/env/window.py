@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import time
 
 import mujoco
@@ -15,6 +16,7 @@ class Window:
         self._model, self._data = model, mujoco.MjData(model)
         self._period_s, self._shown_at = 1.0 / fps, 0.0
         self._viewer: mujoco.viewer.Handle | None = None
+        self._threads: set[threading.Thread] = set()
 
     @staticmethod
     def check_display(what: str, instead: str) -> None:
@@ -33,9 +35,11 @@ class Window:
         if self._viewer is None:
             from mujoco import viewer
 
+            others = set(threading.enumerate())
             self._viewer = viewer.launch_passive(
                 self._model, self._data, show_left_ui=False, show_right_ui=False
             )
+            self._threads = set(threading.enumerate()) - others
         with self._viewer.lock():
             self._data.qpos[:] = qpos
             mujoco.mj_forward(self._model, self._data)
@@ -47,3 +51,5 @@ class Window:
         if self._viewer is not None:
             self._viewer.close()
             self._viewer = None
+            for thread in self._threads:  # one that is still drawing at exit crashes the process
+                thread.join(timeout=5)

@@ -77,7 +77,7 @@ class Driver:
         gui, scene = server.gui, env._simulation.scene
         modes = [POLICY] * bool(policy) + [EXPERT, RANDOM, SLIDERS, TARGET]
         self.mode = gui.add_dropdown("Driver", modes)
-        self._addresses = scene.model.jnt_qposadr[scene.servo_joints]
+        self._servos = scene.servos
         self._sliders = [
             gui.add_slider(name, low, high, 0.001, low, visible=False)
             for name, (low, high) in zip(
@@ -89,13 +89,13 @@ class Driver:
         )
 
     def follow(self, now: Snapshot) -> None:
-        """Start the controls from the arm as it is, whenever they come to hold another."""
+        """Start the controls from the present targets, so that taking over drops nothing."""
         mode, state = self.mode.value, now.state
         if (taken := (mode, now.world, state.key[0], state.episode[0])) == self._taken:
             return
         self._taken, self._target.visible = taken, mode == TARGET
         self._target.position = now.signs["grasp_point"].astype(float)
-        for slider, position in zip(self._sliders, state.qpos[0, self._addresses], strict=True):
+        for slider, position in zip(self._sliders, state.ctrl[0, self._servos], strict=True):
             slider.value = float(np.clip(round(position, 3), slider.min, slider.max))
             slider.visible = mode == SLIDERS or (mode == TARGET and slider is self._sliders[-1])
 

@@ -10,6 +10,7 @@ import trimesh
 from so101_envs.vision.geoms import geom_mesh, geom_rgba, visible_geoms
 
 _G = mujoco.mjtGeom
+_SWELL_M = 0.0008
 _SMOOTH = (_G.mjGEOM_SPHERE, _G.mjGEOM_ELLIPSOID)
 
 
@@ -46,6 +47,9 @@ class Figure:
         groups: dict[tuple[int, Any], list[trimesh.Trimesh]] = defaultdict(list)
         for geom in geoms:
             if (mesh := _local_mesh(model, geom, hull)) is not None:
+                if colour:  # or it would flicker wherever it lies on something solid
+                    middle, size = mesh.bounds.mean(0), np.maximum(mesh.extents, 1e-6)
+                    mesh.vertices = middle + (mesh.vertices - middle) * (1 + _SWELL_M / size)
                 placed = trimesh.transformations.quaternion_matrix(model.geom_quat[geom])
                 placed[:3, 3] = model.geom_pos[geom]
                 own = tuple((255 * geom_rgba(model, geom)[:3]).astype(int).tolist())
@@ -63,7 +67,7 @@ class Figure:
                 whole.vertices,
                 whole.faces,
                 color=tint,
-                opacity=0.45 if colour else None,
+                opacity=0.35 if colour else None,
                 flat_shading=True,
                 cast_shadow=not colour,
                 scale=1.0,

@@ -7,7 +7,7 @@ import numpy as np
 
 from so101_envs.physics.parameters import CUBES
 from so101_envs.viewer.probe import Snapshot
-from so101_envs.viewer.timeline import KEPT_S, Timeline
+from so101_envs.viewer.timeline import Timeline
 from so101_envs.viewer.widgets import Chart, paragraph
 
 
@@ -31,7 +31,7 @@ class Parting:
         )
         self._now = gui.add_html("")
         self._chart = Chart(
-            gui, "Largest difference from the ghost", ("joints, mrad", "cubes, mm"), KEPT_S, {}
+            gui, "Largest difference from the ghost", ("joints, mrad", "cubes, mm"), {}
         )
 
     def differences(self, snapshot: Snapshot) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from so101_envs.scene import constants as limits
 from so101_envs.task.reward import STAGES
 from so101_envs.task.success import ARM_ON_A_CUBE
 from so101_envs.viewer.probe import Snapshot
-from so101_envs.viewer.timeline import KEPT_S, Timeline
+from so101_envs.viewer.timeline import Timeline
 from so101_envs.viewer.widgets import Chart, checklist, paragraph
 from so101_envs.vision.naming import geom_names
 
@@ -70,7 +70,7 @@ class Verdict:
         self._timeline, self._names = timeline, geom_names(timeline.replica.model)
         self._conditions = gui.add_html("")
         title = "Dense reward: these terms, less 1"
-        self._chart = Chart(gui, title, list(STAGES), KEPT_S, {"range": (0, 0.42)})
+        self._chart = Chart(gui, title, list(STAGES), {"range": (0, 0.42)})
         self._load = gui.add_html("")
 
     def show(self, past: Sequence[Snapshot]) -> None:

@@ -33,17 +33,16 @@ def checklist(rows: Sequence[tuple[str, str, str, bool | None]]) -> str:
 class Chart:
     """Lines over the seconds before now."""
 
-    def __init__(
-        self, gui: Any, title: str, names: Sequence[str], seconds: float, y: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, gui: Any, title: str, names: Sequence[str], y: Mapping[str, Any]) -> None:
         gui.add_html(paragraph(title, "inherit", "0.85em"))
         lines = [{"label": n, "stroke": c, "width": 2} for n, c in zip(names, _LINES, strict=False)]
         self._plot = gui.add_uplot(
             tuple(np.zeros((len(names) + 1, 1))),
             ({"label": "seconds"}, *lines),
-            scales={"x": {"time": False, "range": (-seconds, 0)}, "y": dict(y)},
+            scales={"x": {"time": False}, "y": dict(y)},
             legend={"live": False},
             height=170,
+            padding=(10, 12, 0, 0),
         )
 
     def show(self, step_s: float, lines: np.ndarray) -> None:

@@ -125,7 +125,7 @@ def test_a_cache_fills_only_what_is_needed_once_and_keeps_gradients(path):
 def test_the_fused_path_is_the_default_on_cuda_and_follows_torchs_streams_and_graphs():
     model = dynamics.load(random_tree(1, 9)).to("cuda", torch.float32)
     q, qd, qdd, _ = random_state(model, 4096)
-    assert "so101_envs" in dynamics.crba(model, q.clone().requires_grad_()).grad_fn.name()
+    assert "so101_envs" in repr(dynamics.crba(model, q.clone().requires_grad_()).grad_fn)
     expected = dynamics.rnea(model, q + 1, qd, qdd)
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
