@@ -1,8 +1,9 @@
 """Random numbers as a hash of (seed, world, episode, draw), the same on every device."""
 
 import hashlib
+import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import warp as wp
@@ -27,9 +28,33 @@ def keys_for(seed: int | None, count: int) -> np.ndarray:
     return np.random.SeedSequence(seed).generate_state(count, np.uint64)
 
 
-def keys_of_seeds(seeds: Iterable[int]) -> np.ndarray:
-    """The key that a single world has under each seed."""
-    return np.array([keys_for(seed, 1)[0] for seed in seeds], dtype=np.uint64)
+def _scrambler(state: int, multiplier: int) -> Callable[[np.ndarray], np.ndarray]:
+    def scramble(words: np.ndarray) -> np.ndarray:
+        nonlocal state
+        before, state = state, state * multiplier % 2**32
+        words = (words ^ np.uint32(before)) * np.uint32(state)
+        return words ^ words >> 16
+
+    return scramble
+
+
+def keys_of_seeds(seeds: Sequence[int]) -> np.ndarray:
+    """The key that a single world has under each seed.
+
+    This is SeedSequence's hash (O'Neill's) of all the seeds at once: taking them one by one would
+    cost the render server a fifth of its speed.
+    """
+    if len(seeds) < 16 or max(seeds) >= 2**64:
+        return np.array([keys_for(seed, 1)[0] for seed in seeds], dtype=np.uint64)
+    words = np.zeros((4, len(seeds)), np.uint32)
+    words[:2] = np.array(seeds, "<u8").view("<u4").reshape(-1, 2).T
+    inwards, outwards = _scrambler(0x43B0D7E5, 0x931E8875), _scrambler(0x8B51F9DD, 0x58F38DED)
+    pool = [inwards(word) for word in words]
+    for source, target in itertools.permutations(range(4), 2):
+        mixed = np.uint32(0xCA01F9DD) * pool[target] - np.uint32(0x4973F715) * inwards(pool[source])
+        pool[target] = mixed ^ mixed >> 16
+    low, high = (outwards(word).astype(np.uint64) for word in pool[:2])
+    return low | high << 32
 
 
 def salt_of(name: str) -> int:

@@ -98,7 +98,7 @@ class Service:
     def _render_batch(self, request: Any, context: Any) -> bytes:
         order, qpos = self._order(request), self._qpos(request.entries)
         with self._queued(context):
-            keys = keys_of_seeds(entry.seed for entry in request.entries)
+            keys = keys_of_seeds([entry.seed for entry in request.entries])
             with self._engine.render(order, qpos, keys, request.randomization_id) as result:
                 return wire.encode_response(*result)
 

@@ -19,6 +19,7 @@ from so101_envs import Camera, ModelRenderer
 from so101_envs import randomization as dr
 from so101_envs.cli import main
 from so101_envs.config import MODALITIES
+from so101_envs.draws import keys_of_seeds
 from so101_envs.randomization import Randomization
 from so101_envs.scene.build import build_scene
 from so101_envs.serve import RenderClient, engine, protocol, wire
@@ -108,6 +109,19 @@ def test_an_entry_has_the_in_process_pixels_in_any_batch(device, qpos, monkeypat
     assert_same(alone["wrist_rgb"][..., :3], expected["wrist_rgb"])
     assert_same(alone["wrist_rgb"][..., 3:], 255 * (expected["wrist_segmentation"] >= 0))
     assert described["nq"] == MODEL.nq and described["segment_names"][-1] == "distractor/5"
+
+
+def test_the_keys_of_many_seeds_are_numpys():
+    seeds = [
+        0,
+        1,
+        2**32 - 1,
+        2**32,
+        2**64 - 1,
+        *np.random.default_rng(0).integers(2**63, size=50).tolist(),
+    ]
+    expected = [np.random.SeedSequence(seed).generate_state(1, np.uint64)[0] for seed in seeds]
+    assert_same(keys_of_seeds(seeds), np.array(expected))
 
 
 def test_our_encoding_is_protobufs():

@@ -25,9 +25,10 @@ _MODULES = {
     "crba": "composite",
     "aba": "articulated",
 }
-_HEAD = struct.Struct("QiiQQQQ")  # `kernels.call.Call` is this, and then its inputs and gradients
-_ROWS = struct.Struct("QQ")
-_NO_ROWS = bytes(2 * len(INPUTS) * _ROWS.size)
+# `kernels.call.Call`, with so many of its addresses and strides given, and zeros for the rest.
+_WORDS = 2 * (2 + 2 * len(INPUTS))
+_LAYOUTS = [struct.Struct(f"Qii{given}Q{8 * (_WORDS - given)}x") for given in range(_WORDS + 1)]
+_NO_ROWS = (0, 0)
 _BLOCK = 32  # a batch of 4096 then spreads over every multiprocessor
 _building = threading.Lock()
 
@@ -53,7 +54,7 @@ class _Launcher:
             self._device = wp.get_device(str(device))
             self._launch = wp.Launch(getattr(module, name), self._device, block_dim=_BLOCK)
         self._call = module.Call().__ctype__()
-        self._bytes = memoryview(self._call).cast("B")
+        assert ctypes.sizeof(self._call) == _LAYOUTS[0].size
         self._launch.set_param_at_index_from_ctype(0, self._call)
         link = getattr(module, "SCRATCH", {}).get(name)
         self._link_bytes = ctypes.sizeof(link.ctype) if link else 0
@@ -61,56 +62,42 @@ class _Launcher:
         self._gpu = device.index if device.type == "cuda" else None
         self._streams: dict[int, wp.Stream] = {}
 
-    def _stream(self) -> wp.Stream | None:
-        if self._gpu is None:
-            return None
-        handle = torch._C._cuda_getCurrentRawStream(self._gpu)
-        if handle not in self._streams:
-            self._streams[handle] = wp.Stream(self._device, cuda_stream=handle)
-        return self._streams[handle]
-
-    def __call__(self, table: Tensor, node: int, nv: int, result: Tensor, rows: bytes) -> None:
-        batch, size = result.shape[0], node * self._link_bytes
+    def __call__(
+        self,
+        table: Tensor,
+        node: int,
+        nv: int,
+        result: Tensor,
+        inputs: Sequence[Tensor | None],
+        gradients: Sequence[Tensor | None] = (),
+    ) -> None:
+        """`inputs` and `gradients` are in the order of INPUTS. `result` must be contiguous."""
+        if not (batch := result.shape[0]):
+            return
+        size, alive, stream = node * self._link_bytes, [], None
         scratch = table.new_empty(batch * size) if size else table
-        stream, stride = self._stream(), result.nbytes // batch
-        head = _HEAD.pack(
-            table.data_ptr(), node, nv, result.data_ptr(), stride, scratch.data_ptr(), size
-        )
+        words = [result.data_ptr(), result.nbytes // batch, scratch.data_ptr(), size]
+        for tensor in inputs:
+            if tensor is None:
+                words += _NO_ROWS
+            else:
+                shared = tensor.ndim == SHARED_DIMENSIONS[len(words) // 2 - 2]
+                alive.append(tensor := tensor.contiguous())
+                words += (tensor.data_ptr(), 0 if shared else tensor.nbytes // batch)
+        if gradients:
+            words += _NO_ROWS * (len(INPUTS) - len(inputs))
+            for tensor in gradients:
+                words += _NO_ROWS if tensor is None else (tensor.data_ptr(), tensor.nbytes // batch)
+        if self._gpu is not None:
+            handle = torch._C._cuda_getCurrentRawStream(self._gpu)
+            if (stream := self._streams.get(handle)) is None:
+                stream = self._streams[handle] = wp.Stream(self._device, cuda_stream=handle)
         with self._lock:
-            self._bytes[:] = head + rows + _NO_ROWS[len(rows) :]
+            _LAYOUTS[len(words)].pack_into(self._call, 0, table.data_ptr(), node, nv, *words)
             if batch != self._batch:
                 self._launch.set_dim(batch)
                 self._batch = batch
             self._launch.launch(stream)
 
 
-_launcher = functools.cache(_Launcher)
-
-
-def launch(
-    name: str,
-    table: Tensor,
-    node: int,
-    nv: int,
-    result: Tensor,
-    inputs: Sequence[Tensor | None],
-    gradients: Sequence[Tensor | None] = (),
-) -> None:
-    """`inputs` and `gradients` are in the order of INPUTS. `result` must be contiguous."""
-    batch, rows, alive = result.shape[0], b"", []
-    if batch == 0:
-        return
-    for place, tensor in enumerate(inputs):
-        if tensor is None:
-            rows += _ROWS.pack(0, 0)
-        else:
-            alive.append(tensor := tensor.contiguous())
-            stride = 0 if tensor.ndim == SHARED_DIMENSIONS[place] else tensor.nbytes // batch
-            rows += _ROWS.pack(tensor.data_ptr(), stride)
-    if gradients:
-        rows = rows.ljust(len(INPUTS) * _ROWS.size, b"\0")
-        for tensor in gradients:
-            rows += _ROWS.pack(
-                *(0, 0) if tensor is None else (tensor.data_ptr(), tensor.nbytes // batch)
-            )
-    _launcher(name, result.dtype, result.device)(table, node, nv, result, rows)
+launcher = functools.cache(_Launcher)

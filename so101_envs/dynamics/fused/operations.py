@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from so101_envs.dynamics.fused.launching import INPUTS, SHARED_DIMENSIONS, launch
+from so101_envs.dynamics.fused.launching import INPUTS, SHARED_DIMENSIONS, launcher
 
 _ARMATURE, _GIVEN = INPUTS.index("armature"), INPUTS.index("given")
 
@@ -21,15 +21,16 @@ def run(name: str, table: Tensor, node: int, nv: int, inputs: list[Tensor]) -> T
 
 def _new_result(name: str, table: Tensor, node: int, nv: int, inputs: list[Tensor]) -> Tensor:
     q = inputs[0]
-    if name == "crba":
-        return q.new_zeros(q.shape[0], nv, nv)
-    shape = (4, 4) if name == "forward_kinematics" else (6, nv) if name == "jacobian" else (nv,)
-    return q.new_empty(q.shape[0], *shape)
+    if name == "forward_kinematics":
+        return q.new_empty(q.shape[0], 4, 4)
+    if name == "jacobian":
+        return q.new_empty(q.shape[0], 6, nv)
+    return q.new_zeros(q.shape[0], nv, nv) if name == "crba" else q.new_empty(q.shape[0], nv)
 
 
 def _forward(name: str, table: Tensor, node: int, nv: int, inputs: list[Tensor]) -> Tensor:
     result = _new_result(name, table, node, nv, inputs)
-    launch(name, table, node, nv, result, inputs)
+    launcher(name, result.dtype, result.device)(table, node, nv, result, inputs)
     return result
 
 
@@ -54,14 +55,18 @@ def _backward(
 ) -> list[Tensor]:
     """The wanted inputs' gradients."""
     gradients, gradient = _new_gradients(inputs, wanted), gradient.contiguous()
+
+    def launch(kernel: str, *tensors: Any) -> None:
+        launcher(kernel, gradient.dtype, gradient.device)(table, node, nv, *tensors)
+
     if name != "aba":
-        launch(f"{name}_backward", table, node, nv, gradient, inputs, gradients)
+        launch(f"{name}_backward", gradient, inputs, gradients)
     else:
         # rnea(aba(tau)) is tau whatever else changes, so rnea's gradient gives aba's.
         solved = torch.empty_like(gradient)
-        launch("aba", table, node, nv, solved, [*inputs[: _ARMATURE + 1], None, None, gradient])
+        launch("aba", solved, [*inputs[: _ARMATURE + 1], None, None, gradient])
         at_result = [*inputs[:_GIVEN], result, *inputs[_GIVEN + 1 :]]
-        launch("rnea_backward", table, node, nv, -solved, at_result, gradients)
+        launch("rnea_backward", -solved, at_result, gradients)
         gradients[_GIVEN] = solved if wanted[_GIVEN] else None
     pairs = zip(gradients, inputs, strict=True)
     return [
