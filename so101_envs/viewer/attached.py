@@ -1,5 +1,6 @@
 """The viewer, on an environment that someone else steps."""
 
+import random
 import sys
 from typing import Any
 
@@ -22,7 +23,11 @@ class Viewer:
     """
 
     def __init__(self, env: Any, *, host: str = "127.0.0.1", port: int | None = None) -> None:
-        self._playback = Playback(batch_of(env, "Viewer"), host, port, "Unlimited")
+        seeded = random.getstate()  # importing viser draws from it
+        try:
+            self._playback = Playback(batch_of(env, "Viewer"), host, port, "Unlimited")
+        finally:
+            random.setstate(seeded)
         self.url = self._playback.page.url
         print(f"so101_envs: viewer at {self.url}", file=sys.stderr, flush=True)
 

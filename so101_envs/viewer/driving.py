@@ -88,6 +88,9 @@ class Driver:
             "/target", scale=0.1, disable_rotations=True, depth_test=False, visible=False
         )
 
+    def seed(self, seed: int) -> None:
+        self._random = np.random.default_rng(seed)
+
     def follow(self, now: Snapshot) -> None:
         """Start the controls from the present targets, so that taking over drops nothing."""
         mode, state = self.mode.value, now.state

@@ -26,7 +26,8 @@ class Matching:
     """`press` makes a button whose action runs in the stepping thread."""
 
     def __init__(self, gui: Any, scene: Scene, press: Any) -> None:
-        self._model, self._photo, self._drawn = scene.model, np.zeros(0), object()
+        self._model, self._drawn = scene.model, object()
+        self._photo: np.ndarray = np.zeros((0, 0, 3), np.uint8)
         self._sitting: Sitting | None = None
         self._picture = gui.add_image(np.zeros((1, 1, 3), np.uint8), format="jpeg", visible=False)
         self._message = gui.add_html(paragraph(_HELP))

@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import io
 import queue
+import random
 import sys
 import time
 from collections.abc import Callable
@@ -23,6 +24,7 @@ SPEEDS = {
     "4x": 4.0,
     "Unlimited": 0.0,
 }
+_ENDINGS = {-1: ", after a {}", 0: ": {}", 1: ", just before a {}"}
 _SCENE_PERIOD_S, _PANEL_PERIOD_S, _GRID_PERIOD_S = 1 / 30, 0.1, 0.5
 
 
@@ -36,7 +38,10 @@ def check_address(host: str, port: int | None) -> None:
 def _serve(host: str, port: int | None) -> Any:
     check_address(host, port)
     import viser
+    from websockets.asyncio import connection
 
+    # Its keep-alive pings would draw from the generator that a training loop may have seeded.
+    connection.random = random.Random()  # type: ignore[assignment]
     if not network.is_loopback(host):
         print(f"so101_envs: anyone who can reach {host} can use this viewer", file=sys.stderr)
     with contextlib.redirect_stdout(io.StringIO()):  # its banner
@@ -136,9 +141,8 @@ class Page:
             self.play.label = "Play" if paused else "Pause"
             text = f"World {now.world}, episode {now.state.episode[0]}, step {now.state.steps[0]}"
             colour = {None: "inherit", "success": GOOD}.get(now.ending, BAD)
-            self._status.content = paragraph(
-                text + f": {now.ending}" * bool(now.ending), colour, "0.95em"
-            )
+            text += _ENDINGS[now.ending_in].format(now.ending) if now.ending else ""
+            self._status.content = paragraph(text, colour, "0.95em")
             self._verdict.show(past)
             self._sight.show(now)
             self.parting.show(past)

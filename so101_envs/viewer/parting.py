@@ -13,7 +13,7 @@ from so101_envs.viewer.widgets import Chart, paragraph
 
 class Parting:
     def __init__(self, gui: Any, timeline: Timeline) -> None:
-        self._timeline, scene = timeline, timeline.simulation.scene
+        scene = timeline.simulation.scene
         self._joints = scene.model.jnt_qposadr[scene.servo_joints]
         self._cubes = np.array([scene.model.joint(name).qposadr + np.arange(3) for name in CUBES])
         on_warp = timeline.simulation.backend.name == "warp"
@@ -31,7 +31,7 @@ class Parting:
         )
         self._now = gui.add_html("")
         self._chart = Chart(
-            gui, "Largest difference from the ghost", ("joints, mrad", "cubes, mm"), {}
+            gui, "Largest difference from the ghost", ("joints, mrad", "cubes, mm"), timeline.times
         )
 
     def differences(self, snapshot: Snapshot) -> tuple[float, float]:
@@ -42,6 +42,6 @@ class Parting:
     def show(self, past: Sequence[Snapshot]) -> None:
         since = max((i + 1 for i, snapshot in enumerate(past) if snapshot.ghost is None), default=0)
         lines = np.array([self.differences(snapshot) for snapshot in past[since:]]).reshape(-1, 2)
-        self._chart.show(self._timeline.step_s, lines)
+        self._chart.show(lines)
         now = "Now {:.3f} mrad and {:.3f} mm apart".format(*lines[-1]) if len(lines) else ""
         self._now.content = paragraph(now, "inherit", "0.85em")

@@ -1,6 +1,7 @@
 """What happens between two steps: recording, pausing, pacing and choosing a world."""
 
 import time
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from so101_envs.viewer.page import SPEEDS, Page, check_address
 from so101_envs.viewer.timeline import Timeline
 
 _POLL_S = 0.01
+_GRACE_S = 10.0  # a pause outlasts its browser by this long, so that reloading does not end it
 
 
 class Playback:
@@ -28,7 +30,8 @@ class Playback:
             self.page = page = Page(self.timeline, host, port, speed)
             page.refresh(paused=False)
         self.paused = self._one_step = self._seeking = self._missed = self._just_stepped = False
-        self._due_at = 0.0
+        self._due_at, self._seen_at, self._first_speed = 0.0, -_GRACE_S, speed
+        self.on_poll: Callable[[], None] = lambda: None
         page.play.on_click(page.press(self._toggle))
         page.step.on_click(page.press(self._step_once))
         page.find.on_click(page.press(self._seek))
@@ -36,7 +39,10 @@ class Playback:
 
     @property
     def is_watched(self) -> bool:
-        return bool(self.page.server.get_clients())
+        if self.page.server.get_clients():
+            self._seen_at = time.monotonic()
+            return True
+        return self.paused and time.monotonic() < self._seen_at + _GRACE_S
 
     def after_step(self) -> None:
         if self._keep_up():
@@ -66,7 +72,8 @@ class Playback:
         if not self.is_watched:
             self._missed = True
         elif self._missed:
-            self._missed = self.paused = False
+            self._missed, self.page.speed.value = False, self._first_speed
+            self._go_on(paused=False)  # opening the page must not hold anything up
             self.timeline.begin(self.timeline.world)
             self.hold()
             return False
@@ -78,6 +85,7 @@ class Playback:
         while self.is_watched:
             page.obey()
             self._follow_controls()
+            self.on_poll()
             page.refresh(self.paused)
             speed, now = 0.0 if self._seeking else SPEEDS[page.speed.value], time.monotonic()
             if self._one_step or not (self.paused or (speed and now < self._due_at)):
@@ -109,10 +117,9 @@ class Playback:
         self._go_on(not self.paused)
 
     def _step_once(self) -> None:
-        if self.page.rewind.value < 0:
-            self.page.rewind.value = max(
-                self.page.rewind.value + 1, 2 - len(self.timeline.snapshots)
-            )
+        back = max(int(self.page.rewind.value), 1 - len(self.timeline.snapshots))
+        if back < 0:
+            self.page.rewind.value = back + 1
         else:
             self._go_on(paused=True)
             self._one_step = True

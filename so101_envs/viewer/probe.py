@@ -77,6 +77,7 @@ class Snapshot:
     stepped: bool  # the last three are the engine's; if not, CPU MuJoCo's for this state
     images: dict[str, np.ndarray]
     ending: str | None = None
+    ending_in: int = 0  # in same-step mode the last state is not kept, so it is a step away
     ghost: np.ndarray | None = None  # the qpos of the other back end
 
 

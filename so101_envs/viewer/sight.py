@@ -55,7 +55,7 @@ class Sight:
         self.choice = gui.add_dropdown("Across worlds", self._names)
         self._grid = gui.add_image(blank, format="png")
         if not config.randomization.components:
-            gui.add_html(paragraph("Randomization is off. To see it, pass --randomization visual."))
+            gui.add_html(paragraph("Randomization is off. The 'visual' preset varies these."))
 
     def chosen(self) -> str:
         return self.choice.value if self._names else ""

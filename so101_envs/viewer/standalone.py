@@ -1,8 +1,12 @@
 """The viewer with an environment of its own."""
 
+import dataclasses
 import time
 import traceback
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from so101_envs.env.expert import Expert
 from so101_envs.env.state import State
@@ -36,24 +40,38 @@ class Standalone:
         page, gui = playback.page, playback.page.server.gui
         gui.add_divider()
         self._driver = Driver(page.server, env, policy)
-        self._driver.mode.on_update(
-            page.press(lambda: self._driver.follow(playback.timeline.snapshots[-1]))
-        )
+        playback.on_poll = lambda: self._driver.follow(playback.timeline.snapshots[-1])
         gui.add_divider()
+        self._restarting: Callable[[], Any] | None = None
+        self._add_restart(gui.add_button("Replay this episode"), self._replay)
         seed = gui.add_number("Seed", 0 if isinstance(start, State) else start, min=0, step=1)
-        gui.add_button("Reset").on_click(page.press(lambda: self._restart(max(int(seed.value), 0))))
+        self._add_restart(gui.add_button("Reset"), lambda: self._reset(max(int(seed.value), 0)))
         if isinstance(start, State):
-            gui.add_button("Back to the saved state").on_click(
-                page.press(lambda: self._restart(start))
-            )
+            self._add_restart(gui.add_button("Back to the saved state"), lambda: _begin(env, start))
             playback.paused = True
             page.notify("The saved state. Step takes the next step, with the driver's action.")
-        self._restarting: State | int | None = None
 
-    def _restart(self, start: State | int) -> None:
-        """Within `step`, whose observation would replace the reset's."""
-        self._restarting = start
-        self.playback.interrupt()
+    def _add_restart(self, button: Any, restart: Callable[[], Any]) -> None:
+        """Buttons act within `step`, whose observation would replace the reset's; so it waits."""
+
+        def ask() -> None:
+            self._restarting = restart
+            self.playback.interrupt()
+
+        button.on_click(self.playback.page.press(ask))
+
+    def _reset(self, seed: int) -> Any:
+        self._driver.seed(seed)
+        return _begin(self._env, seed)
+
+    def _replay(self) -> Any:
+        """Start the world on show over, with the same layout and the same draws."""
+        now = self.playback.timeline.snapshots[-1]
+        mask = np.arange(self._env.num_envs) == now.world
+        self._env.set_state(dataclasses.replace(now.state, episode=now.state.episode - 1), mask)
+        observation = self._env.reset(options={"reset_mask": mask})[0]
+        self.playback.timeline.begin(now.world)
+        return observation
 
     def run(self) -> None:
         playback = self.playback
@@ -65,7 +83,7 @@ class Standalone:
                 if self._restarting is None:
                     self._step()
                 else:
-                    self._observation, self._restarting = _begin(self._env, self._restarting), None
+                    self._observation, self._restarting = self._restarting(), None
                     playback.hold()
 
     def _step(self) -> None:

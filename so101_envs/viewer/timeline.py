@@ -2,6 +2,8 @@
 
 from collections import deque
 
+import numpy as np
+
 from so101_envs.env.simulation import Simulation
 from so101_envs.scene.constants import CONTROL_HZ
 from so101_envs.viewer.ghost import Ghost
@@ -22,6 +24,7 @@ class Timeline:
         first = self.probe.take(world, stepped=False)
         affordable = _KEPT_IMAGE_BYTES // max(sum(i.nbytes for i in first.images.values()), 1)
         self.length = max(min(round(KEPT_S / self.step_s), affordable), 1)
+        self.times = np.arange(-self.length, 1) * self.step_s
         self.snapshots = deque([first], self.length + 1)
         self._ghost: Ghost | None = None
         self.haunted = False
@@ -43,7 +46,7 @@ class Timeline:
     def begin_at_ending(self, world: int) -> None:
         """Start from the episode that the last step ended, even if it has been reset since."""
         last = self.probe.take(world, stepped=True, ended=self.simulation.same_step)
-        last.ending = self.probe.ending(world)
+        last.ending, last.ending_in = self.probe.ending(world), int(self.simulation.same_step)
         self.snapshots.clear()
         self.snapshots.append(last)
 
@@ -52,11 +55,10 @@ class Timeline:
         rows = slice(world, world + 1)
         was_reset = bool(self.simulation.outcome.restart[rows].numpy()[0])
         self.snapshots.append(now := self.probe.take(world, stepped=not was_reset))
-        (before if was_reset and self.simulation.same_step else now).ending = self.probe.ending(
-            world
-        )
+        now.ending = self.probe.ending(world)
+        now.ending_in = -1 if was_reset else 0
         if self._ghost and self.haunted:
-            if was_reset or before.ghost is None or (before.ending and self.simulation.same_step):
+            if was_reset or before.ghost is None or before.ending_in > 0:
                 now.ghost = self._ghost.begin(now.state)
             else:
                 now.ghost = self._ghost.step(self.simulation.actions[rows].numpy())

@@ -70,14 +70,14 @@ class Verdict:
         self._timeline, self._names = timeline, geom_names(timeline.replica.model)
         self._conditions = gui.add_html("")
         title = "Dense reward: these terms, less 1"
-        self._chart = Chart(gui, title, list(STAGES), {"range": (0, 0.42)})
+        self._chart = Chart(gui, title, list(STAGES), timeline.times, top=0.42)
         self._load = gui.add_html("")
 
     def show(self, past: Sequence[Snapshot]) -> None:
         """The replica must hold the last snapshot's state."""
         now, simulation = past[-1], self._timeline.simulation
         self._conditions.content = checklist(conditions(now))
-        self._chart.show(self._timeline.step_s, reward_terms(past))
+        self._chart.show(reward_terms(past))
         pooled = now.stepped and simulation.backend.name == "warp"
         load: list[Row] = [
             (name, str(used), f"{keyword} {most}", used <= most)

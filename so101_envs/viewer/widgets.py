@@ -1,7 +1,7 @@
 """Small pieces of the page."""
 
 import html
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -31,20 +31,34 @@ def checklist(rows: Sequence[tuple[str, str, str, bool | None]]) -> str:
 
 
 class Chart:
-    """Lines over the seconds before now."""
+    """Lines over `times`, the seconds before now. viser keeps the first x axis that it is sent, so
+    the chart always spans them all, with a gap before a line begins, or without a `top`, zeros."""
 
-    def __init__(self, gui: Any, title: str, names: Sequence[str], y: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        gui: Any,
+        title: str,
+        names: Sequence[str],
+        times: np.ndarray,
+        top: float | None = None,
+    ) -> None:
+        self._times, self._filler = times, 0.0 if top is None else np.nan
         gui.add_html(paragraph(title, "inherit", "0.85em"))
         lines = [{"label": n, "stroke": c, "width": 2} for n, c in zip(names, _LINES, strict=False)]
         self._plot = gui.add_uplot(
-            tuple(np.zeros((len(names) + 1, 1))),
+            self._data(np.zeros((0, len(names)))),
             ({"label": "seconds"}, *lines),
-            scales={"x": {"time": False}, "y": dict(y)},
+            scales={"x": {"time": False}, "y": {} if top is None else {"range": (0, top)}},
             legend={"live": False},
             height=170,
             padding=(10, 12, 0, 0),
         )
 
-    def show(self, step_s: float, lines: np.ndarray) -> None:
-        """`lines` has a row for each step, oldest first."""
-        self._plot.data = (np.arange(1 - len(lines), 1) * step_s, *np.array(lines.T, dtype=float))
+    def _data(self, lines: np.ndarray) -> tuple[np.ndarray, ...]:
+        columns = np.full((lines.shape[1], len(self._times)), self._filler)
+        columns[:, len(self._times) - len(lines) :] = lines.T
+        return self._times, *columns
+
+    def show(self, lines: np.ndarray) -> None:
+        """`lines` has a row for each of the last few steps, oldest first."""
+        self._plot.data = self._data(lines)

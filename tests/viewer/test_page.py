@@ -96,7 +96,7 @@ def test_it_draws_pauses_steps_rewinds_and_changes_world(tmp_path):
     with viewing(tmp_path, "--worlds=4", "--backend=mujoco", "--resolution=16") as tab:
         tab.text(r"World 0, episode \d+, step [1-9]")
         tab.press("Pause")
-        tab.page.get_by_role("button", name="Play").wait_for()
+        tab.page.get_by_role("button", name="Play", exact=True).wait_for()
         tab.enter("Seed", 1)
         tab.press("Reset")
         tab.text("World 0, episode 0, step 0$")

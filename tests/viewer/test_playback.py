@@ -1,6 +1,10 @@
 """What the page's controls do, with a stand-in for a connected browser."""
 
 import socket
+import subprocess
+import sys
+import threading
+import time
 
 import gymnasium as gym
 import numpy as np
@@ -11,6 +15,7 @@ import so101_envs
 from helpers import ENV_ID, assert_same, idle, make, stacked
 from so101_envs.cli import main
 from so101_envs.viewer import driving, verdict
+from so101_envs.viewer import playback as playback_module
 from so101_envs.viewer.playback import Playback
 from so101_envs.viewer.standalone import Standalone
 
@@ -76,8 +81,51 @@ def test_with_no_browser_it_reads_nothing(attach, monkeypatch):
     playback = attach(env)
     monkeypatch.setattr(playback.timeline, "simulation", None)
     monkeypatch.setattr(playback.timeline, "probe", None)
-    playback.paused = True
     assert_same(rollout(env, 3), rollout(make(), 3))
+
+
+def test_it_leaves_pythons_generator_alone():
+    script = """import random, gymnasium, so101_envs
+env = gymnasium.make_vec("so101_envs/PickAndStack-v0", backend="mujoco")
+before = random.getstate()
+so101_envs.Viewer(env, port=0)
+from websockets.asyncio import connection
+connection.random.getrandbits(32)
+assert random.getstate() == before"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_pause_outlasts_a_reload_but_not_a_new_visit(attach, monkeypatch):
+    monkeypatch.setattr(playback_module, "_GRACE_S", 0.3)
+    env, clients = make(), {1: None}
+    playback = attach(env)
+    monkeypatch.setattr(playback.page.server, "get_clients", lambda: clients)
+    env.reset(seed=0)
+    playback.page.rewind.value, playback.page.speed.value = -10, "0.1x"
+    threading.Timer(0.2, clients.clear).start()
+    began = time.monotonic()
+    env.step(idle(env))
+    assert time.monotonic() - began > 0.45
+    env.step(idle(env))
+    clients[2] = None
+    threading.Timer(5, clients.clear).start()  # or a failure would hang
+    env.step(idle(env))
+    assert not playback.paused and playback.page.speed.value == "Unlimited"
+
+
+def test_an_episode_replays_from_its_start(watched):
+    env = make(2, max_episode_steps=3, randomization="physics")
+    viewer = Standalone(env, 0, 1, None, "127.0.0.1", 0)
+    seen = []
+    for _ in range(7):
+        viewer._step()
+        seen.append(viewer._observation)
+    viewer._observation = viewer._replay()
+    assert_same(viewer._observation[0], seen[6][0])
+    for expected in seen[3:6]:
+        assert_same(viewer._observation[1], expected[1])
+        viewer._step()
+    env.close()
 
 
 def test_its_verdict_and_reward_are_the_environments(backend, watched, attach):
