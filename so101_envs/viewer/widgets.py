@@ -51,7 +51,7 @@ class Chart:
             scales={"x": {"time": False}, "y": {} if top is None else {"range": (0, top)}},
             legend={"live": False},
             height=170,
-            padding=(10, 12, 0, 0),
+            padding=(10, 12, 0, 0) if top is None else None,  # for a label at the very top
         )
 
     def _data(self, lines: np.ndarray) -> tuple[np.ndarray, ...]:
