@@ -41,8 +41,8 @@ def _scrambler(state: int, multiplier: int) -> Callable[[np.ndarray], np.ndarray
 def keys_of_seeds(seeds: Sequence[int]) -> np.ndarray:
     """The key that a single world has under each seed.
 
-    This is SeedSequence's hash (O'Neill's) of all the seeds at once: taking them one by one would
-    cost the render server a fifth of its speed.
+    This is SeedSequence's hash (O'Neill's) of all the seeds at once. One by one they take four
+    times as long, which the render server would feel.
     """
     if len(seeds) < 16 or max(seeds) >= 2**64:
         return np.array([keys_for(seed, 1)[0] for seed in seeds], dtype=np.uint64)

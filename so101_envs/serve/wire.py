@@ -1,6 +1,6 @@
 """A RenderBatchResponse to and from bytes, with its pixels handled by hand.
 
-The protobuf library would copy them three times on the way out and twice on the way in, all while
+The protobuf library would copy them several times, on the way out and on the way in, all while
 holding the interpreter's lock, and that would set the server's speed.
 """
 

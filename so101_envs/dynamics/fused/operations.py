@@ -15,7 +15,7 @@ def run(name: str, table: Tensor, node: int, nv: int, inputs: list[Tensor]) -> T
     recorded = torch.compiler.is_compiling()
     for tensor in inputs if torch.is_grad_enabled() else ():
         recorded |= tensor.requires_grad
-    # With nothing to record, the dispatcher would only triple the time.
+    # With nothing to record, the dispatcher would only add its own time.
     return (_operation if recorded else _forward)(name, table, node, nv, inputs)
 
 

@@ -1,7 +1,7 @@
 """Small batched algebra. Spatial vectors are angular, then linear.
 
-Products are written as a multiply and a sum. At these sizes that is no slower than `matmul`, it
-fuses when compiled, and neither TF32 nor autocast can lower its precision.
+Products are written as a multiply and a sum, not `matmul`: that fuses when compiled, and neither
+TF32 nor autocast can lower its precision.
 """
 
 import torch
