@@ -16,7 +16,7 @@ from so101_envs.task.actions import next_target
 from so101_envs.task.definition import Task
 from so101_envs.task.observation import Readings, observe_world
 from so101_envs.task.reset import draw_physics, reset_world
-from so101_envs.task.reward import reward, worst_reward
+from so101_envs.task.reward import reward, squeeze_of, worst_reward
 from so101_envs.task.servos import command, encoder_offset
 from so101_envs.task.success import is_settled
 from so101_envs.task.worlds import Worlds, copy_world
@@ -135,7 +135,8 @@ def judge(
     if is_settled(task, poses[world], edges, result.qvel[world], touches):
         settled = wp.min(worlds.settled[world] + 1, SETTLED_STEPS)
     worlds.settled[world] = settled
-    earned = reward(task, poses[world], edges, touches, settled)
+    squeeze = squeeze_of(task, worlds.motion, world)
+    earned = reward(task, poses[world], edges, squeeze, touches, settled)
     outcome.reward[world] = outcome.reward[world] + earned
     if task.terminate_on_success and settled >= SETTLED_STEPS:
         outcome.running[world] = False

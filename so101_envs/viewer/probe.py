@@ -11,7 +11,7 @@ from so101_envs.physics.kinematics import forward_kinematics, read_vec3
 from so101_envs.physics.parameters import cube_edges
 from so101_envs.scene.constants import CUBE_EDGE_M, SETTLED_STEPS
 from so101_envs.task.definition import Task, centre, locate_hand
-from so101_envs.task.reward import progress
+from so101_envs.task.reward import progress, squeeze_of
 from so101_envs.task.success import is_stacked, stack_error, stacked_dz
 from so101_envs.task.worlds import Worlds
 from so101_envs.viewer.replica import Replica
@@ -58,7 +58,11 @@ def _take_signs(
         centre(task.blue, poses)[2] - 0.5 * edges[1],
         wp.length(read_vec3(qvel, task.red.dofadr)),
         wp.length(read_vec3(qvel, task.blue.dofadr)),
-        wp.where(success, 1.0, progress(task, poses, edges, touches, settled)),
+        wp.where(
+            success,
+            1.0,
+            progress(task, poses, edges, squeeze_of(task, worlds.motion, world), touches, settled),
+        ),
         wp.where(success, 1, 0),
         locate_hand(task, poses).point,
     )

@@ -92,3 +92,20 @@ def test_the_dense_reward_climbs_through_its_stages(backend):
     stage = np.digitize(rewards, [-0.74, -0.29, -0.11, -0.01])
     assert np.all(np.diff(stage) >= 0) and set(stage) == {0, 1, 2, 3, 4}
     assert min(rewards) > -1 and rewards[-1] == 0
+
+
+def test_on_the_stack_letting_go_pays_at_once_and_a_deeper_grip_does_not():
+    """Red deep in closed jaws holds them wider open. PPO settles for that, if it pays."""
+    env = make(2, autoreset_mode="Disabled", action_mode="ee_delta", terminate_on_success=False)
+    expert, reward = so101_envs.Expert(env), [-1]
+    env.reset(seed=[0, 0])
+    while reward[0] < -0.26:
+        reward = env.step(expert.act())[1]
+    hold, slacken, down = np.eye(7)[[6, 6, 2]] * [[-1], [0.5], [-0.1]]
+    rewards = env.step([hold, slacken])[1]
+    assert rewards[1] > rewards[0] + 0.005
+    for action in [slacken] * 12 + [down] * 14 + [hold] * 20:
+        observation, rewards, *_ = env.step([hold, action])
+    jaws = observation[:, 5]
+    assert jaws[1] > jaws[0] + 0.03
+    np.testing.assert_allclose(rewards, -0.25, atol=0.002)
