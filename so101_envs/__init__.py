@@ -13,6 +13,8 @@ from so101_envs.errors import CapacityError, DivergenceError
 if TYPE_CHECKING:
     from so101_envs.env.expert import Expert
     from so101_envs.env.state import State
+    from so101_envs.env.statistics import EpisodeStatistics
+    from so101_envs.integrations.follower import Follower
     from so101_envs.viewer.attached import Viewer
     from so101_envs.vision.bridge import ModelRenderer
 
@@ -21,7 +23,9 @@ __all__ = [
     "Camera",
     "CapacityError",
     "DivergenceError",
+    "EpisodeStatistics",
     "Expert",
+    "Follower",
     "Intrinsics",
     "ModelRenderer",
     "State",
@@ -38,7 +42,9 @@ gymnasium.register(
 
 # These pull in MuJoCo and Warp, so they load on first use.
 _LAZY = {
+    "EpisodeStatistics": "so101_envs.env.statistics",
     "Expert": "so101_envs.env.expert",
+    "Follower": "so101_envs.integrations.follower",
     "ModelRenderer": "so101_envs.vision.bridge",
     "State": "so101_envs.env.state",
     "Viewer": "so101_envs.viewer.attached",

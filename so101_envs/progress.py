@@ -10,13 +10,23 @@ from typing import TypeVar
 from tqdm import tqdm
 
 T = TypeVar("T")
+COMPILING = "setting up (the first time, compiling kernels takes a few minutes)"
 _LOG_INTERVAL_S = 15.0  # when stderr is a file or a pipe
+
+
+def _interval_s() -> float:
+    return 0.2 if sys.stderr.isatty() else _LOG_INTERVAL_S
 
 
 def counted(items: Iterable[T], what: str) -> Iterator[T]:
     """`items`, with a progress bar once they have taken more than a moment."""
-    interval = 0.2 if sys.stderr.isatty() else _LOG_INTERVAL_S
+    interval = _interval_s()
     yield from tqdm(items, desc=f"  {what}", leave=False, mininterval=interval, delay=interval)
+
+
+def bar(what: str, total: int, done: int) -> tqdm:
+    """A progress bar that its user updates."""
+    return tqdm(desc=f"  {what}", total=total, initial=done, unit="", mininterval=_interval_s())
 
 
 @contextlib.contextmanager

@@ -9,10 +9,9 @@ import warp as wp
 
 from so101_envs.env.expert import Expert
 from so101_envs.env.vector import PickAndStackVectorEnv
-from so101_envs.progress import counted, waiting
+from so101_envs.progress import COMPILING, counted, waiting
 
 POLICIES = ("expert", "random")
-COMPILING = "setting up (the first time, compiling kernels takes a few minutes)"
 
 
 @dataclass

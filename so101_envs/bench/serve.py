@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from so101_envs.bench import results
-from so101_envs.progress import waiting
+from so101_envs.progress import COMPILING, waiting
 from so101_envs.randomization.collection import resolve
 from so101_envs.serve import RenderClient
 
@@ -115,7 +115,7 @@ def run(protocol: Protocol) -> results.Results:
     )
     env = episodes.make_env(8, model=protocol.model, backend="mujoco")
     poses = episodes.time_episodes(env, "expert", 80)[1].qpos.reshape(-1, env.mj_model.nq)
-    with waiting(episodes.COMPILING):
+    with waiting(COMPILING):
         engine = Engine(env.mj_model, shoot, None)
     rows: list[results.Row] = []
     with ProcessPoolExecutor(protocol.clients, multiprocessing.get_context("spawn")) as pool:

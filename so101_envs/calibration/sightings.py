@@ -9,7 +9,7 @@ import numpy as np
 from so101_envs.calibration.table import Row, Table, plain
 from so101_envs.messages import one_of
 from so101_envs.scene.build import BLUE, RED, Scene
-from so101_envs.scene.follower import from_follower
+from so101_envs.scene.units import follower_limits, rescale
 from so101_envs.vision.naming import body_names
 
 UNITS = ("radians", "degrees", "lerobot")
@@ -63,7 +63,7 @@ def _joints(table: Table, row: Row, scene: Scene, units: str) -> np.ndarray:
     names, limits = scene.robot.servos, scene.servo_limits
     values = np.array([table.number(row, name) for name in names])
     if units == "lerobot":
-        values = from_follower(values, limits)
+        values = rescale(values, follower_limits(limits), limits)
     elif units == "degrees":
         turns = scene.model.jnt_type[scene.servo_joints] == mujoco.mjtJoint.mjJNT_HINGE
         values = np.where(turns, np.radians(values), values)

@@ -36,6 +36,10 @@ def _size(text: str) -> tuple[int, int]:
     return _COUNT(height), _COUNT(width)
 
 
+def _side_or_size(text: str) -> int | tuple[int, int]:
+    return _size(text) if "x" in text.lower() else _COUNT(text)
+
+
 def _interpreter(text: str) -> tuple[str, str]:
     engine, equals, path = text.partition("=")
     if not equals:
@@ -44,6 +48,13 @@ def _interpreter(text: str) -> tuple[str, str]:
 
 
 _COUNT, _INDEX, _PORT = _whole(1), _whole(0), _whole(0, 65535)
+_MODEL = "builtin (the default), cad, menagerie, or an MJCF's path"
+_POLICY = "or MODULE:NAME: a function from observations to actions"
+# What `_keyword_flags` adds.
+KEYWORDS = (
+    *("backend", "device", "randomization", "cameras", "resolution", "include_state"),
+    *("action_mode", "action_repeat", "max_episode_steps", "nconmax", "njmax"),
+)
 _RANDOMIZATION = "visual, physics, sim2real or a TOML file"
 
 
@@ -57,7 +68,7 @@ def _command(commands: Any, name: str, summary: str, **options: Any) -> argparse
 
 def _scene_flags(parser: argparse.ArgumentParser, **defaults: str) -> None:
     parser.add_argument("--robot", help="so101 (the default) or rebot")
-    parser.add_argument("--model", help="builtin (the default), cad, menagerie, or an MJCF's path")
+    parser.add_argument("--model", help=_MODEL)
     parser.set_defaults(**defaults)
 
 
@@ -133,7 +144,7 @@ def _add_benchmarks(commands: Any) -> None:
     render.add_argument("--calls", type=_COUNT, help="timed calls (default: 3)")
 
     serve = _benchmark(benchmarks, "serve", "time the render server, with client processes")
-    serve.add_argument("--model", help="builtin (the default), cad, menagerie, or an MJCF's path")
+    serve.add_argument("--model", help=_MODEL)
     serve.add_argument("--randomization", help=f"{_RANDOMIZATION} (default: visual)")
     serve.add_argument("--renderer", help="btrace (the default) or brast")
     serve.add_argument("--resolution", type=_COUNT, help="default: 200")
@@ -231,24 +242,9 @@ def _add_calibrate(commands: Any) -> None:
     add("--force", action="store_true", help="replace --out if it exists")
 
 
-def _add_view(commands: Any) -> None:
-    view = _command(commands, "view", "watch and debug a batch of worlds, in the browser")
-    _scene_flags(view, model="builtin")
-    add = view.add_argument
-    add("--worlds", type=_COUNT, help="default: 2048, or 16 with no GPU")
-    add("--world", type=_INDEX, default=0, help="the one to show first")
-    add("--seed", type=_INDEX, default=0, help="default: 0")
-    add("--state", type=Path, help="open a saved State, paused, in place of a reset")
-    add(
-        "--policy",
-        metavar="FILE.py:NAME",
-        help="or MODULE:NAME: a function from observations to actions",
-    )
-    add("--photo", type=Path, help="a picture from a real camera, to match")
-    add("--native", action="store_true", help="MuJoCo's own window, in place of the browser")
-    add("--host", default="127.0.0.1", help="default: 127.0.0.1. The page has no password")
-    add("--port", type=_PORT, help="default: the first that is free from 8080")
-    keywords = view.add_argument_group("the environment's keywords")
+def _keyword_flags(parser: argparse.ArgumentParser, resolution: int, action_mode: str) -> Any:
+    """The group of those that `view` and `collect` share."""
+    keywords = parser.add_argument_group("the environment's keywords")
     add = keywords.add_argument
     add("--backend", default="auto", help="auto (the default), mujoco or warp")
     add("--device", help="cpu or cuda:N (default: the best there is)")
@@ -259,19 +255,67 @@ def _add_view(commands: Any) -> None:
         default=["front", "wrist"],
         help="names or files (default: front wrist)",
     )
-    add("--modalities", nargs="+", default=list(MODALITIES), help="default: all four")
-    add("--resolution", type=_COUNT, default=64, help="default: 64")
-    add("--include-state", action="store_true")
+    add(
+        "--resolution",
+        type=_side_or_size,
+        default=resolution,
+        help=f"a side, or WIDTHxHEIGHT (default: {resolution})",
+    )
+    add("--include-state", action="store_true", help="observe the full state beside the images")
     add(
         "--action-mode",
-        default="joint_delta",
-        help="joint_delta (the default), joint_position or ee_delta",
+        default=action_mode,
+        help=f"joint_delta, joint_position or ee_delta (default: {action_mode})",
     )
     add("--action-repeat", type=_COUNT, default=1, help="default: 1")
     add("--max-episode-steps", type=_COUNT, default=MAX_EPISODE_STEPS, help="default: 400")
-    add("--output", default="numpy", help="what --policy is given: numpy (the default) or torch")
     add("--nconmax", type=_COUNT, help="contacts for each world")
     add("--njmax", type=_COUNT, help="constraint rows for each world")
+    return keywords
+
+
+def _add_view(commands: Any) -> None:
+    view = _command(commands, "view", "watch and debug a batch of worlds, in the browser")
+    _scene_flags(view, model="builtin")
+    add = view.add_argument
+    add("--worlds", type=_COUNT, help="default: 2048, or 16 with no GPU")
+    add("--world", type=_INDEX, default=0, help="the one to show first")
+    add("--seed", type=_INDEX, default=0, help="default: 0")
+    add("--state", type=Path, help="open a saved State, paused, in place of a reset")
+    add("--policy", metavar="FILE.py:NAME", help=_POLICY)
+    add("--photo", type=Path, help="a picture from a real camera, to match")
+    add("--native", action="store_true", help="MuJoCo's own window, in place of the browser")
+    add("--host", default="127.0.0.1", help="default: 127.0.0.1. The page has no password")
+    add("--port", type=_PORT, help="default: the first that is free from 8080")
+    add = _keyword_flags(view, resolution=64, action_mode="joint_delta").add_argument
+    add("--modalities", nargs="+", default=list(MODALITIES), help="default: all four")
+    add("--output", default="numpy", help="what --policy is given: numpy (the default) or torch")
+
+
+def _add_collect(commands: Any) -> None:
+    collect = _command(commands, "collect", "record episodes as a LeRobot dataset")
+    add = collect.add_argument
+    add("out", type=Path, help="a new or empty folder, or an unfinished dataset's to resume it")
+    add("--episodes", type=_whole(1, 2**24), default=100, help="default: 100")
+    add("--seed", type=_whole(0, 2**30), default=0, help="default: 0")
+    add("--policy", metavar="FILE.py:NAME", help=f"{_POLICY} (default: the expert)")
+    add("--successes-only", action="store_true", help="replace each episode that fails to stack")
+    add(
+        "--on-failure",
+        choices=("raise", "skip"),
+        default="raise",
+        help="when the physics overflows or diverges: stop (the default), or replace the episode",
+    )
+    add("--worlds", type=_COUNT, help="episodes in a shard (default: 256, or 8 with no GPU)")
+    add(
+        "--ray",
+        nargs="?",
+        const="local",
+        metavar="ADDRESS",
+        help="share the shards over a Ray cluster (default: one of its own, on this machine)",
+    )
+    add = _keyword_flags(collect, resolution=128, action_mode="joint_position").add_argument
+    add("--model", default="builtin", help=_MODEL)
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -303,4 +347,5 @@ def make_parser() -> argparse.ArgumentParser:
     _add_view(commands)
     _add_serve(commands)
     _add_calibrate(commands)
+    _add_collect(commands)
     return parser

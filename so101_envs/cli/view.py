@@ -4,7 +4,7 @@ import contextlib
 from argparse import Namespace
 from typing import Any
 
-from so101_envs.bench.episodes import COMPILING
+from so101_envs.cli.arguments import KEYWORDS
 from so101_envs.config import Config
 from so101_envs.env import devices
 from so101_envs.env.state import State
@@ -12,31 +12,16 @@ from so101_envs.env.vector import PickAndStackVectorEnv
 from so101_envs.env.window import Window
 from so101_envs.messages import whole_number
 from so101_envs.physics.parameters import changed_parameters
-from so101_envs.progress import waiting
+from so101_envs.policies import load_policy
+from so101_envs.progress import COMPILING, waiting
 from so101_envs.randomization.collection import labelled, resolve
 from so101_envs.randomization.physical import Payload
-from so101_envs.viewer.driving import load_policy
 from so101_envs.viewer.page import check_address
 from so101_envs.viewer.standalone import Standalone, run_native
 from so101_envs.workflow.batch import GPU_WORLDS
 from so101_renderers.randomize.pictures import read_picture
 
 _CPU_WORLDS = 16
-_KEYWORDS = (
-    "model",
-    "backend",
-    "device",
-    "cameras",
-    "modalities",
-    "resolution",
-    "include_state",
-    "action_mode",
-    "action_repeat",
-    "max_episode_steps",
-    "output",
-    "nconmax",
-    "njmax",
-)
 
 
 def run(arguments: Namespace) -> dict[str, Any]:
@@ -74,7 +59,9 @@ def run(arguments: Namespace) -> dict[str, Any]:
 
 
 def _keywords(arguments: Namespace, state: State | None) -> dict[str, Any]:
-    keywords = {name: getattr(arguments, name) for name in _KEYWORDS}
+    keywords = {
+        name: getattr(arguments, name) for name in (*KEYWORDS, "model", "modalities", "output")
+    }
     randomization, worlds = resolve(arguments.randomization), arguments.worlds
     if state is not None:
         if worlds not in (None, len(state)):

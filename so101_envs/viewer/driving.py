@@ -1,10 +1,5 @@
 """Who moves the arms, when the viewer has the environment to itself."""
 
-import importlib
-import runpy
-import sys
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +8,7 @@ import warp as wp
 from so101_envs.env.expert import Expert
 from so101_envs.env.transfer import to_numpy
 from so101_envs.env.vector import PickAndStackVectorEnv
-from so101_envs.messages import one_of
+from so101_envs.policies import Policy
 from so101_envs.task.definition import Task, locate_hand
 from so101_envs.task.ik import MAX_ARM_JOINTS, Joints
 from so101_envs.task.steering import Course, Habits, arm_position, is_astray, steer
@@ -22,7 +17,6 @@ from so101_envs.viewer.probe import Snapshot
 
 wp.set_module_options({"enable_backward": False})
 
-Policy = Callable[[Any], Any]
 EXPERT, RANDOM, SLIDERS, TARGET, POLICY = (
     "Expert",
     "Random",
@@ -30,18 +24,6 @@ EXPERT, RANDOM, SLIDERS, TARGET, POLICY = (
     "Grasp target",
     "Your policy",
 )
-
-
-def load_policy(reference: str) -> Policy:
-    """From FILE.py:NAME or MODULE:NAME."""
-    source, _, name = reference.rpartition(":")
-    if not source:
-        raise ValueError(f"--policy must be FILE.py:NAME or MODULE:NAME, not {reference!r}")
-    is_file = source.endswith(".py")
-    sys.path.insert(0, str(Path(source).parent if is_file else Path.cwd()))
-    found = runpy.run_path(source) if is_file else vars(importlib.import_module(source))
-    one_of(f"function in {source}:", name, [n for n in found if callable(found[n]) and n[0] != "_"])
-    return found[name]
 
 
 @wp.kernel

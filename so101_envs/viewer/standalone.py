@@ -13,7 +13,8 @@ from so101_envs.env.state import State
 from so101_envs.env.vector import PickAndStackVectorEnv
 from so101_envs.env.window import Window
 from so101_envs.errors import StepError
-from so101_envs.viewer.driving import POLICY, Driver, Policy
+from so101_envs.policies import Policy
+from so101_envs.viewer.driving import POLICY, Driver
 from so101_envs.viewer.playback import Playback
 
 _IDLE_S = 0.05

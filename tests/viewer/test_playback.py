@@ -14,6 +14,7 @@ from PIL import Image
 import so101_envs
 from helpers import ENV_ID, assert_same, idle, make, stacked
 from so101_envs.cli import main
+from so101_envs.policies import load_policy
 from so101_envs.viewer import driving, verdict
 from so101_envs.viewer import playback as playback_module
 from so101_envs.viewer.playback import Playback
@@ -234,7 +235,7 @@ def test_a_users_policy_drives_and_may_fail(tmp_path, watched, monkeypatch):
         "def act(obs):\n    assert obs[0, 0] < 0.1\n    return obs[:, :6] * 0 + 1\n"
     )
     env = make()
-    viewer = Standalone(env, 0, 0, driving.load_policy(f"{tmp_path}/mine.py:act"), "127.0.0.1", 0)
+    viewer = Standalone(env, 0, 0, load_policy(f"{tmp_path}/mine.py:act"), "127.0.0.1", 0)
     for _ in range(6):
         viewer._step()
     assert viewer.playback.paused and "AssertionError" in viewer.playback.page._notice.content

@@ -1,0 +1,25 @@
+"""`so101-envs collect`."""
+
+import importlib.util
+import sys
+from argparse import Namespace
+from typing import Any
+
+from so101_envs.cli.arguments import KEYWORDS
+from so101_envs.collect.job import Job
+
+
+def run(arguments: Namespace) -> dict[str, Any]:
+    if arguments.ray and (arguments.device or "").startswith("cuda:"):
+        raise ValueError("Ray gives each worker its GPU, so leave --device out")
+    names = ("episodes", "seed", "policy", "successes_only", "model", *KEYWORDS)
+    on_failure = "truncate" if arguments.on_failure == "skip" else "raise"
+    job = Job.checked(on_failure=on_failure, **{name: getattr(arguments, name) for name in names})
+    if not all(map(importlib.util.find_spec, ("lerobot", "datasets", "av"))):
+        python = "" if sys.version_info >= (3, 12) else ", which needs Python 3.12 or later"
+        raise ValueError(f"collect needs this package's `lerobot` extra{python}")
+    if arguments.ray and not importlib.util.find_spec("ray"):
+        raise ValueError("--ray needs this package's `ray` extra")
+    from so101_envs.collect.run import collect
+
+    return collect(job, arguments.out, arguments.worlds, arguments.ray)

@@ -1,0 +1,77 @@
+"""What is to be collected."""
+
+import dataclasses
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from so101_envs.config import Config
+from so101_envs.policies import load_policy
+from so101_envs.randomization.collection import to_text
+from so101_envs.scene.sources import MODELS
+
+# The keywords on which the episodes depend. The others may change when a job is resumed.
+_DEFINING = ("model", "include_state", "action_mode", "action_repeat", "max_episode_steps")
+
+
+@dataclass(frozen=True)
+class Job:
+    """Attempts are numbered from 0, and the dataset is the first `episodes` of them that are kept.
+
+    An attempt's layout follows from its number, however the attempts are shared out.
+    """
+
+    keywords: dict[str, Any]  # the environment's, with every file read or its path made absolute
+    episodes: int
+    seed: int
+    policy: str | None
+    successes_only: bool
+
+    @classmethod
+    def checked(
+        cls, episodes: int, seed: int, policy: str | None, successes_only: bool, **keywords: Any
+    ) -> "Job":
+        """Raises ValueError for whatever can be found wrong without making an environment."""
+        config = Config.from_keywords(**keywords)
+        for height, width in config.image_sizes.values():
+            if height % 2 or width % 2:
+                raise ValueError(f"video needs an even width and height, not {width}x{height}")
+        keywords |= {"cameras": config.cameras, "randomization": config.randomization}
+        if config.model not in MODELS and Path(config.model).is_file():
+            keywords["model"] = str(Path(config.model).resolve())
+        if policy:
+            load_policy(policy)
+            source, _, name = policy.rpartition(":")
+            policy = f"{Path(source).resolve()}:{name}" if source.endswith(".py") else policy
+        return cls(keywords, episodes, seed, policy, successes_only)
+
+    @property
+    def config(self) -> Config:
+        return Config.from_keywords(**self.keywords)
+
+    def seed_of(self, attempt: int) -> int:
+        """Clear of the small seeds that evaluations use, and of every other `seed`'s."""
+        return (self.seed + 1 << 32) + attempt
+
+    def settings(self) -> dict[str, Any]:
+        """All that decides the dataset's contents, as JSON has it."""
+        config, (source, _, name) = self.config, (self.policy or "").rpartition(":")
+        settings = {
+            "episodes": self.episodes,
+            "seed": self.seed,
+            "policy": f"{_fingerprint(source)}:{name}" if source.endswith(".py") else self.policy,
+            "successes_only": self.successes_only,
+            "cameras": [c if isinstance(c, str) else dataclasses.asdict(c) for c in config.cameras],
+            "resolution": config.image_sizes,
+            "randomization": to_text(config.randomization),
+        } | {name: getattr(config, name) for name in _DEFINING}
+        if Path(config.model).is_absolute():
+            settings["model"] = _fingerprint(str(config.model))
+        return json.loads(json.dumps(settings))
+
+
+def _fingerprint(path: str) -> str:
+    """A file by its name and contents, so that it may move but not change."""
+    return f"{Path(path).name}@{hashlib.sha256(Path(path).read_bytes()).hexdigest()[:12]}"

@@ -1,0 +1,66 @@
+"""A job from start to finish: record what is missing, then merge."""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+from so101_envs.collect.folder import RECORD, Folder, read_record, write_record
+from so101_envs.collect.job import Job
+from so101_envs.collect.workers import Here, OnRay
+from so101_envs.progress import bar, waiting
+
+# A job is given up when, after this many attempts, under this share of them has been kept.
+_PATIENCE, _LEAST_KEPT = 64, 0.02
+
+
+def collect(job: Job, out: Path, worlds: int | None, ray: str | None) -> dict[str, Any]:
+    """Prints as it goes, and returns the report."""
+    folder = Folder(out, job.settings())
+    with folder.claimed():
+        if not folder.is_complete:
+            if folder.shards:
+                print(f"resuming with {folder.totals['episodes']} of {job.episodes} episodes")
+            if folder.totals["episodes"] < job.episodes:
+                workers = OnRay(job, worlds, ray) if ray else Here(job, worlds, folder.work)
+                with contextlib.closing(workers):
+                    _record(job, folder, workers)
+            if folder.totals["episodes"] < job.episodes:
+                print(f"gave up, since hardly any attempt is kept: {_summary(folder.totals)}")
+                return {"passed": False, **folder.totals}
+            _merge(job, folder)
+    totals = read_record(out / "meta" / RECORD)["totals"]
+    print(f"{out} is complete: {_summary(totals)}")
+    return {"passed": True, "out": str(out), **totals}
+
+
+def _record(job: Job, folder: Folder, workers: Here | OnRay) -> None:
+    totals = folder.totals
+    with bar("episodes", job.episodes, totals["episodes"]) as progress:
+        while ranges := folder.missing(workers.shard_size):
+            for attempts, shard in workers.record(ranges):
+                folder.add(attempts, shard)
+                progress.update(totals["episodes"] - progress.n)
+                if (
+                    totals["attempts"] >= _PATIENCE
+                    and totals["episodes"] < _LEAST_KEPT * totals["attempts"]
+                ):
+                    return
+
+
+def _merge(job: Job, folder: Folder) -> None:
+    with waiting("loading LeRobot"):
+        from so101_envs.collect import dataset
+    with folder.building() as root:
+        shards = [folder.shards[r] for r in sorted(folder.shards, key=lambda r: r.start)]
+        seeds = [job.seed_of(attempt) for attempt in dataset.build(root, job.config, shards)]
+        entries = {"settings": folder.settings, "totals": folder.totals, "seeds": seeds}
+        write_record(root / "meta" / RECORD, **entries)
+
+
+def _summary(totals: dict[str, int]) -> str:
+    unstacked = totals["attempts"] - totals["episodes"] - totals["failed"]
+    return (
+        f"{totals['episodes']} episodes ({totals['successes']} stacked), {totals['frames']} frames"
+        + (f"; left out {totals['failed']} whose physics failed" if totals["failed"] else "")
+        + (f"; left out {unstacked} that did not stack" if unstacked else "")
+    )

@@ -1,0 +1,35 @@
+"""What LeRobot's EnvHub calls. `--env.make_env_kwargs` takes the environment's keywords."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+
+from so101_envs.config import ENV_ID, Config
+from so101_envs.integrations.follower import NAMES
+from so101_envs.integrations.lerobot.wrapper import DEFAULTS, ROBOT_TYPE, LeRobotEnv
+from so101_envs.scene.constants import CONTROL_HZ
+
+
+def _make(worlds: int, keywords: dict[str, Any]) -> LeRobotEnv:
+    keywords = DEFAULTS | {"autoreset_mode": "Disabled"} | keywords
+    return LeRobotEnv(gym.make_vec(ENV_ID, num_envs=worlds, **keywords))
+
+
+def vector_env_fns(
+    task: str, n_envs: int, **keywords: Any
+) -> dict[str, dict[int, Callable[[], LeRobotEnv]]]:
+    """One suite of one task, whose worlds are one batch."""
+    return {"pick_and_stack": {0: functools.partial(_make, n_envs, keywords)}}
+
+
+def sim_settings(task: str, **keywords: Any) -> dict[str, Any]:
+    return {
+        "fps": CONTROL_HZ / Config.from_keywords(**DEFAULTS | keywords).action_repeat,
+        "control_mode": "position",
+        "semantics": "so101-follower-position-v1",
+        "state_names": list(NAMES),
+        "action_names": list(NAMES),
+        "robot_type": ROBOT_TYPE,
+    }

@@ -1,0 +1,86 @@
+"""The batch as LeRobot wants it: in its layout, and in the real follower's units."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv, VectorWrapper
+
+from so101_envs.env.spaces import batched
+from so101_envs.env.vector import Info, PickAndStackVectorEnv
+from so101_envs.integrations.checks import require
+from so101_envs.integrations.follower import NAMES, Follower
+
+TASK = "Put the red cube on the blue cube."
+ROBOT_TYPE = "so_follower"
+# What `collect` records and `lerobot-eval` shows, unless they are told otherwise.
+DEFAULTS: dict[str, Any] = {
+    "cameras": ("front", "wrist"),
+    "resolution": 128,
+    "action_mode": "joint_position",
+}
+
+
+class LeRobotView:
+    """Turns the environment's NumPy observations into LeRobot's."""
+
+    def __init__(self, envs: PickAndStackVectorEnv) -> None:
+        self.follower, self._layout = Follower(envs), envs.observation_layout
+        self._cameras = envs._config.camera_names
+        if self._cameras and "rgb" not in envs._config.modalities:
+            raise ValueError("LeRobot reads the cameras' rgb, so modalities must include it")
+
+    def joints(self, observation: Any, part: str) -> np.ndarray:
+        vector = observation["proprio"] if self._cameras else observation
+        return self.follower.from_radians(vector[:, self._layout[part]]).astype(np.float32)
+
+    def __call__(self, observation: Any) -> dict[str, Any]:
+        parts: dict[str, Any] = {"agent_pos": self.joints(observation, "joint_pos")}
+        if self._cameras:
+            parts["pixels"] = {name: observation[f"{name}_rgb"] for name in self._cameras}
+        if not self._cameras or "state" in observation:
+            parts["environment_state"] = observation["state"] if self._cameras else observation
+        return parts
+
+
+class LeRobotEnv(VectorWrapper):
+    """Around `gym.make_vec(..., action_mode="joint_position", autoreset_mode="Disabled")`.
+
+    An observation has `agent_pos`, `pixels` by camera and, with `include_state` or no camera,
+    `environment_state`. `agent_pos` and the actions are in the follower's units.
+    """
+
+    task = task_description = TASK
+
+    def __init__(self, envs: VectorEnv) -> None:
+        needs = {"action_mode": "joint_position", "autoreset_mode": "Disabled", "output": "numpy"}
+        base = require(envs, "LeRobotEnv", **needs)
+        super().__init__(envs)
+        self._view = LeRobotView(base)
+        self._max_episode_steps = base._config.max_episode_steps
+        # A reading may pass a limit a little, by noise or under load.
+        parts: dict[str, Any] = {"agent_pos": spaces.Box(-360.0, 360.0, (len(NAMES),), np.float32)}
+        ours: Any = envs.single_observation_space
+        if cameras := base._config.camera_names:
+            parts["pixels"] = spaces.Dict({name: ours[f"{name}_rgb"] for name in cameras})
+        if not cameras or base._config.include_state:
+            parts["environment_state"] = ours["state"] if cameras else ours
+        self.single_observation_space = spaces.Dict(parts)
+        self.single_action_space = spaces.Box(*self._view.follower.limits.T.astype(np.float32))
+        self.observation_space = batched(self.single_observation_space, self.num_envs)
+        self.action_space = batched(self.single_action_space, self.num_envs)
+
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return self._view(observation), info
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
+        actions = self._view.follower.to_actions(actions)
+        observation, reward, terminated, truncated, info = self.env.step(actions)
+        return self._view(observation), reward, terminated, truncated, info
+
+    def call(self, name: str) -> tuple[Any, ...]:
+        """An attribute, once for each world, as LeRobot's `rollout` asks."""
+        return (self.render() or ()) if name == "render" else (getattr(self, name),) * self.num_envs
+
+    get_attr = call

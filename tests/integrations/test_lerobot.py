@@ -1,0 +1,116 @@
+"""LeRobot's own evaluation, and its own arithmetic for the real arm."""
+
+import numpy as np
+import pytest
+import torch
+
+import so101_envs
+from helpers import make
+
+pytest.importorskip("lerobot")
+
+
+def test_units_and_names_are_those_of_lerobots_follower(tmp_path):
+    from lerobot.motors import MotorCalibration
+    from lerobot.robots.so_follower import SO101Follower, SO101FollowerConfig
+
+    from so101_envs.integrations.lerobot.wrapper import ROBOT_TYPE
+
+    follower = so101_envs.Follower()
+    arm = SO101Follower(SO101FollowerConfig(port="never opened", calibration_dir=tmp_path))
+    assert tuple(arm.action_features) == follower.names and arm.name == ROBOT_TYPE
+    low, high = follower.to_radians(follower.limits.T)
+    tick_rad, first = 2 * np.pi / 4095, 100
+    spans = np.round((high - low) / tick_rad).astype(int)
+    arm.bus.calibration = {
+        name: MotorCalibration(motor.id, 0, 0, first, first + int(span))
+        for (name, motor), span in zip(arm.bus.motors.items(), spans, strict=True)
+    }
+    for share in (0, 0.3, 0.5, 1):
+        ticks = first + np.round(share * spans).astype(int)
+        reading = arm.bus._normalize(dict(enumerate(ticks.tolist(), 1)))
+        ours = follower.from_radians(low + share * (high - low))
+        np.testing.assert_allclose(ours, list(reading.values()), atol=0.09)  # one tick
+
+
+class Unchanged:
+    """In place of each of a policy's processors."""
+
+    steps = ()
+
+    def __call__(self, value):
+        return value
+
+    def reset(self):
+        pass
+
+
+@pytest.mark.parametrize("worker", [False, True], ids=["here", "worker"])
+def test_lerobots_evaluation_counts_the_successes_of_one_batch(worker):
+    from lerobot.configs import FeatureType, PolicyFeature
+    from lerobot.envs import make_env
+    from lerobot.envs.configs import HubEnvConfig
+    from lerobot.policies.act.configuration_act import ACTConfig
+    from lerobot.policies.act.modeling_act import ACTPolicy
+    from lerobot.scripts.lerobot_eval import eval_policy
+
+    from so101_envs.integrations import lerobot
+
+    keywords = {"resolution": 16, "action_repeat": 5, "max_episode_steps": 30, "backend": "mujoco"}
+    twin = make(3, action_mode="joint_position", autoreset_mode="Disabled", **keywords)
+    follower, expert = so101_envs.Follower(twin), so101_envs.Expert(twin)
+
+    class Mirror(ACTPolicy):
+        """Plays the expert in a second copy of the worlds, but holds world 1 still."""
+
+        def reset(self):
+            self.state = twin.reset(seed=[7, 8, 9])[0]
+
+        def select_action(self, batch):
+            assert batch["observation.images.wrist"].shape == (3, 3, 16, 16)
+            assert batch["task"] == ["Put the red cube on the blue cube."] * 3
+            moving = ~twin.get_state().finished
+            positions = follower.from_radians(self.state[:, :6])
+            np.testing.assert_allclose(
+                batch["observation.state"][moving], positions[moving], atol=0.01
+            )
+            targets = follower.from_actions(expert.act()).astype(np.float32)
+            targets[1] = follower.from_radians(self.state[1, 6:12])
+            self.state = twin.step(follower.to_actions(targets))[0]
+            return torch.tensor(targets)
+
+    features = {
+        "input_features": {"observation.environment_state": PolicyFeature(FeatureType.ENV, (1,))},
+        "output_features": {"action": PolicyFeature(FeatureType.ACTION, (6,))},
+    }
+    policy = Mirror(ACTConfig(dim_model=8, dim_feedforward=8, device="cpu", **features))
+    hub = HubEnvConfig(
+        hub_path=lerobot.__path__[0], trust_remote_code=True, make_env_kwargs=keywords
+    )
+    envs = make_env(hub, n_envs=3, use_async_envs=worker)["pick_and_stack"][0]
+    assert len(envs._envs) == 1 and envs.descriptor.fps == 10
+    assert envs.descriptor.action_feature.names == follower.names
+    results = eval_policy(envs, policy, *[Unchanged()] * 4, 3, start_seed=7)
+    envs.close()
+    assert [episode["success"] for episode in results["per_episode"]] == [True, False, True]
+
+
+def test_the_wrapper_by_itself():
+    from so101_envs.integrations.lerobot import LeRobotEnv
+
+    needs = {"action_mode": "joint_position", "autoreset_mode": "Disabled"}
+    for keywords, keys in [
+        ({}, {"agent_pos", "environment_state"}),
+        ({"cameras": "wrist", "include_state": True}, {"agent_pos", "environment_state", "pixels"}),
+    ]:
+        envs = LeRobotEnv(make(2, **needs, **keywords))
+        envs.reset(seed=0)
+        observation = envs.step(envs.action_space.high)[0]
+        assert observation.keys() == keys and observation in envs.observation_space
+        limits = envs.unwrapped.mj_model.jnt_range[:6, 1]
+        np.testing.assert_allclose(observation["environment_state"][0, 6:12], limits, atol=1e-4)
+    assert envs.call("_max_episode_steps") == (400, 400)
+    with pytest.raises(ValueError, match="action_mode='joint_position' and autoreset_mode"):
+        LeRobotEnv(make(1))
+    with pytest.raises(ValueError, match="modalities"):
+        LeRobotEnv(make(1, cameras="front", modalities=("depth",), **needs))
