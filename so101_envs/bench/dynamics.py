@@ -11,7 +11,6 @@ from torch import Tensor
 from so101_envs import dynamics
 from so101_envs.bench import results
 from so101_envs.bench.libraries import ALGORITHMS, LIBRARIES, OURS, Call, Robot
-from so101_envs.config import Config
 from so101_envs.env import devices
 from so101_envs.messages import one_of
 from so101_envs.progress import waiting
@@ -115,7 +114,7 @@ def run(protocol: Protocol) -> results.Results:
     ):
         for name in chosen:
             one_of(what, name, choices)
-    device = str(devices.choose(Config(backend="warp", device=protocol.device))[1])
+    device = str(devices.device_for("warp", protocol.device))
     files = [(path, False) for path in protocol.fixed] + [(p, True) for p in protocol.floating]
     files = files or [(str(ASSETS / "so101.xml"), False)]
     rows: list[results.Row] = []

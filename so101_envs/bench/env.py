@@ -46,16 +46,14 @@ def run(protocol: Protocol) -> results.Results:
             cameras = {"cameras": BUILTIN_CAMERAS, "resolution": side} if side else {}
             keywords = ("robot", "model", "backend", "renderer", "action_mode", "deterministic")
             options = {keyword: getattr(protocol, keyword) for keyword in keywords}
-            env = episodes.make_env(worlds, **options, **cameras)
-            for policy in protocol.policies:
-                rows += _compare(protocol, env, scenes, policy, side)
-            env.close()
-            if protocol.randomization:
-                env = episodes.make_env(
-                    worlds, randomization=protocol.randomization, **options, **cameras
-                )
+            variants = [
+                (None, scenes),
+                *([(protocol.randomization, [])] if protocol.randomization else []),
+            ]
+            for randomization, baselines in variants:
+                env = episodes.make_env(worlds, randomization=randomization, **options, **cameras)
                 for policy in protocol.policies:
-                    rows += _compare(protocol, env, [], policy, side)
+                    rows += _compare(protocol, env, baselines, policy, side)
                 env.close()
     note = NOTE if scenes else "The same environment, without and with the randomization."
     return results.collect("env", "control steps/s", asdict(protocol), rows, note)

@@ -15,7 +15,6 @@ import warp as wp
 
 from so101_envs.bench import results
 from so101_envs.cli.checks import check_file, check_writable
-from so101_envs.config import Config
 from so101_envs.env import devices
 from so101_envs.workflow import batch, capacity, parity, stack
 
@@ -46,7 +45,7 @@ def _scene_keywords(arguments: Namespace) -> dict[str, Any]:
 
 
 def _device(arguments: Namespace, backend: str = "warp") -> str:
-    return str(devices.choose(Config(backend=backend, device=arguments.device))[1])
+    return str(devices.device_for(backend, arguments.device))
 
 
 def _run(arguments: Namespace) -> Report:

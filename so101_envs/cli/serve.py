@@ -10,7 +10,6 @@ import mujoco
 
 from so101_envs import documents
 from so101_envs.camera import Camera
-from so101_envs.config import Config
 from so101_envs.env import devices
 from so101_envs.progress import waiting
 from so101_envs.randomization.collection import resolve
@@ -30,7 +29,7 @@ def run(arguments: Namespace) -> dict[str, Any]:
         return {"proto": text}
     tls = (arguments.tls_cert, arguments.tls_key)
     listener = Listener(arguments.host, arguments.port, *tls, _token(arguments))
-    device = devices.choose(Config(backend="warp", device=arguments.device))[1]
+    device = devices.device_for("warp", arguments.device)
     options = {
         name: getattr(arguments, name) for name in ("renderer", "shadows", "antialias", "opaque")
     }

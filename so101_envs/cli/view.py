@@ -5,7 +5,6 @@ from argparse import Namespace
 from typing import Any
 
 from so101_envs.cli.arguments import KEYWORDS
-from so101_envs.config import Config
 from so101_envs.env import devices
 from so101_envs.env.state import State
 from so101_envs.env.vector import PickAndStackVectorEnv
@@ -70,7 +69,7 @@ def _keywords(arguments: Namespace, state: State | None) -> dict[str, Any]:
         if changed_parameters(state.physics) and not labelled(randomization, physical=True):
             randomization += Payload(mass_kg=0)  # any physical component lets its own values in
     elif worlds is None:
-        device = devices.choose(Config(backend=arguments.backend, device=arguments.device))[1]
+        device = devices.device_for(arguments.backend, arguments.device)
         worlds = GPU_WORLDS if device.is_cuda else _CPU_WORLDS
     robot = arguments.robot or ("so101" if state is None else state.robot)
     return keywords | {"num_envs": worlds, "robot": robot, "randomization": randomization}

@@ -48,10 +48,9 @@ def _describe(source: str | os.PathLike[str] | mujoco.MjModel) -> Description:
         content = Path(source).read_bytes()
     except OSError as error:
         raise ValueError(error.strerror) from error
-    if b"<mujoco" in content and b"<robot" not in content:  # MuJoCo's parser is the more lenient
-        return describe_mujoco(mujoco.MjModel.from_xml_path(os.fspath(source)))
-    document = parse_xml(content)
-    if document.tag == "mujoco":
+    # MuJoCo's parser is the more lenient, so ours does not see what is plainly an MJCF.
+    plainly_mjcf = b"<mujoco" in content and b"<robot" not in content
+    if plainly_mjcf or (document := parse_xml(content)).tag == "mujoco":
         return describe_mujoco(mujoco.MjModel.from_xml_path(os.fspath(source)))
     if document.tag != "robot":
         raise ValueError(

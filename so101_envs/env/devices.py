@@ -26,6 +26,11 @@ def choose(config: Config) -> tuple[str, wp.Device]:
     return ("warp" if config.backend == "warp" else "mujoco"), wp.get_device("cpu")
 
 
+def device_for(backend: str, device: str | None) -> wp.Device:
+    """The one that an environment with these two keywords would use."""
+    return choose(Config(backend=backend, device=device))[1]
+
+
 def physics_bytes(scene: Scene, backend: str, nconmax: int, njmax: int) -> int:
     """Roughly what one world takes without cameras, from the sizes of its largest arrays."""
     model = scene.model

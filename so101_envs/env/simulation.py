@@ -168,6 +168,12 @@ class Simulation:
         if self.rig is not None:
             self.rig.render(self._due)
 
+    def images(self, final: bool) -> dict[str, wp.array]:
+        """The cameras' outputs by name: the latest, or the last of episodes that were reset."""
+        if self.rig is None:
+            return {}
+        return ((final and self.final_prints) or self.rig.studio.prints).arrays
+
     def step(self) -> None:
         """Launch one step with `actions`. It does not wait for the device."""
         for stage in self._stages:

@@ -249,7 +249,7 @@ class PickAndStackVectorEnv(VectorEnv):
         parts = {"proprio": readings.proprio}
         if self._config.include_state:
             parts["state"] = readings.state
-        parts |= ((final and simulation.final_prints) or simulation.rig.studio.prints).arrays
+        parts |= simulation.images(final)
         return {name: take(parts[name]) for name in sorted(parts)}
 
     def _info(self, new_mask: Callable[[], Any], final: bool = False) -> Info:

@@ -28,7 +28,9 @@ def needs_on_cpu(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each world's most contacts and most rows over some control steps, with no limit on either."""
     batch = Batch(scene.model, len(qpos))
-    Variation.of_batch(batch, scene.model, scene.robot, wp.array(physics, device="cpu")).apply()
+    Variation.on_host(
+        batch.expand, scene.model, scene.robot, wp.array(physics, device="cpu")
+    ).apply()
     batch.qpos, batch.qvel, batch.ctrl = qpos, qvel, ctrl
     records = batch.rollout(control_steps * SUBSTEPS, record=("ncon", "nefc"))
     contacts, rows = (record.reshape(len(qpos), -1).max(1) for record in records.values())

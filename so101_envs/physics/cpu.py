@@ -35,7 +35,7 @@ class MujocoBackend:
         self._batch = Batch(model, worlds)
         self._variation = None
         if physics is not None:
-            self._variation = Variation.of_batch(self._batch, model, scene.robot, physics)
+            self._variation = Variation.on_host(self._batch.expand, model, scene.robot, physics)
         self._state = {ours: self._batch.bind(theirs) for ours, theirs in _FIELDS.items()}
         self._sensors = self._batch.bind("sensordata")
         self._touch_columns = [model.sensor(touch.name).adr[0] for touch in Touch]

@@ -11,7 +11,7 @@ from so101_envs import draws
 from so101_envs.messages import matching
 from so101_envs.randomization import physical
 from so101_envs.randomization.collection import Randomization, labelled
-from so101_envs.scene.build import BLUE, RED
+from so101_envs.randomization.presets import CUBES
 from so101_envs.scene.constants import CUBE_EDGE_M, CUBE_FRICTION, CUBE_MASS_KG
 
 
@@ -42,7 +42,6 @@ PARAMETERS = {
     "damping_scale": Parameter(1.0, "joints", physical.Damping, "scale"),
     "joint_friction_scale": Parameter(1.0, "joints", physical.JointFriction, "scale"),
 }
-CUBES = (RED, BLUE)
 
 
 def record(servos: int) -> np.dtype:

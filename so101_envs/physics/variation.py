@@ -1,16 +1,16 @@
 """How each world's parameters become the fields of its MuJoCo model, on either back end.
 
 Every number that changes is its nominal value times powers of a cube's mass, edge and so on. So
-neither back end needs `set_const`, which has no world mask and costs as much as a step.
+neither back end needs `set_const`, which has no world mask.
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import mujoco
 import numpy as np
 import warp as wp
-from mujoco.batch import Batch
 
 from so101_envs.physics import parameters
 from so101_envs.scene.robots import Robot
@@ -141,11 +141,16 @@ class Variation:
         ]
 
     @classmethod
-    def of_batch(
-        cls, batch: Batch, model: mujoco.MjModel, robot: Robot, physics: wp.array
+    def on_host(
+        cls,
+        field: Callable[[str], np.ndarray],
+        model: mujoco.MjModel,
+        robot: Robot,
+        physics: wp.array,
     ) -> "Variation":
+        """Into the NumPy arrays that `field` gives by name."""
         edits = plan_edits(model, robot)
-        rows = {name: batch.expand(name).reshape(len(physics), -1) for name in edits}
+        rows = {name: field(name).reshape(len(physics), -1) for name in edits}
         fields = {name: wp.array(row, copy=False, device="cpu") for name, row in rows.items()}
         return cls(edits, fields, physics)
 

@@ -20,9 +20,11 @@ from so101_envs.randomization.collection import Randomization, from_text
 from so101_envs.serve import protocol, wire
 from so101_envs.serve.engine import Engine, Order, WrongRandomizationError
 from so101_envs.serve.protocol import messages
+from so101_envs.vision.tracker import COLUMNS
 from so101_renderers.images import PIXEL_BYTES
 
 MIB = 2**20
+_TRACK_BYTES = 4 * len(COLUMNS)  # in float32
 _FARTHEST = 1e6  # beyond this, float32 has no use for a position
 _QUATERNION_AT = {int(mujoco.mjtJoint.mjJNT_FREE): 3, int(mujoco.mjtJoint.mjJNT_BALL): 0}
 
@@ -119,7 +121,7 @@ class Service:
         if request.alpha and "rgb" not in modalities:
             raise ValueError("alpha is a channel of rgb, which is not among the modalities")
         pixel = sum(PIXEL_BYTES[name] for name in modalities) + request.alpha
-        entry = len(cameras) * (height * width * pixel + 32 * len(request.track))
+        entry = len(cameras) * (height * width * pixel + _TRACK_BYTES * len(request.track))
         if count * entry > limits.response_bytes:
             raise ValueError(
                 f"the response would take {count * entry / MIB:,.1f} MiB, and the limit is "

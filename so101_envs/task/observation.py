@@ -8,7 +8,7 @@ from so101_envs.physics.parameters import cube_edges
 from so101_envs.scene.constants import SETTLED_STEPS
 from so101_envs.task.definition import Cube, Task, centre, locate_hand
 from so101_envs.task.servos import encoder_offset, read_encoder
-from so101_envs.task.success import is_stacked, stack_error
+from so101_envs.task.success import is_success, stack_error
 from so101_envs.task.worlds import Worlds
 
 PROPRIO_PARTS = ("joint_pos", "joint_target")
@@ -101,7 +101,7 @@ def observe_world(
     row[at] = float(worlds.settled[world]) / float(SETTLED_STEPS)
 
     error = stack_error(task, poses)
-    stacked = is_stacked(task, poses, cube_edges(worlds.physics[world]))
-    out.is_success[world] = worlds.settled[world] >= SETTLED_STEPS and stacked
+    edges = cube_edges(worlds.physics[world])
+    out.is_success[world] = is_success(task, poses, edges, worlds.settled[world])
     out.xy_err[world] = error[0]
     out.dz[world] = error[1]

@@ -56,10 +56,9 @@ def reset_world(task: Task, worlds: Worlds, world: int) -> None:
     worlds.finished[world] = False
     if task.randomized:
         draw_physics(task, worlds, world, True)
-        motion.qpos[world, task.red.qposadr + 2] = worlds.physics[world, EDGE] / wp.float64(2.0)
-        motion.qpos[world, task.blue.qposadr + 2] = worlds.physics[world, EDGE + 1] / wp.float64(
-            2.0
-        )
+        half = wp.float64(0.5)
+        motion.qpos[world, task.red.qposadr + 2] = half * worlds.physics[world, EDGE]
+        motion.qpos[world, task.blue.qposadr + 2] = half * worlds.physics[world, EDGE + 1]
 
     layout = episode_stream(worlds.key[world], episode, LAYOUT)
     for attempt in range(_MAX_TRIES):

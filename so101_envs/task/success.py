@@ -8,6 +8,7 @@ from so101_envs.scene.constants import (
     CUBE_EDGE_M,
     ON_TABLE_M,
     SETTLED_SPEED_M_S,
+    SETTLED_STEPS,
     STACK_DZ_MAX_M,
     STACK_DZ_MIN_M,
     STACK_XY_M,
@@ -38,6 +39,12 @@ def is_stacked(task: Task, poses: wp.array[wp.transform], edges: wp.vec2) -> boo
     dz = error[1] - (stacked_dz(edges) - CUBE_EDGE_M)
     right_height = dz >= STACK_DZ_MIN_M and dz <= STACK_DZ_MAX_M
     return error[0] <= STACK_XY_M and right_height and on_table
+
+
+@wp.func
+def is_success(task: Task, poses: wp.array[wp.transform], edges: wp.vec2, settled: int) -> bool:
+    """The stack is checked again, since a user may have set the cubes elsewhere."""
+    return settled >= SETTLED_STEPS and is_stacked(task, poses, edges)
 
 
 @wp.func

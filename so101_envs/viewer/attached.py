@@ -11,7 +11,8 @@ from so101_envs.viewer.playback import Playback
 class Viewer:
     """Serves a page on which to watch `env`, from within its own `step` and `reset`.
 
-    It changes no result. Pausing holds your loop inside `step`, until you play on or close the tab.
+    It changes no result. Pausing holds your loop inside `step`, until you play on or the tab has
+    been closed for 10 s.
 
     Args:
         env: From `gym.make_vec` or `gym.make`, with any wrappers.

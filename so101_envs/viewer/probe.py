@@ -9,10 +9,10 @@ from so101_envs.env.simulation import Simulation
 from so101_envs.env.state import State
 from so101_envs.physics.kinematics import forward_kinematics, read_vec3
 from so101_envs.physics.parameters import cube_edges
-from so101_envs.scene.constants import CUBE_EDGE_M, SETTLED_STEPS
+from so101_envs.scene.constants import CUBE_EDGE_M
 from so101_envs.task.definition import Task, centre, locate_hand
 from so101_envs.task.reward import progress, squeeze_of
-from so101_envs.task.success import is_stacked, stack_error, stacked_dz
+from so101_envs.task.success import is_success, stack_error, stacked_dz
 from so101_envs.task.worlds import Worlds
 from so101_envs.viewer.replica import Replica
 
@@ -42,15 +42,9 @@ def _take_signs(
     out: wp.array[Signs],
 ) -> None:
     forward_kinematics(task.tree, worlds.motion.qpos[world], poses)
-    edges, qvel, settled = (
-        cube_edges(worlds.physics[world]),
-        worlds.motion.qvel[world],
-        worlds.settled[world],
-    )
-    error, success = (
-        stack_error(task, poses),
-        settled >= SETTLED_STEPS and is_stacked(task, poses, edges),
-    )
+    edges, qvel = cube_edges(worlds.physics[world]), worlds.motion.qvel[world]
+    settled, squeeze = worlds.settled[world], squeeze_of(task, worlds.motion, world)
+    error, success = stack_error(task, poses), is_success(task, poses, edges, settled)
     out[0] = Signs(
         error[0],
         error[1],
@@ -61,7 +55,7 @@ def _take_signs(
         wp.where(
             success,
             1.0,
-            progress(task, poses, edges, squeeze_of(task, worlds.motion, world), touches, settled),
+            progress(task, poses, edges, squeeze, touches, settled),
         ),
         wp.where(success, 1, 0),
         locate_hand(task, poses).point,
@@ -119,14 +113,11 @@ class Probe:
 
     def images(self, rows: slice, ended: bool = False, only: str = "") -> dict[str, np.ndarray]:
         """The observation's own pixels, for those worlds."""
-        simulation = self._simulation
-        if simulation.rig is None:
-            return {}
-        prints = (ended and simulation.final_prints) or simulation.rig.studio.prints
-        wanted = [
-            name for name, array in prints.arrays.items() if array.ndim == 4 and only in ("", name)
-        ]
-        return {name: prints.arrays[name][rows].numpy().copy() for name in wanted}
+        return {
+            name: array[rows].numpy().copy()
+            for name, array in self._simulation.images(ended).items()
+            if array.ndim == 4 and only in ("", name)
+        }
 
     def ending(self, world: int) -> str | None:
         """How the last step ended that world's episode, if it did."""

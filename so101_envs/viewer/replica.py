@@ -1,6 +1,7 @@
 """One world in plain MuJoCo, for the poses and contact forces that the back ends do not keep."""
 
 import copy
+import functools
 
 import mujoco
 import numpy as np
@@ -8,7 +9,7 @@ import warp as wp
 
 from so101_envs.env.state import State
 from so101_envs.physics import parameters
-from so101_envs.physics.variation import Variation, plan_edits
+from so101_envs.physics.variation import Variation
 from so101_envs.scene.build import Scene
 
 
@@ -21,10 +22,8 @@ class Replica:
         self._physics = wp.array(
             parameters.as_matrix(parameters.nominal(model.nu, 1)), device="cpu"
         )
-        edits = plan_edits(model, scene.robot)
-        rows = {name: getattr(model, name).reshape(1, -1) for name in edits}
-        fields = {name: wp.array(row, copy=False, device="cpu") for name, row in rows.items()}
-        self._variation = Variation(edits, fields, self._physics)
+        field = functools.partial(getattr, model)
+        self._variation = Variation.on_host(field, model, scene.robot, self._physics)
 
     def solve(self, state: State) -> None:
         physics, data = parameters.as_matrix(state.physics), self.data

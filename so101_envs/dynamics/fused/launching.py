@@ -1,4 +1,4 @@
-"""Launching a kernel on torch's tensors and stream, in a few microseconds."""
+"""Launching a kernel on torch's tensors and stream, with as little host work as can be."""
 
 import ctypes
 import functools

@@ -109,7 +109,6 @@ class Links:
         self.paths: list[list[int]] = []
         for link, parent in enumerate(parents):
             self.paths.append([*(self.paths[parent] if parent >= 0 else ()), link])
-        self.path_links = [self._index(path) for path in self.paths]
         self.path_joints = [self._index([i - self.bases for i in path[1:]]) for path in self.paths]
         self.path_dofs = [
             self._index([moving[i].dofadr + k for i in path for k in range(NV[moving[i].kind])])
