@@ -24,11 +24,36 @@ RUNS = {
         "saved picture.png",
     ),
 }
+# Each library's module, and what it prints once it has updated the policy.
+LIBRARIES = {
+    "train_sb3.py": ("stable_baselines3", r"value_loss +\| \d"),
+    "train_rsl_rl.py": ("rsl_rl", r"Mean value loss: \d"),
+    "train_skrl.py": ("skrl", r"32/32"),
+    "train_torchrl.py": ("torchrl", r"mean reward -3\.\d+, loss \d"),
+}
+TRAINERS = {"train_dagger.py", "train_ppo.py"}  # in test_trainers.py
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
+def output_of(name, arguments, folder):
+    return subprocess.check_output(
+        [sys.executable, EXAMPLES / name, *arguments], cwd=folder, text=True
+    )
+
+
+def test_every_example_is_run():
+    assert {path.name for path in EXAMPLES.glob("*.py")} == {*RUNS, *LIBRARIES, *TRAINERS}
+
+
+@pytest.mark.parametrize("name", RUNS)
 def test_example(name, tmp_path, upstream):
     arguments, expected = RUNS[name]
     arguments = [upstream(x) if str(x).endswith(".urdf") else x for x in arguments]
-    command = [sys.executable, EXAMPLES / name, *arguments]
-    assert re.search(expected, subprocess.check_output(command, cwd=tmp_path, text=True))
+    assert re.search(expected, output_of(name, arguments, tmp_path))
+
+
+@pytest.mark.parametrize("flags", [[], ["--pixels"]], ids=["state", "pixels"])
+@pytest.mark.parametrize("name", LIBRARIES)
+def test_a_library_trains(name, flags, tmp_path):
+    module, expected = LIBRARIES[name]
+    pytest.importorskip(module)
+    assert re.search(expected, output_of(name, ["--worlds=2", "--iterations=2", *flags], tmp_path))

@@ -1,0 +1,118 @@
+"""The two trainers in examples/, at a toy's size. docs/learning.md has what they reach on a GPU."""
+
+import importlib
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import so101_envs
+from helpers import DATA, make
+
+pytest.importorskip("tensorboard")
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+SMALL = {
+    "dagger": ["--worlds=2", "--batch=4", "--memory=3", "--updates=1", "--width=1"],
+    "ppo": ["--worlds=2", "--steps=4", "--minibatches=2", "--width=4", "--clone=1"],
+}
+KEYWORDS = {"dagger": {"cameras": ("front", "wrist")}, "ppo": {}}
+trainers = pytest.mark.parametrize("name", SMALL)
+
+# Runs a trainer, and saves this rank's layouts and final weights.
+WATCHED = """
+import os, runpy, sys, torch
+from so101_envs.env.vector import PickAndStackVectorEnv as Env
+layouts, networks = [], []
+reset, wrap = Env.reset, torch.nn.parallel.DistributedDataParallel
+def noting(self, **keywords):
+    result = reset(self, **keywords)
+    layouts.extend(self.get_state().qpos[:, 6:8].tolist())
+    return result
+Env.reset = noting
+torch.nn.parallel.DistributedDataParallel = lambda net: networks.append(net) or wrap(net)
+sys.argv.pop(0)
+runpy.run_path(sys.argv[0], run_name="__main__")
+weights = [p.detach() for p in networks[0].parameters()]
+torch.save((layouts, weights), f"rank{os.environ['RANK']}.pt")
+"""
+
+
+@pytest.fixture
+def run(monkeypatch, tmp_path, capsys):
+    def run(name, *flags):
+        script = str(EXAMPLES / f"train_{name}.py")
+        monkeypatch.setattr(sys, "argv", [script, f"--out={tmp_path}", "--backend=mujoco", *flags])
+        runpy.run_path(script, run_name="__main__")
+        return capsys.readouterr().out
+
+    yield run
+    torch.set_float32_matmul_precision("highest")
+
+
+def logged(folder, tag):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    return {
+        event.step: event.value for event in EventAccumulator(str(folder)).Reload().Scalars(tag)
+    }
+
+
+@trainers
+def test_it_logs_resumes_and_evaluates(name, run, tmp_path):
+    with pytest.raises(SystemExit, match="to evaluate"):
+        run(name, "--evaluate")
+    flags = [*SMALL[name], "--layouts=1", "--every=2"]
+    run(name, *flags, "--iterations=2")
+    first = torch.load(tmp_path / "checkpoint.pt")
+    assert "after 2 of 3 iterations" in run(name, *flags, "--iterations=3")
+    second = torch.load(tmp_path / "checkpoint.pt")
+    assert second["done"] == 3 and second["seconds"] > first["seconds"]
+    steps = [int(saved["optimizer"]["state"][0]["step"]) for saved in (first, second)]
+    assert steps[1] > steps[0] > 0
+    moved = [(second["network"][key] - x).abs().max() for key, x in first["network"].items()]
+    assert max(moved) > 0
+    assert {2, 3} <= logged(tmp_path, "success").keys()
+    assert "success 0.0% of 1 layouts" in run(name, "--evaluate", "--layouts=1")
+    torch.save({"format": "another"}, tmp_path / "checkpoint.pt")
+    with pytest.raises(SystemExit, match="is not a so101_envs"):
+        run(name, *flags)
+
+
+@trainers
+def test_two_ranks_share_their_weights_and_no_layout(name, tmp_path):
+    (tmp_path / "watched.py").write_text(WATCHED)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    torchrun += ["--standalone", "--local-addr=127.0.0.1", "watched.py"]
+    flags = [*SMALL[name], "--layouts=3", "--iterations=1", "--backend=mujoco"]
+    output = subprocess.check_output(
+        [*torchrun, EXAMPLES / f"train_{name}.py", *flags], cwd=tmp_path, text=True
+    )
+    assert len(re.findall(r"1: seconds", output)) == 1
+    (ours, weights), (theirs, their_weights) = (torch.load(tmp_path / f"rank{r}.pt") for r in "01")
+    assert len(ours + theirs) == len(np.unique(ours + theirs, axis=0)) == 2 * 2 + 3
+    assert all(map(torch.equal, weights, their_weights))
+
+
+@trainers
+def test_a_checkpoint_of_version_1_acts_as_it_did(name, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    policy = importlib.import_module(f"train_{name}").load_policy(DATA / f"{name}-v1.pt")
+    actions = policy(make(2, **KEYWORDS[name]).reset(seed=0)[0])
+    expected = np.loadtxt(DATA / f"{name}-v1.txt")
+    np.testing.assert_allclose(actions, expected, atol=0.02 * np.abs(expected).max())
+
+
+def test_evaluation_counts_each_layouts_first_episode(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    envs = make(4, action_repeat=4, autoreset_mode="Disabled", output="torch")
+    expert, frozen = so101_envs.Expert(envs), torch.tensor([[1], [1], [0], [1]])
+    for name in SMALL:
+        evaluate = importlib.import_module(f"train_{name}").evaluate
+        success, seconds = evaluate(lambda _: expert.act() * frozen, envs, 4)
+        assert success == 0.75 and 1 < seconds < 2.5
