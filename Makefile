@@ -1,14 +1,20 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LEROBOT_PYTHON ?= python3.12
+LEROBOT_VENV ?= .venv-lerobot
 
-.PHONY: run test lint clean
+.PHONY: run test test-lerobot lint clean
 
 run: $(VENV)/.installed  ## the three stages; pictures go to out/
 	$(BIN)/so101-envs run --out out $(ARGS)
 
 test: $(VENV)/.installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+
+test-lerobot: $(LEROBOT_VENV)/.installed  ## those that `test` skips without LeRobot and Ray
+	$(LEROBOT_VENV)/bin/python -c 'import lerobot, ray'
+	$(LEROBOT_VENV)/bin/pytest tests/collect tests/integrations/test_lerobot.py $(ARGS)
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
@@ -17,10 +23,18 @@ lint: $(VENV)/.installed
 	$(BIN)/lint-imports
 
 clean:
-	rm -rf $(VENV) build dist out
+	rm -rf $(VENV) $(LEROBOT_VENV) build dist out
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install torch==2.13.0
 	$(BIN)/pip install --editable '.[dev]'
+	touch $@
+
+# LeRobot brings a CUDA build of torch, 6 GB in all, which uv installs much faster than pip.
+$(LEROBOT_VENV)/.installed: pyproject.toml
+	$(LEROBOT_PYTHON) -m venv $(LEROBOT_VENV)
+	$(LEROBOT_VENV)/bin/pip install uv
+	$(LEROBOT_VENV)/bin/uv pip install --python $(LEROBOT_VENV) --editable '.[lerobot,ray]' \
+		'lerobot[feetech]' 'pytest>=9,<10'
 	touch $@
