@@ -66,6 +66,7 @@ class Hand:
     approach: wp.vec3
     opening: wp.vec3
     gap_m: float
+    between_pads: wp.vec3
 
 
 def make_task(scene: Scene, config: Config) -> Task:
@@ -115,7 +116,8 @@ def locate_hand(task: Task, poses: wp.array[wp.transform]) -> Hand:
     hand.approach = wp.transform_vector(frame, task.approach_axis)
     hand.opening = wp.transform_vector(frame, task.opening_axis)
     hand.gap_m = wp.dot(second - first, hand.opening)
-    hand.point = point + hand.opening * wp.dot(0.5 * (first + second) - point, hand.opening)
+    hand.between_pads = 0.5 * (first + second)
+    hand.point = point + hand.opening * wp.dot(hand.between_pads - point, hand.opening)
     return hand
 
 

@@ -27,6 +27,13 @@ def _closeness(distance_m: float) -> float:
 
 
 @wp.func
+def _is_grasped(hand: Hand, red: wp.vec3, edge: float, touches: int) -> bool:
+    """Both pads touch red, from either side. Two fingertips on its top are no grasp."""
+    beside = wp.dot(red - hand.between_pads, hand.approach) < 0.5 * edge
+    return (touches & _BOTH_PADS) == _BOTH_PADS and beside and hand.gap_m > 0.75 * edge
+
+
+@wp.func
 def _letting_go(hand: Hand, red: wp.vec3, edge: float) -> float:
     """Up to 0.1. Red deep in the jaws also widens them, so backing off must count for more."""
     opening = wp.clamp((hand.gap_m - edge) / _RELEASE_M, 0.0, 1.0)
@@ -58,7 +65,7 @@ def progress(
         if arm_is_clear(touches):
             return _SETTLE + 0.05 * float(settled) / float(SETTLED_STEPS)
         return _RELEASE + (1.0 - squeeze) * _letting_go(hand, red, edges[0])
-    if (touches & _BOTH_PADS) == _BOTH_PADS:
+    if _is_grasped(hand, red, edges[0], touches):
         goal = centre(task.blue, poses) + wp.vec3(0.0, 0.0, stacked_dz(edges))
         return _CARRY + 0.35 * _closeness(wp.length(goal - red))
     return 0.25 * _closeness(wp.length(red - hand.point))

@@ -5,7 +5,9 @@ import pytest
 
 import so101_envs
 from helpers import expert_states, idle, make
+from so101_envs.scene.build import Touch
 
+BOTH_PADS = Touch.FIRST_PAD_RED | Touch.SECOND_PAD_RED
 DISCOUNTS = np.array([0.95, 0.99, 0.999])
 
 
@@ -109,3 +111,19 @@ def test_on_the_stack_letting_go_pays_at_once_and_a_deeper_grip_does_not():
     jaws = observation[:, 5]
     assert jaws[1] > jaws[0] + 0.03
     np.testing.assert_allclose(rewards, -0.25, atol=0.002)
+
+
+@pytest.mark.parametrize("jaw_rad", [-0.1, 0.25])
+def test_two_fingertips_on_top_of_red_are_not_paid_as_a_grasp(jaw_rad):
+    env = make(4, autoreset_mode="Disabled", action_mode="ee_delta")
+    (observation, _), layout, both = env.reset(seed=0), env.observation_layout, 0
+    for step in range(90):
+        actions = np.zeros((4, 7))
+        actions[:, :3] = 20 * (observation[:, layout["grasp_to_red"]] + [0, 0, 0.05 * (step < 50)])
+        actions[:, 3:6] = 3 * np.cross(observation[:, layout["grasp_approach"]], [0, 0, -1])
+        actions[:, 6] = 10 * (jaw_rad - observation[:, layout["joint_target"]][:, -1])
+        observation, reward, *_ = env.step(actions)
+        touches = env._simulation.backend.report.touches.numpy()
+        both += np.sum((touches & BOTH_PADS) == BOTH_PADS)
+        assert reward.max() < -0.74
+    assert both > 0
