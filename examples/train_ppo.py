@@ -4,7 +4,7 @@ By default it starts from random weights and copies no action of the expert's, b
 the opening of some episodes, so that every stage is seen early. The defaults suit one GPU.
 
     python examples/train_ppo.py                  # run it again to resume
-    python examples/train_ppo.py --clone 40 --iterations 70 --out runs/cloned
+    python examples/train_ppo.py --clone 20 --iterations 40 --out runs/cloned
     torchrun --standalone --nproc-per-node 2 examples/train_ppo.py
     python examples/train_ppo.py --evaluate --backend mujoco
 """
@@ -40,7 +40,7 @@ def parse():
     add("--out", Path("runs/ppo"), "folder for the checkpoint and TensorBoard's logs")
     add("--seed", 0, "of the networks and the training layouts")
     add("--worlds", 4096, "for each rank")
-    add("--iterations", 90, "each is a rollout, and then the updates")
+    add("--iterations", 70, "each is a rollout, and then the updates")
     add("--clone", 0, "of those, how many first imitate the expert, by DAgger")
     add("--openings", 0.6, "share of the episodes that the expert opens")
     add("--steps", 12, "decisions in a rollout")
