@@ -59,6 +59,8 @@ def parse():
         may_be_zero = name in ("seed", "clone", "openings", "entropy")
         if type(value) in (int, float) and (value < 0 or (value == 0 and not may_be_zero)):
             parser.error(f"--{name} cannot be {value}")
+    if args.openings > 1:
+        parser.error(f"--openings is a share, from 0 to 1, not {args.openings}")
     if args.layouts < RANKS or args.worlds * args.steps < args.minibatches:
         parser.error("each rank needs a layout to evaluate, and each minibatch a sample")
     return args

@@ -52,6 +52,12 @@ def channels_first(part):
     return part.transpose(2, 0, 1) if part.ndim == 3 else part
 
 
+def assert_same_rollout(arrived, expected, device):
+    """Two GPU rollouts differ in their last bits, and so in a few pixels."""
+    close = np.isclose(arrived, expected, atol=1e-6 if device == "cpu" else 1e-3)
+    assert close.mean() >= (0.99 if expected.ndim == 3 and device != "cpu" else 1)
+
+
 @observing
 def test_sb3(keywords):
     sb3 = pytest.importorskip("stable_baselines3")
@@ -114,10 +120,7 @@ def test_rsl_rl(keywords, device):
         for name, part in last.items():
             arrived = to_numpy(extras["final_obs"][name.replace("state", "policy")][world])
             expected = channels_first(part) / (255 if part.ndim == 3 else 1)
-            # Two GPU rollouts differ in their last bits.
-            assert np.isclose(arrived, expected, atol=1e-3).mean() >= (
-                0.99 if part.ndim == 3 else 1
-            )
+            assert_same_rollout(arrived, expected, device)
     assert sum(step[2].sum() for step in seen) == 3
     observation, reward, done, extras = env.step(torch.zeros(3, 6, device=device))
     tensors = [*observation.values(), reward, done, extras["time_outs"], env.episode_length_buf]
@@ -129,7 +132,7 @@ def test_rsl_rl(keywords, device):
 
 
 @observing
-def test_skrl(keywords):
+def test_skrl(keywords, device):
     pytest.importorskip("skrl")
     from skrl.agents.torch.ddpg import DDPG
     from skrl.memories.torch import RandomMemory
@@ -139,7 +142,7 @@ def test_skrl(keywords):
 
     from so101_envs.integrations.skrl import SkrlEnv
 
-    envs = Staged(keywords, autoreset_mode="SameStep", output="torch")
+    envs = Staged(keywords | {"device": device}, autoreset_mode="SameStep", output="torch")
     env = SkrlEnv(envs)
     common = {name: getattr(env, name) for name in ("observation_space", "action_space", "device")}
     vector = 'OBSERVATIONS["proprio"]' if keywords else "OBSERVATIONS"
@@ -166,9 +169,11 @@ def test_skrl(keywords):
     for world, last in enumerate(envs.last_observations()):
         arrived = unflatten_tensorized_space(env.observation_space, after[ENDS[world]])
         for name, part in last.items():
-            assert_same((arrived[name] if keywords else arrived)[world].numpy(), part)
+            stored = to_numpy((arrived[name] if keywords else arrived)[world])
+            assert_same_rollout(stored, part, device)
     assert truncated[ENDS, range(3), 0].tolist() == TIMED_OUT and truncated.sum() == 1
     assert terminated.sum() == 2
+    assert {tensor.device for tensor in (now, after, truncated)} == {torch.device(device)}
     # The next action is chosen from the new episode's first observation.
     assert (now[10] == after[9]).all(dim=1).tolist() == [False, False, True]
 
