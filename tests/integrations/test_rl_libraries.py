@@ -53,9 +53,12 @@ def channels_first(part):
 
 
 def assert_same_rollout(arrived, expected, device):
-    """Two GPU rollouts differ in their last bits, and so in a few pixels."""
-    close = np.isclose(arrived, expected, atol=1e-6 if device == "cpu" else 1e-3)
-    assert close.mean() >= (0.99 if expected.ndim == 3 and device != "cpu" else 1)
+    """Exact on the CPU. Two GPU rollouts differ in their last bits, and so in a few pixels."""
+    if device == "cpu":
+        assert_same(arrived, expected)
+    else:
+        close = np.isclose(arrived, expected, atol=1e-3)
+        assert close.mean() >= (0.99 if expected.ndim == 3 else 1)
 
 
 @observing
@@ -119,7 +122,7 @@ def test_rsl_rl(keywords, device):
         assert done[world] and extras["time_outs"][world] == TIMED_OUT[world]
         for name, part in last.items():
             arrived = to_numpy(extras["final_obs"][name.replace("state", "policy")][world])
-            expected = channels_first(part) / (255 if part.ndim == 3 else 1)
+            expected = channels_first(part) / np.float32(255 if part.ndim == 3 else 1)
             assert_same_rollout(arrived, expected, device)
     assert sum(step[2].sum() for step in seen) == 3
     observation, reward, done, extras = env.step(torch.zeros(3, 6, device=device))
