@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 
 from so101_envs import randomization
-from so101_envs.camera import Camera, Intrinsics
 from so101_envs.config import ENV_ID, MAX_EPISODE_STEPS
 from so101_envs.errors import CapacityError, DivergenceError
+from so101_envs.rendering.camera import Camera, Intrinsics
 
 if TYPE_CHECKING:
     from so101_envs.env.expert import Expert
     from so101_envs.env.state import State
     from so101_envs.env.statistics import EpisodeStatistics
-    from so101_envs.integrations.follower import Follower
+    from so101_envs.real.follower import Follower
+    from so101_envs.rendering.model_renderer import ModelRenderer
     from so101_envs.viewer.attached import Viewer
-    from so101_envs.vision.bridge import ModelRenderer
 
 __version__ = "0.1.0"
 __all__ = [
@@ -44,8 +44,8 @@ gymnasium.register(
 _LAZY = {
     "EpisodeStatistics": "so101_envs.env.statistics",
     "Expert": "so101_envs.env.expert",
-    "Follower": "so101_envs.integrations.follower",
-    "ModelRenderer": "so101_envs.vision.bridge",
+    "Follower": "so101_envs.real.follower",
+    "ModelRenderer": "so101_envs.rendering.model_renderer",
     "State": "so101_envs.env.state",
     "Viewer": "so101_envs.viewer.attached",
 }

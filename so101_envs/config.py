@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from so101_envs.camera import Camera
-from so101_envs.messages import one_of, whole_number
+from so101_envs._support.messages import one_of, whole_number
 from so101_envs.randomization.collection import resolve
+from so101_envs.rendering.camera import Camera
 
 ENV_ID = "so101_envs/PickAndStack-v0"
 MAX_EPISODE_STEPS = 400

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 import so101_envs
-from so101_envs.scene.sources import ASSETS
+from so101_envs.robots.sources import ASSETS
 
 ENV_ID = "so101_envs/PickAndStack-v0"
 DATA = Path(__file__).parent / "data"

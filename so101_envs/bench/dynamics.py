@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from so101_envs import dynamics
+from so101_envs._support.messages import one_of
+from so101_envs._support.progress import waiting
 from so101_envs.bench import results
 from so101_envs.bench.libraries import ALGORITHMS, LIBRARIES, OURS, Call, Robot
 from so101_envs.env import devices
-from so101_envs.messages import one_of
-from so101_envs.progress import waiting
-from so101_envs.scene.sources import ASSETS
+from so101_envs.robots.sources import ASSETS
 
 PASSES = ("forward", "backward")
 NOTE = (

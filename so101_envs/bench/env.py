@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 
+from so101_envs._support.messages import one_of
 from so101_envs.bench import episodes, recipe, results
 from so101_envs.bench.episodes import Recording
 from so101_envs.config import BUILTIN_CAMERAS, MAX_EPISODE_STEPS
 from so101_envs.env.vector import PickAndStackVectorEnv
 from so101_envs.errors import StepError
-from so101_envs.messages import one_of
 from so101_envs.scene.build import Scene, build_scene
 
 NOTE = (

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import warp as wp
 
+from so101_envs._support.progress import COMPILING, counted, waiting
 from so101_envs.env.expert import Expert
 from so101_envs.env.vector import PickAndStackVectorEnv
-from so101_envs.progress import COMPILING, counted, waiting
 
 POLICIES = ("expert", "random")
 

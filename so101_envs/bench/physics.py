@@ -11,11 +11,11 @@ from pathlib import Path
 
 import mujoco
 
+from so101_envs._support.messages import one_of
+from so101_envs._support.progress import waiting
 from so101_envs.bench import engines, results
-from so101_envs.messages import one_of
-from so101_envs.progress import waiting
 from so101_envs.scene.build import build_scene, keep_log_out_of_cwd
-from so101_envs.scene.undress import export_mjcf
+from so101_envs.scene.export import export_mjcf
 
 NOTE = (
     "The engines are not numerically equivalent: they differ in precision, solvers, contact "

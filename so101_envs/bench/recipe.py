@@ -12,10 +12,10 @@ import mujoco_warp as mjw
 import warp as wp
 from mujoco.batch import Batch
 
-from so101_envs import graphs
+from so101_envs._support import graphs
+from so101_envs._support.progress import COMPILING, waiting
 from so101_envs.bench.episodes import Recording
 from so101_envs.physics.mjwarp import lost_buffers, put_model
-from so101_envs.progress import COMPILING, waiting
 from so101_envs.scene.build import Scene
 from so101_envs.scene.constants import SUBSTEPS
 

@@ -11,16 +11,16 @@ import mujoco_warp as mjw
 import numpy as np
 import warp as wp
 
-from so101_envs import graphs
+from so101_envs._support import graphs
+from so101_envs._support.messages import one_of
+from so101_envs._support.progress import counted, waiting
 from so101_envs.bench import episodes, generated, recipe, results
 from so101_envs.config import BUILTIN_CAMERAS, Camera
 from so101_envs.env.expert import Expert
-from so101_envs.messages import one_of
 from so101_envs.physics.mjwarp import put_model
-from so101_envs.progress import counted, waiting
+from so101_envs.rendering.model_renderer import ModelRenderer
+from so101_envs.rendering.scene_renderer import RENDERERS
 from so101_envs.scene.build import build_scene
-from so101_envs.vision.bridge import ModelRenderer
-from so101_envs.vision.studio import RENDERERS
 from so101_renderers import BTrace, Images
 from so101_renderers.btrace.top_level import build_top_level
 

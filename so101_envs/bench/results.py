@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from so101_envs.files import write_atomically
+from so101_envs._support.files import write_atomically
 
 FORMAT = "so101_envs.bench"
 VERSION = 1

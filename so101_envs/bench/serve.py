@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from so101_envs._support.progress import COMPILING, waiting
 from so101_envs.bench import results
-from so101_envs.progress import COMPILING, waiting
 from so101_envs.randomization.collection import resolve
 from so101_envs.serve import RenderClient
 
@@ -70,7 +70,7 @@ def _timed(case: str, name: str, repeats: int, work: Callable[[], int]) -> resul
 def _compare(
     protocol: Protocol, engine: Any, qpos: np.ndarray, pool: ProcessPoolExecutor
 ) -> Iterator[results.Row]:
-    from so101_envs.draws import keys_of_seeds
+    from so101_envs.randomization.rng import keys_of_seeds
     from so101_envs.serve.engine import Order
     from so101_envs.serve.server import Listener, Server
     from so101_envs.serve.service import Limits, Service
@@ -107,8 +107,8 @@ def _compare(
 
 def run(protocol: Protocol) -> results.Results:
     from so101_envs.bench import episodes
+    from so101_envs.rendering.scene_renderer import Shoot
     from so101_envs.serve.engine import Engine
-    from so101_envs.vision.studio import Shoot
 
     shoot = Shoot(
         cameras={}, randomization=resolve(protocol.randomization), renderer=protocol.renderer

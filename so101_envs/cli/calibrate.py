@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from so101_envs.calibration.fit import Fit, fit_camera
-from so101_envs.calibration.overlay import arm_outline, draw_overlay
-from so101_envs.calibration.sightings import Sightings, read_sightings
-from so101_envs.camera import Camera
+from so101_envs._support.files import write_atomically
+from so101_envs._support.progress import waiting
 from so101_envs.cli.checks import check_file
-from so101_envs.files import write_atomically
-from so101_envs.progress import waiting
+from so101_envs.real.calibration.correspondences import Sightings, read_sightings
+from so101_envs.real.calibration.fit import Fit, fit_camera
+from so101_envs.real.calibration.overlay import arm_outline, draw_overlay
+from so101_envs.rendering.camera import Camera
 from so101_envs.scene.build import Scene, build_scene
 from so101_renderers.randomize.pictures import read_picture
 

@@ -8,19 +8,19 @@ from typing import Any
 
 import mujoco
 
-from so101_envs import documents
-from so101_envs.camera import Camera
+from so101_envs._support import documents
+from so101_envs._support.progress import waiting
 from so101_envs.env import devices
-from so101_envs.progress import waiting
 from so101_envs.randomization.collection import resolve
+from so101_envs.rendering.camera import Camera
+from so101_envs.rendering.scene_renderer import Shoot
+from so101_envs.robots.sources import read_mjcf
 from so101_envs.scene.build import build_scene, keep_log_out_of_cwd
 from so101_envs.scene.cameras import add_camera
-from so101_envs.scene.sources import read_mjcf
 from so101_envs.serve import protocol
 from so101_envs.serve.engine import Engine
 from so101_envs.serve.server import Listener, Server
 from so101_envs.serve.service import MIB, Limits, Service
-from so101_envs.vision.studio import Shoot
 
 
 def run(arguments: Namespace) -> dict[str, Any]:

@@ -4,16 +4,16 @@ import contextlib
 from argparse import Namespace
 from typing import Any
 
+from so101_envs._support.messages import whole_number
+from so101_envs._support.policies import load_policy
+from so101_envs._support.progress import COMPILING, waiting
 from so101_envs.cli.arguments import KEYWORDS
 from so101_envs.env import devices
 from so101_envs.env.state import State
 from so101_envs.env.vector import PickAndStackVectorEnv
 from so101_envs.env.window import Window
-from so101_envs.messages import whole_number
-from so101_envs.physics.parameters import changed_parameters
-from so101_envs.policies import load_policy
-from so101_envs.progress import COMPILING, waiting
 from so101_envs.randomization.collection import labelled, resolve
+from so101_envs.randomization.parameters import changed_parameters
 from so101_envs.randomization.physical import Payload
 from so101_envs.viewer.page import check_address
 from so101_envs.viewer.standalone import Standalone, run_native

@@ -12,12 +12,12 @@ from lerobot.datasets.dataset_metadata import LeRobotDatasetMetadata
 from lerobot.datasets.feature_utils import get_hf_features_from_features
 from lerobot.datasets.io_utils import write_info
 
+from so101_envs._support.progress import counted
 from so101_envs.config import Config
-from so101_envs.integrations.follower import NAMES
+from so101_envs.env.observation import state_layout
 from so101_envs.integrations.lerobot.wrapper import ROBOT_TYPE, TASK
-from so101_envs.progress import counted
+from so101_envs.real.follower import NAMES
 from so101_envs.scene.constants import CONTROL_HZ
-from so101_envs.task.observation import state_layout
 
 _IMAGES = "observation.images."
 

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from so101_envs.files import write_atomically
+from so101_envs._support.files import write_atomically
 
 VERSION = 1
 RECORD = "so101_envs.json"  # in `unfinished`, and at last in `meta`

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from so101_envs._support.policies import load_policy
 from so101_envs.config import Config
-from so101_envs.policies import load_policy
 from so101_envs.randomization.collection import to_text
-from so101_envs.scene.sources import MODELS
+from so101_envs.robots.sources import MODELS
 
 # The keywords on which the episodes depend. The others may change when a job is resumed.
 _DEFINING = ("model", "include_state", "action_mode", "action_repeat", "max_episode_steps")

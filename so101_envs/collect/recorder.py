@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from so101_envs._support.policies import Policy, load_policy
 from so101_envs.collect.job import Job
 from so101_envs.collect.video import Reel
 from so101_envs.env.expert import Expert
 from so101_envs.env.vector import PickAndStackVectorEnv
 from so101_envs.integrations.lerobot.wrapper import LeRobotView
-from so101_envs.policies import Policy, load_policy
 from so101_envs.scene.constants import CONTROL_HZ
 
 

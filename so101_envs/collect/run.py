@@ -4,10 +4,10 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
+from so101_envs._support.progress import bar, waiting
 from so101_envs.collect.folder import RECORD, Folder, read_record, write_record
 from so101_envs.collect.job import Job
 from so101_envs.collect.workers import Here, OnRay
-from so101_envs.progress import bar, waiting
 
 # A job is given up when, after this many attempts, under this share of them has been kept.
 _PATIENCE, _LEAST_KEPT = 64, 0.02

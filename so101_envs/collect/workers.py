@@ -11,10 +11,10 @@ from typing import Any
 
 import warp as wp
 
+from so101_envs._support.progress import COMPILING, waiting
 from so101_envs.collect.job import Job
 from so101_envs.collect.recorder import Recorder
 from so101_envs.env import devices
-from so101_envs.progress import COMPILING, waiting
 
 Shards = Iterator[tuple[range, bytes]]
 _RETRIES = 5  # of a shard whose worker dies

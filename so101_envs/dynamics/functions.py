@@ -7,11 +7,11 @@ fused kernels, "torch" for plain PyTorch, or "auto", which is "warp" on CUDA.
 import torch
 from torch import Tensor
 
+from so101_envs._support.messages import one_of
 from so101_envs.dynamics.fused import operations
 from so101_envs.dynamics.model import Model
 from so101_envs.dynamics.pure import algorithms
 from so101_envs.dynamics.pure.kinematics import KinematicsCache
-from so101_envs.messages import one_of
 
 Positions = Tensor | KinematicsCache
 _BACKENDS = ("auto", "torch", "warp")

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import mujoco
 
+from so101_envs._support.messages import one_of
 from so101_envs.dynamics.description import FREE, Description, Joint
 from so101_envs.dynamics.mjcf import describe_mujoco
 from so101_envs.dynamics.model import Model, make_model
 from so101_envs.dynamics.urdf import describe_urdf, parse_xml
-from so101_envs.messages import one_of
 
 
 def load(

@@ -8,11 +8,11 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
+from so101_envs._support.messages import one_of
 from so101_envs.dynamics.description import FREE, NV, Description
 from so101_envs.dynamics.fused.table import make_table
 from so101_envs.dynamics.nodes import Nodes, make_nodes
 from so101_envs.dynamics.pure.links import Links
-from so101_envs.messages import one_of
 
 PARAMETERS = ("mass", "com", "inertia", "armature", "gravity")
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import warp as wp
 
+from so101_envs.control.steering import make_habits
 from so101_envs.env.single import batch_of
-from so101_envs.task import expert
-from so101_envs.task.steering import make_habits
+from so101_envs.tasks import expert
 
 
 class Expert:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from so101_envs._support.messages import name_worlds
 from so101_envs.env.simulation import Simulation
 from so101_envs.env.state import State
 from so101_envs.errors import CapacityError, DivergenceError, StepError
-from so101_envs.messages import name_worlds
 from so101_envs.physics.backend import Fault
 from so101_envs.physics.capacity import needs_on_cpu, with_headroom
-from so101_envs.physics.parameters import as_matrix
+from so101_envs.randomization.parameters import as_matrix
 
 _HEAVIEST = 5
 

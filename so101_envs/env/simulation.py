@@ -6,25 +6,25 @@ import numpy as np
 import warp as wp
 from gymnasium.vector import AutoresetMode
 
-from so101_envs import graphs
+from so101_envs._support import graphs
+from so101_envs._support.messages import name_worlds
 from so101_envs.config import Config
-from so101_envs.draws import keys_for
+from so101_envs.control import hand_actions
+from so101_envs.control.params import make_task
+from so101_envs.control.worlds import columns, make_worlds
 from so101_envs.env import devices
+from so101_envs.env import step as kernels
+from so101_envs.env.observation import Readings, make_readings
 from so101_envs.env.state import State, arrays_of
-from so101_envs.messages import name_worlds
-from so101_envs.physics import parameters
 from so101_envs.physics.backend import Backend, copy_with_own_ctrl, zeroed
+from so101_envs.randomization import parameters
+from so101_envs.randomization.rng import keys_for
+from so101_envs.randomization.visual.plan import Clock
+from so101_envs.rendering.rig import CameraRig, observed_shoot
+from so101_envs.rendering.scene_renderer import Shoot
+from so101_envs.robots.sources import MODELS
 from so101_envs.scene.build import build_scene
 from so101_envs.scene.constants import SETTLED_STEPS
-from so101_envs.scene.sources import MODELS
-from so101_envs.task import hand_actions
-from so101_envs.task import step as kernels
-from so101_envs.task.definition import make_task
-from so101_envs.task.observation import Readings, make_readings
-from so101_envs.task.worlds import columns, make_worlds
-from so101_envs.vision.randomize.plan import Clock
-from so101_envs.vision.rig import CameraRig, observed_shoot
-from so101_envs.vision.studio import Shoot
 
 
 class Simulation:

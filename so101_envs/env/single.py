@@ -5,11 +5,11 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from so101_envs._support.messages import one_of, whole_number
 from so101_envs.env.state import State
 from so101_envs.env.transfer import is_tensor
 from so101_envs.env.vector import Info, PickAndStackVectorEnv
 from so101_envs.env.window import Window
-from so101_envs.messages import one_of, whole_number
 from so101_envs.scene.constants import CONTROL_HZ
 
 _VECTOR_ONLY = ("num_envs", "autoreset_mode", "max_episode_steps")

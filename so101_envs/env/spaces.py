@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from so101_envs.env.simulation import Simulation
-from so101_envs.vision import tracker
+from so101_envs.rendering import tracker
 
 _FLOAT_MAX = float(np.finfo(np.float32).max)
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from so101_envs.files import write_atomically
-from so101_envs.physics import parameters
+from so101_envs._support.files import write_atomically
+from so101_envs.randomization import parameters
 from so101_envs.randomization.physical import MAX_DELAY_STEPS
 
 FORMAT = "so101_envs.State"

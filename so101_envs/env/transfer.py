@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import warp as wp
 
-from so101_envs.messages import name_worlds
+from so101_envs._support.messages import name_worlds
 
 
 def is_tensor(value: object) -> bool:

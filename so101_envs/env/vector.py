@@ -9,19 +9,19 @@ import numpy as np
 from gymnasium.error import ClosedEnvironmentError, ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from so101_envs._support.messages import one_of, whole_number
 from so101_envs.config import Config
-from so101_envs.draws import keys_for
 from so101_envs.env import failures, spaces
+from so101_envs.env.observation import PROPRIO_PARTS, state_layout
 from so101_envs.env.simulation import Simulation
 from so101_envs.env.state import State
+from so101_envs.env.step import Status
 from so101_envs.env.transfer import NumpyTransfer, TorchTransfer, check_finite, is_tensor, to_numpy
 from so101_envs.errors import StepError
-from so101_envs.messages import one_of, whole_number
+from so101_envs.randomization.rng import keys_for
+from so101_envs.rendering.rig import CameraRig, spectator_shoot
 from so101_envs.scene.constants import CONTROL_HZ
-from so101_envs.task.observation import PROPRIO_PARTS, state_layout
-from so101_envs.task.step import Status
-from so101_envs.vision.naming import geom_names
-from so101_envs.vision.rig import CameraRig, spectator_shoot
+from so101_envs.scene.naming import geom_names
 
 Info = dict[str, Any]
 

@@ -6,7 +6,7 @@ import numpy as np
 import warp as wp
 from mujoco.batch import Batch
 
-from so101_envs.physics.variation import Variation
+from so101_envs.randomization.variation import Variation
 from so101_envs.scene.build import Scene
 from so101_envs.scene.constants import SUBSTEPS
 

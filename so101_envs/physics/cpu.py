@@ -6,10 +6,10 @@ import warp as wp
 from mujoco.batch import Batch, SimulationError
 
 from so101_envs.physics.backend import Fault, Motion, Report, make_motion, zeroed
-from so101_envs.physics.variation import Variation
+from so101_envs.randomization.variation import Variation
 from so101_envs.scene.build import Scene, Touch
 from so101_envs.scene.constants import SUBSTEPS
-from so101_envs.scene.undress import undressed
+from so101_envs.scene.export import undressed
 
 _W = mujoco.mjtWarning
 _ARENA_FULL = [int(_W.mjWARN_CONTACTFULL), int(_W.mjWARN_CNSTRFULL)]

@@ -7,7 +7,7 @@ import warp as wp
 
 from so101_envs.physics.backend import Fault, Motion, Report, make_motion, zeroed
 from so101_envs.physics.substep import Substep
-from so101_envs.physics.variation import Variation, plan_edits
+from so101_envs.randomization.variation import Variation, plan_edits
 from so101_envs.scene.build import Scene
 from so101_envs.scene.constants import SUBSTEPS
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from so101_envs import documents
-from so101_envs.messages import one_of
+from so101_envs._support import documents
+from so101_envs._support.messages import one_of
 from so101_envs.randomization.component import KINDS, Component, from_entries, kind_of
 from so101_envs.randomization.physical import Physical
 from so101_envs.randomization.presets import PRESETS

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
 
-from so101_envs.messages import one_of
+from so101_envs._support.messages import one_of
 
 Range = Any  # (low, high), or one number for both; it is stored as a pair
 Names = Any  # one name or pattern, or a list of them; it is stored as a tuple

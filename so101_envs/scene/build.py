@@ -10,13 +10,13 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from so101_envs.camera import Camera
 from so101_envs.randomization.presets import CUBES
+from so101_envs.rendering.camera import Camera
+from so101_envs.robots.profiles import Robot, robot_named
+from so101_envs.robots.sources import load_arm
 from so101_envs.scene import checks
 from so101_envs.scene.cameras import add_camera
 from so101_envs.scene.constants import CUBE_EDGE_M, CUBE_FRICTION, CUBE_MASS_KG, TIMESTEP_S
-from so101_envs.scene.robots import Robot, robot_named
-from so101_envs.scene.sources import load_arm
 
 RED, BLUE = CUBES
 HOME_KEY = "home"

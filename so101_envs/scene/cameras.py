@@ -2,9 +2,10 @@
 
 import mujoco
 import numpy as np
+import warp as wp
 
-from so101_envs.camera import Camera
-from so101_envs.messages import one_of
+from so101_envs._support.messages import one_of
+from so101_envs.rendering.camera import Camera
 
 
 def add_camera(spec: mujoco.MjSpec, camera: Camera) -> None:
@@ -37,3 +38,13 @@ def _orientation(camera: Camera) -> np.ndarray:
     quat = np.empty(4)
     mujoco.mju_mat2Quat(quat, np.column_stack([right, np.cross(back, right), back]).ravel())
     return quat
+
+
+@wp.func
+def looking_at(origin: wp.vec3, target: wp.vec3) -> wp.transform:
+    """With the world's +z upwards in the image."""
+    back = wp.normalize(origin - target + wp.vec3(0.0, 0.0, 1e-12))
+    right = wp.vec3(-back[1], back[0], 0.0)
+    right = wp.where(wp.length_sq(right) > 1e-20, wp.normalize(right), wp.vec3(1.0, 0.0, 0.0))
+    turn = wp.quat_from_matrix(wp.matrix_from_cols(right, wp.cross(back, right), back))
+    return wp.transform(origin, turn)

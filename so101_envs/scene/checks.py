@@ -2,7 +2,7 @@
 
 import mujoco
 
-from so101_envs.scene.robots import Robot
+from so101_envs.robots.profiles import Robot
 
 
 def check_names(spec: mujoco.MjSpec, robot: Robot, source: object) -> None:

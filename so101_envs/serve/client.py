@@ -12,9 +12,9 @@ from typing import Any, Self, TypeVar
 import grpc
 import numpy as np
 
-from so101_envs import network
+from so101_envs._support import network
+from so101_envs._support.messages import as_list, whole_number
 from so101_envs.config import image_size, names_in
-from so101_envs.messages import as_list, whole_number
 from so101_envs.randomization.collection import resolve, to_text
 from so101_envs.serve import protocol, wire
 from so101_envs.serve.protocol import messages

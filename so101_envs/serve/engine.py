@@ -14,11 +14,12 @@ import mujoco
 import numpy as np
 import warp as wp
 
-from so101_envs import graphs
+from so101_envs._support import graphs
 from so101_envs.randomization.collection import Randomization, to_text
-from so101_envs.vision import appearance, naming
-from so101_envs.vision.bridge import Sitting
-from so101_envs.vision.studio import Shoot
+from so101_envs.rendering import appearance
+from so101_envs.rendering.model_renderer import Sitting
+from so101_envs.rendering.scene_renderer import Shoot
+from so101_envs.scene import naming
 
 wp.set_module_options({"enable_backward": False})
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
-from so101_envs import network
+from so101_envs._support import network
 from so101_envs.serve import protocol
 from so101_envs.serve.service import Limits, Service
 

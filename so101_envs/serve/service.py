@@ -13,14 +13,14 @@ import grpc
 import mujoco
 import numpy as np
 
+from so101_envs._support.messages import one_of, whole_number
 from so101_envs.config import MODALITIES
-from so101_envs.draws import keys_of_seeds
-from so101_envs.messages import one_of, whole_number
 from so101_envs.randomization.collection import Randomization, from_text
+from so101_envs.randomization.rng import keys_of_seeds
+from so101_envs.rendering.tracker import COLUMNS
 from so101_envs.serve import protocol, wire
 from so101_envs.serve.engine import Engine, Order, WrongRandomizationError
 from so101_envs.serve.protocol import messages
-from so101_envs.vision.tracker import COLUMNS
 from so101_renderers.images import PIXEL_BYTES
 
 MIB = 2**20

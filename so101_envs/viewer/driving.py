@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import warp as wp
 
+from so101_envs._support.policies import Policy
+from so101_envs.control.ik import MAX_ARM_JOINTS, Joints
+from so101_envs.control.params import Task, locate_hand
+from so101_envs.control.steering import Course, Habits, arm_position, is_astray, steer
+from so101_envs.control.worlds import Worlds
 from so101_envs.env.expert import Expert
 from so101_envs.env.transfer import to_numpy
 from so101_envs.env.vector import PickAndStackVectorEnv
-from so101_envs.policies import Policy
-from so101_envs.task.definition import Task, locate_hand
-from so101_envs.task.ik import MAX_ARM_JOINTS, Joints
-from so101_envs.task.steering import Course, Habits, arm_position, is_astray, steer
-from so101_envs.task.worlds import Worlds
 from so101_envs.viewer.probe import Snapshot
 
 wp.set_module_options({"enable_backward": False})

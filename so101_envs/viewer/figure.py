@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 import trimesh
 
-from so101_envs.vision.geoms import geom_mesh, geom_rgba, visible_geoms
+from so101_envs.rendering.geoms import geom_mesh, geom_rgba, visible_geoms
 
 _G = mujoco.mjtGeom
 _SWELL_M = 0.0008

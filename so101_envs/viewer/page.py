@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from so101_envs import network
+from so101_envs._support import network
 from so101_envs.viewer.timeline import Timeline
 from so101_envs.viewer.widgets import BAD, GOOD, paragraph
 
@@ -87,11 +87,11 @@ class Page:
 
     def _add_answers(self, server: Any) -> None:
         # These need the `viewer` extra.
-        from so101_envs.viewer.matching import Matching
-        from so101_envs.viewer.parting import Parting
-        from so101_envs.viewer.sight import Sight
+        from so101_envs.viewer.backends_tab import Parting
+        from so101_envs.viewer.cameras_tab import Sight
+        from so101_envs.viewer.real_camera_tab import Matching
         from so101_envs.viewer.stage import Stage
-        from so101_envs.viewer.verdict import Verdict
+        from so101_envs.viewer.success_tab import Verdict
 
         gui, timeline, scene = server.gui, self._timeline, self._timeline.simulation.scene
         self._stage, panel = Stage(server, scene, timeline.replica), gui.add_panel()

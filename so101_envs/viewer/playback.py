@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from so101_envs._support.messages import whole_number
 from so101_envs.env.vector import PickAndStackVectorEnv
 from so101_envs.errors import StepError
-from so101_envs.messages import whole_number
 from so101_envs.viewer.page import SPEEDS, Page, check_address
 from so101_envs.viewer.timeline import Timeline
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import warp as wp
 
+from so101_envs.control.params import Task, centre, locate_hand
+from so101_envs.control.worlds import Worlds
 from so101_envs.env.simulation import Simulation
 from so101_envs.env.state import State
 from so101_envs.physics.kinematics import forward_kinematics, read_vec3
-from so101_envs.physics.parameters import cube_edges
+from so101_envs.randomization.parameters import cube_edges
 from so101_envs.scene.constants import CUBE_EDGE_M
-from so101_envs.task.definition import Task, centre, locate_hand
-from so101_envs.task.reward import progress, squeeze_of
-from so101_envs.task.success import is_success, stack_error, stacked_dz
-from so101_envs.task.worlds import Worlds
+from so101_envs.tasks.reward import progress, squeeze_of
+from so101_envs.tasks.success import is_success, stack_error, stacked_dz
 from so101_envs.viewer.replica import Replica
 
 wp.set_module_options({"enable_backward": False})

@@ -8,8 +8,8 @@ import numpy as np
 import warp as wp
 
 from so101_envs.env.state import State
-from so101_envs.physics import parameters
-from so101_envs.physics.variation import Variation
+from so101_envs.randomization import parameters
+from so101_envs.randomization.variation import Variation
 from so101_envs.scene.build import Scene
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from so101_envs.physics.parameters import CUBES
+from so101_envs.randomization.parameters import CUBES
 from so101_envs.scene.build import Scene
 from so101_envs.scene.constants import CUBE_EDGE_M
 from so101_envs.viewer.figure import Figure, colliding_geoms, seen_geoms

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from so101_envs._support.policies import Policy
 from so101_envs.env.expert import Expert
 from so101_envs.env.state import State
 from so101_envs.env.vector import PickAndStackVectorEnv
 from so101_envs.env.window import Window
 from so101_envs.errors import StepError
-from so101_envs.policies import Policy
 from so101_envs.viewer.driving import POLICY, Driver
 from so101_envs.viewer.playback import Playback
 

@@ -8,11 +8,11 @@ import numpy as np
 import psutil
 import warp as wp
 
+from so101_envs._support.progress import counted
 from so101_envs.bench.episodes import make_env, timed_step
 from so101_envs.config import BUILTIN_CAMERAS, MAX_EPISODE_STEPS
 from so101_envs.env.expert import Expert
 from so101_envs.env.transfer import to_numpy
-from so101_envs.progress import counted
 from so101_envs.workflow import pictures
 
 GPU_WORLDS, CPU_WORLDS = 2048, 8

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from so101_envs._support.messages import one_of
+from so101_envs._support.progress import counted
 from so101_envs.bench.episodes import make_env
 from so101_envs.env.devices import physics_bytes
 from so101_envs.env.expert import Expert
 from so101_envs.env.transfer import to_numpy
 from so101_envs.env.vector import PickAndStackVectorEnv
 from so101_envs.errors import CapacityError
-from so101_envs.messages import one_of
 from so101_envs.physics.capacity import with_headroom
-from so101_envs.progress import counted
 from so101_envs.scene.build import BLUE, RED
 from so101_envs.scene.constants import CUBE_EDGE_M
 

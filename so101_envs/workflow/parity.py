@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from so101_envs._support.files import write_atomically
 from so101_envs.env.vector import PickAndStackVectorEnv
 from so101_envs.errors import StepError
-from so101_envs.files import write_atomically
 from so101_envs.physics.mjwarp import WarpBackend
 from so101_envs.scene.build import BLUE, RED
 from so101_envs.scene.constants import CONTROL_HZ

@@ -6,11 +6,11 @@ import mujoco
 import numpy as np
 from PIL import Image
 
+from so101_envs._support.files import write_atomically
+from so101_envs._support.progress import counted
 from so101_envs.config import BUILTIN_CAMERAS
-from so101_envs.files import write_atomically
-from so101_envs.progress import counted
+from so101_envs.rendering.model_renderer import ModelRenderer
 from so101_envs.scene.constants import CONTROL_HZ
-from so101_envs.vision.bridge import ModelRenderer
 
 _MOMENTS = 6
 _ANIMATED_WORLDS = 3

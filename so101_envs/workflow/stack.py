@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from so101_envs._support.progress import COMPILING, waiting
 from so101_envs.config import MAX_EPISODE_STEPS
 from so101_envs.env.expert import Expert
 from so101_envs.env.state import State
 from so101_envs.env.vector import PickAndStackVectorEnv
-from so101_envs.progress import COMPILING, waiting
 
 _STEPS_AFTER_SUCCESS = 15
 

@@ -15,8 +15,8 @@ import pytest
 
 import so101_envs
 from helpers import DATA, assert_same, make
+from so101_envs._support.network import is_loopback
 from so101_envs.cli import main
-from so101_envs.network import is_loopback
 
 pytest.importorskip("lerobot")
 

@@ -7,8 +7,8 @@ import torch
 
 from robots import everything, random_state, random_tree
 from so101_envs import dynamics
+from so101_envs.robots.sources import ASSETS
 from so101_envs.scene.build import build_scene
-from so101_envs.scene.sources import ASSETS
 
 INERTIAL = '<inertial><mass value="1"/><inertia ixx="1" iyy="1" izz="1"/></inertial>'
 URDF = f"""<?xml version="1.0"?>

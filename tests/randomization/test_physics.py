@@ -7,8 +7,8 @@ import pytest
 import so101_envs
 from helpers import assert_same, expert_states, idle, make, stacked, success_rate
 from so101_envs import randomization as dr
-from so101_envs.physics.parameters import PARAMETERS
 from so101_envs.randomization import Randomization
+from so101_envs.randomization.parameters import PARAMETERS
 from so101_envs.scene.build import build_scene
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import warp as wp
 
-from so101_envs import graphs
+from so101_envs._support import graphs
 from so101_envs.bench.generated import boulders, lumpy_ball, swarm
 from so101_renderers import BRast, BTrace, Images, Material, Mesh, Scene, TableError, fovy_lens
 from so101_renderers.brast import rasteriser

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from helpers import expert_states, make, posed
+from so101_envs.rendering.model_renderer import ModelRenderer
+from so101_envs.robots.sources import ASSETS
 from so101_envs.scene.build import build_scene
-from so101_envs.scene.sources import ASSETS
-from so101_envs.vision.bridge import ModelRenderer
 
 
 def assert_same_dynamics(ours, theirs):

@@ -19,14 +19,14 @@ from so101_envs import Camera, ModelRenderer
 from so101_envs import randomization as dr
 from so101_envs.cli import main
 from so101_envs.config import MODALITIES
-from so101_envs.draws import keys_of_seeds
 from so101_envs.randomization import Randomization
+from so101_envs.randomization.rng import keys_of_seeds
+from so101_envs.rendering.scene_renderer import Shoot
 from so101_envs.scene.build import build_scene
 from so101_envs.serve import RenderClient, engine, protocol, wire
 from so101_envs.serve.protocol import messages
 from so101_envs.serve.server import Listener, Server
 from so101_envs.serve.service import Limits, Service
-from so101_envs.vision.studio import Shoot
 
 MODEL = build_scene().model
 VISUAL = Randomization.preset("visual")

@@ -13,9 +13,9 @@ from PIL import Image
 
 import so101_envs
 from helpers import ENV_ID, assert_same, idle, make, stacked
+from so101_envs._support.policies import load_policy
 from so101_envs.cli import main
-from so101_envs.policies import load_policy
-from so101_envs.viewer import driving, verdict
+from so101_envs.viewer import driving, success_tab
 from so101_envs.viewer import playback as playback_module
 from so101_envs.viewer.playback import Playback
 from so101_envs.viewer.standalone import Standalone
@@ -138,10 +138,10 @@ def test_its_verdict_and_reward_are_the_environments(backend, watched, attach):
     while settled < 10:
         _, reward, _, _, info = env.step(expert.act())
         now = playback.timeline.snapshots[-1]
-        *rules, success = (holds for *_, holds in verdict.conditions(now))
+        *rules, success = (holds for *_, holds in success_tab.conditions(now))
         settled = settled + 1 if all(rules) else 0
         assert settled == now.state.settled[0] and success == info["is_success"][0]
-        terms = verdict.reward_terms([now])[0]
+        terms = success_tab.reward_terms([now])[0]
         assert terms.sum() - 1 == pytest.approx(reward[0], abs=1e-5)
         stages.add(np.count_nonzero(terms))
         assert now.state.steps[0] < 300

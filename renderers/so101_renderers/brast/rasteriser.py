@@ -3,7 +3,7 @@
 import warp as wp
 
 from so101_renderers.brast import triangles
-from so101_renderers.brast.sightings import LANES, find_sightings, make_sightings
+from so101_renderers.brast.culling import LANES, find_sightings, make_sightings
 from so101_renderers.renderer import Renderer
 from so101_renderers.visibility import Frame
 

@@ -9,7 +9,7 @@ the near plane needs no new vertices: its bounds are clipped, and then each samp
 
 import warp as wp
 
-from so101_renderers.brast.sightings import CHUNK, LANES, Sightings
+from so101_renderers.brast.culling import CHUNK, LANES, Sightings
 from so101_renderers.contents import NEAR_M
 from so101_renderers.geometry.library import Library
 from so101_renderers.geometry.primitives import reciprocal

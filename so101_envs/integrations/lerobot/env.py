@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium as gym
 
 from so101_envs.config import ENV_ID, Config
-from so101_envs.integrations.follower import NAMES
 from so101_envs.integrations.lerobot.wrapper import DEFAULTS, ROBOT_TYPE, LeRobotEnv
+from so101_envs.real.follower import NAMES
 from so101_envs.scene.constants import CONTROL_HZ
 
 

@@ -9,7 +9,7 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 from so101_envs.env.spaces import batched
 from so101_envs.env.vector import Info, PickAndStackVectorEnv
 from so101_envs.integrations.checks import require
-from so101_envs.integrations.follower import NAMES, Follower
+from so101_envs.real.follower import NAMES, Follower
 
 TASK = "Put the red cube on the blue cube."
 ROBOT_TYPE = "so_follower"

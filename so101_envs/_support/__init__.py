@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of robots: files, documents, progress, messages and graphs."""

@@ -1,0 +1,57 @@
+"""The TOML files that users keep and edit, each with a format version."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from so101_envs._support.files import write_atomically
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    """A file's UTF-8 text, less any byte order mark."""
+    try:
+        return Path(path).read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError("it is not UTF-8 text; save it with that encoding") from error
+    except OSError as error:
+        raise ValueError(error.strerror) from error
+
+
+def parse(text: str, version: int) -> dict[str, Any]:
+    """The document's entries, less its `version`, which must be this one."""
+    try:
+        entries = tomllib.loads(text.removeprefix("\ufeff"))
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"it is not valid TOML: {error}") from error
+    if "version" not in entries:
+        raise ValueError(f"it has no version; begin it with the line `version = {version}`")
+    found = entries.pop("version")
+    if isinstance(found, bool) or found != version:
+        newer = isinstance(found, int) and found > version
+        raise ValueError(
+            f"it has format version {found!r} and this release reads version {version}"
+            + ("; upgrade so101-envs" if newer else "")
+        )
+    return entries
+
+
+def to_text(entries: dict[str, Any], version: int) -> str:
+    """TOML for plain values, tables and lists of tables. A None is left out."""
+    import tomlkit
+
+    return tomlkit.dumps({"version": version} | _without_none(entries))
+
+
+def save(path: str | os.PathLike[str], entries: dict[str, Any], version: int) -> None:
+    text = to_text(entries, version)
+    with write_atomically(path) as file:
+        file.write(text.encode())
+
+
+def _without_none(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_none(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple):
+        return [_without_none(item) for item in value]
+    return value

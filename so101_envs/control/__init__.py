@@ -1,0 +1,1 @@
+"""From actions to servo targets: the action modes, inverse kinematics and steering."""

@@ -1,0 +1,50 @@
+"""Everything that a world needs to carry on exactly."""
+
+import warp as wp
+
+from so101_envs.physics.backend import Motion, copy_motion, copy_row, make_motion, zeroed
+from so101_envs.randomization.parameters import as_matrix, nominal
+from so101_envs.randomization.physical import MAX_DELAY_STEPS
+from so101_envs.scene.build import Scene
+
+
+@wp.struct
+class Worlds:
+    motion: Motion  # its ctrl holds the latest servo targets
+    earlier_ctrl: wp.array3d[wp.float64]  # those of one control step before, of two, and so on
+    physics: wp.array2d[wp.float64]  # the columns of `parameters.record`
+    key: wp.array[wp.uint64]  # from the seed and the world's index
+    episode: wp.array[int]  # episodes begun since seeding, less one
+    steps: wp.array[int]  # calls to step in this episode
+    settled: wp.array[int]  # control steps running for which the stack has stood
+    finished: wp.array[bool]  # the last step ended the episode
+
+
+def make_worlds(scene: Scene, count: int) -> Worlds:
+    worlds = zeroed(Worlds, count)
+    worlds.motion = make_motion(scene.model, count)
+    worlds.earlier_ctrl = wp.zeros((count, MAX_DELAY_STEPS, scene.model.nu), dtype=wp.float64)
+    worlds.physics = wp.array(as_matrix(nominal(len(scene.robot.servos), count)))
+    return worlds
+
+
+def columns(worlds: Worlds) -> dict[str, wp.array]:
+    """Every array of `worlds` by name, each with a row for each world."""
+    motion = {name: getattr(worlds.motion, name) for name in Motion.vars}
+    return motion | {name: getattr(worlds, name) for name in Worlds.vars if name != "motion"}
+
+
+@wp.func
+def copy_world(source: Worlds, target: Worlds, world: int, randomized: bool) -> None:
+    """Unless the physics is `randomized`, two of the arrays never change."""
+    copy_motion(source.motion, target.motion, world)
+    copy_row(source.motion.ctrl[world], target.motion.ctrl[world])
+    if randomized:
+        copy_row(source.physics[world], target.physics[world])
+        for age in range(MAX_DELAY_STEPS):
+            copy_row(source.earlier_ctrl[world, age], target.earlier_ctrl[world, age])
+    target.key[world] = source.key[world]
+    target.episode[world] = source.episode[world]
+    target.steps[world] = source.steps[world]
+    target.settled[world] = source.settled[world]
+    target.finished[world] = source.finished[world]

@@ -1,0 +1,1 @@
+"""The real arm: its units, and the calibration of its cameras."""

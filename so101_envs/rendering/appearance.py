@@ -1,0 +1,118 @@
+"""A MuJoCo model's materials, textures, lights and lenses, in the renderer's terms."""
+
+import mujoco
+import numpy as np
+
+from so101_envs.rendering.geoms import ENDLESS_PLANE_M, geom_rgba, geom_texture
+from so101_renderers import Light, Material, fovy_lens
+
+_LIGHT_KINDS = {
+    mujoco.mjtLightType.mjLIGHT_DIRECTIONAL: "directional",
+    mujoco.mjtLightType.mjLIGHT_POINT: "point",
+    mujoco.mjtLightType.mjLIGHT_SPOT: "spot",
+}
+
+
+def materials_and_textures(
+    model: mujoco.MjModel, geoms: list[int]
+) -> tuple[list[Material], list[np.ndarray]]:
+    """A material for every geom id, and the textures that the given geoms wear."""
+    used = sorted({geom_texture(model, geom) for geom in geoms} - {-1})
+    return [_material(model, g, used) for g in range(model.ngeom)], [_image(model, t) for t in used]
+
+
+def _material(model: mujoco.MjModel, geom: int, textures: list[int]) -> Material:
+    color, material = tuple(geom_rgba(model, geom)[:3]), model.geom_matid[geom]
+    if material < 0:
+        return Material(color=color, specular=0.5, shininess=64.0)
+    texture, per_metre = geom_texture(model, geom), bool(model.mat_texuniform[material])
+    repeat = np.array(model.mat_texrepeat[material])
+    # MuJoCo centres an endless plane's texture on its origin, and repeats it by the metre.
+    is_plane = model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_PLANE
+    endless = is_plane & (model.geom_size[geom, :2] == 0)
+    offset = np.where(endless, (-0.5 - 0.5 * ENDLESS_PLANE_M * repeat) % 1, 0.0)
+    if not per_metre:
+        repeat[endless] *= ENDLESS_PLANE_M
+    return Material(
+        color=color,
+        specular=model.mat_specular[material],
+        shininess=128 * model.mat_shininess[material],
+        emission=model.mat_emission[material],
+        texture=textures.index(texture) if texture in textures else -1,
+        repeat=tuple(repeat),
+        offset=tuple(offset),
+        per_metre=per_metre,
+    )
+
+
+def _image(model: mujoco.MjModel, texture: int) -> np.ndarray:
+    height, width = model.tex_height[texture], model.tex_width[texture]
+    channels = model.tex_nchannel[texture]
+    data = model.tex_data[model.tex_adr[texture] :][: height * width * channels]
+    image = data.reshape(height, width, channels)[..., [0, 1, 2] if channels >= 3 else [0, 0, 0]]
+    if model.tex_type[texture] == mujoco.mjtTexture.mjTEXTURE_2D:
+        return image
+    return np.broadcast_to(image.reshape(-1, width, width, 3), (6, width, width, 3))
+
+
+def skies(model: mujoco.MjModel) -> list[np.ndarray]:
+    found = np.flatnonzero(model.tex_type == mujoco.mjtTexture.mjTEXTURE_SKYBOX)
+    return [_image(model, texture) for texture in found[:1]]
+
+
+def lights(model: mujoco.MjModel) -> list[Light]:
+    """The active lights in the order of their ids, posed as at `qpos0`; then the headlight."""
+    found = [
+        Light(
+            kind=_LIGHT_KINDS[mujoco.mjtLightType(model.light_type[light])],
+            position=tuple(model.light_pos[light]),
+            direction=tuple(model.light_dir[light]),
+            ambient=tuple(model.light_ambient[light]),
+            diffuse=tuple(model.light_diffuse[light]),
+            specular=tuple(model.light_specular[light]),
+            attenuation=tuple(model.light_attenuation[light]),
+            cutoff_deg=model.light_cutoff[light],
+            exponent=model.light_exponent[light],
+            casts_shadow=bool(model.light_castshadow[light]),
+        )
+        for light in np.flatnonzero(model.light_active)
+    ]
+    head = model.vis.headlight
+    if head.active:
+        ambient, diffuse, specular = map(tuple, (head.ambient, head.diffuse, head.specular))
+        found.append(Light(kind="headlight", ambient=ambient, diffuse=diffuse, specular=specular))
+    return found
+
+
+def lens(model: mujoco.MjModel, camera: int) -> tuple[float, ...]:
+    sensor = model.cam_sensorsize[camera]
+    if not sensor.all():
+        return fovy_lens(model.cam_fovy[camera])
+    focal, principal = model.cam_intrinsic[camera].reshape(2, 2) / sensor
+    return (*focal, *(0.5 - principal))
+
+
+def undrawable_camera(model: mujoco.MjModel, camera: int) -> str | None:
+    name, projection = model.camera(camera).name, model.cam_projection[camera]
+    if projection != mujoco.mjtProjection.mjPROJ_PERSPECTIVE:
+        kind = mujoco.mjtProjection(projection).name.removeprefix("mjPROJ_").lower()
+        return f"the {kind} projection of camera {name!r}"
+    return f"the lens distortion of camera {name!r}" if model.cam_distortion[camera].any() else None
+
+
+def undrawable(
+    model: mujoco.MjModel, geoms: list[int], cameras: list[int], opaque: bool
+) -> list[str]:
+    """The names of what the renderer would get wrong."""
+    found = []
+    for geom in geoms:
+        name = model.geom(geom).name or geom
+        if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_HFIELD:
+            found.append(f"the height field (hfield) of geom {name!r}")
+        if geom_rgba(model, geom)[3] < 1 and not opaque:
+            found.append(f"the transparency of geom {name!r}")
+    found += filter(None, (undrawable_camera(model, camera) for camera in cameras))
+    for light in np.flatnonzero(model.light_active):
+        if mujoco.mjtLightType(model.light_type[light]) not in _LIGHT_KINDS:
+            found.append(f"the image light {model.light(light).name or light!r}")
+    return found + [name for name, count in (("flex", model.nflex), ("skin", model.nskin)) if count]

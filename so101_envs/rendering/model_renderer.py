@@ -1,0 +1,125 @@
+"""Any MuJoCo model, in many worlds, in our renderers."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import mujoco
+import numpy as np
+import warp as wp
+
+from so101_envs._support.messages import as_list, whole_number
+from so101_envs.config import names_in
+from so101_envs.physics.backend import zeroed
+from so101_envs.physics.kinematics import update_poses
+from so101_envs.randomization.collection import resolve
+from so101_envs.randomization.rng import keys_of_seeds
+from so101_envs.randomization.visual.plan import Clock
+from so101_envs.rendering.scene_renderer import Shoot, Studio
+from so101_renderers.geometry.library import DEFAULT_DETAIL_M
+
+
+class Sitting:
+    """A studio whose worlds are given as rows of `qpos` and keys in `clock`."""
+
+    def __init__(self, model: mujoco.MjModel, worlds: int, shoot: Shoot, device: Any) -> None:
+        with wp.ScopedDevice(wp.get_device(device)):
+            self.studio = Studio(model, worlds, shoot)
+            self.qpos = wp.zeros((worlds, model.nq), dtype=wp.float64)
+            self.clock = zeroed(Clock, worlds)
+            self._poses = wp.zeros((worlds, model.nbody), dtype=wp.transform)
+
+    def draw(self, due: wp.array | None = None) -> None:
+        studio, poses = self.studio, self._poses
+        inputs = [studio.tree, self.qpos, poses]
+        wp.launch(update_poses, len(poses), inputs, block_dim=32, device=studio.device)
+        studio.draw(poses, self.clock, due)
+
+
+class ModelRenderer:
+    """Draws a batch of states of one MuJoCo model, through that model's cameras.
+
+    Args:
+        model: Any `MjModel`. What cannot be drawn raises ValueError, by name.
+        worlds: How many states are drawn at once.
+        cameras: Each camera's name, and its images' (height, width), or one number for both.
+        modalities: Some of "rgb", "depth", "segmentation" (geom ids) and "normals".
+        track: Names of bodies or geoms to find in each image.
+        randomization: As the environment's keyword. Physical components change nothing here.
+        renderer: "btrace" or "brast".
+        detail_m: How far a large mesh may move to shed triangles; 0 for not at all.
+        shadows: Trace shadows.
+        antialias: Average this many samples, squared, for each pixel of "rgb".
+        groups: The geom groups to draw.
+        opaque: Draw translucent geoms as if they were solid, instead of refusing them.
+        device: A Warp device; by default the current one.
+
+    Attributes:
+        segment_names: The name of each id in a segmentation image.
+    """
+
+    def __init__(
+        self,
+        model: mujoco.MjModel,
+        worlds: int,
+        cameras: Mapping[str, int | tuple[int, int]],
+        modalities: Sequence[str] = ("rgb",),
+        *,
+        track: Sequence[str] = (),
+        randomization: Any = None,
+        renderer: str = "btrace",
+        detail_m: float = DEFAULT_DETAIL_M,
+        shadows: bool = False,
+        antialias: int = 1,
+        groups: Collection[int] = (0, 1, 2),
+        opaque: bool = False,
+        device: Any = None,
+    ) -> None:
+        shoot = Shoot(
+            cameras=cameras,
+            modalities=names_in("modalities", modalities),
+            track=names_in("track", track),
+            randomization=resolve(randomization),
+            renderer=renderer,
+            detail_m=detail_m,
+            shadows=shadows,
+            antialias=antialias,
+            groups=groups,
+            opaque=opaque,
+        )
+        self._sitting = Sitting(model, whole_number("worlds", worlds), shoot, device)
+        self._sitting.clock.key.assign(keys_of_seeds(range(worlds)))
+        self.segment_names = self._sitting.studio.segment_names
+
+    def render(self, qpos: Any, seeds: Sequence[int] | None = None) -> dict[str, wp.array]:
+        """Draw (worlds, nq) joint positions: a NumPy array, or a Warp array on the device.
+
+        Each world looks as an environment would just after a reset with its seed. Seeds stand
+        until others are given, and begin as 0, 1, 2 and so on.
+
+        Returns a Warp array (worlds, H, W, channels) for each `<camera>_<modality>`, and with
+        `track` one for each `<camera>_tracks`. The next call overwrites them. Mocap bodies stand
+        where the model puts them.
+        """
+        sitting = self._sitting
+        if not isinstance(qpos, wp.array):
+            qpos = np.asarray(qpos, dtype=np.float64)
+            if not np.isfinite(qpos).all():
+                raise ValueError("qpos must be finite")
+        if tuple(qpos.shape) != sitting.qpos.shape:
+            raise ValueError(f"qpos must have shape {sitting.qpos.shape}, not {tuple(qpos.shape)}")
+        if seeds is not None:
+            if np.shape(seeds) != sitting.clock.key.shape:
+                raise ValueError(f"seeds must be {len(sitting.clock.key)} whole numbers")
+            sitting.clock.key.assign(
+                keys_of_seeds([whole_number("seed", s, 0) for s in as_list(seeds)])
+            )
+        if sitting.qpos.size and isinstance(qpos, wp.array):
+            wp.utils.array_cast(qpos, sitting.qpos)
+        elif sitting.qpos.size:
+            sitting.qpos.assign(qpos)
+        sitting.draw()
+        return dict(sitting.studio.prints.arrays)
+
+    def drawn(self) -> dict[str, np.ndarray]:
+        """What the randomization drew for the last `render`, with a row for each world."""
+        return self._sitting.studio.drawn()

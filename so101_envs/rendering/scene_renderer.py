@@ -1,0 +1,204 @@
+"""One MuJoCo model in many worlds, from body poses to images, with nothing a graph cannot hold."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import mujoco
+import numpy as np
+import warp as wp
+
+from so101_envs._support.messages import one_of
+from so101_envs.config import image_size
+from so101_envs.physics.kinematics import make_tree, transforms
+from so101_envs.randomization.collection import Randomization, labelled
+from so101_envs.randomization.visual.instances import DISTRACTOR_SHAPES
+from so101_envs.randomization.visual.plan import Clock, Plan
+from so101_envs.randomization.visual.randomizer import Randomizer, plan_components
+from so101_envs.rendering import appearance, geoms, mounts
+from so101_envs.rendering.tracker import Tracker
+from so101_envs.scene import naming
+from so101_renderers import BRast, BTrace, Images, Scene, fovy_lens
+from so101_renderers.geometry.library import DEFAULT_DETAIL_M
+from so101_renderers.geometry.shapes import Shape
+from so101_renderers.renderer import Renderer
+
+RENDERERS: dict[str, Callable[..., Renderer]] = {"btrace": BTrace, "brast": BRast}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shoot:
+    """What to draw, and how: the arguments of `ModelRenderer`."""
+
+    cameras: Mapping[str, int | tuple[int, int]]
+    modalities: Sequence[str] = ("rgb",)
+    track: Sequence[str] = ()
+    randomization: Randomization = field(default_factory=Randomization)
+    renderer: str = "btrace"
+    detail_m: float = DEFAULT_DETAIL_M
+    shadows: bool = False
+    antialias: int = 1
+    groups: Collection[int] = (0, 1, 2)
+    opaque: bool = False
+
+
+@dataclass(frozen=True)
+class Prints:
+    """Somewhere for a frame to go. `arrays` has each camera's images, and tracks, by name."""
+
+    targets: list[Images]
+    tracks: list[wp.array]
+    arrays: dict[str, wp.array]
+
+
+class Studio:
+    """Lives on the device that is current when it is made.
+
+    Its tables have a row for everything that could ever be in them, so they cannot fill up.
+    """
+
+    def __init__(self, model: mujoco.MjModel, worlds: int, shoot: Shoot) -> None:
+        one_of("renderer", shoot.renderer, RENDERERS)
+        for name in shoot.cameras:
+            one_of("camera", name, naming.camera_names(model))
+        cameras = [model.camera(name).id for name in shoot.cameras]
+        visible = geoms.visible_geoms(model, shoot.groups)
+        if refused := appearance.undrawable(model, visible, cameras, shoot.opaque):
+            raise ValueError(f"the renderer cannot draw {', '.join(refused)}")
+        if not cameras or not visible:
+            raise ValueError(
+                f"nothing to draw: it takes a camera, and a geom in groups {shoot.groups}"
+            )
+        self._shoot, self.device, self.tree = shoot, wp.get_device(), make_tree(model)
+        self._sizes = {name: image_size(size) for name, size in shoot.cameras.items()}
+        plan = _plain_plan(model, visible, list(shoot.cameras))
+        has_sky, components = bool(plan.backgrounds), labelled(shoot.randomization, physical=False)
+        plan_components(plan, components)
+        self.segment_names = naming.geom_names(model) + tuple(
+            f"distractor/{slot}" for slot in range(plan.distractors)
+        )
+        segments = len(self.segment_names)
+        self._tracker = Tracker(model, shoot.track, segments) if shoot.track else None
+
+        shapes, self.pieces = geoms.make_pieces(model, visible, plan.hidden)
+        self.scene = self._make_scene(plan, worlds, shapes, cameras, bool(components))
+        self.scene.background.fill_(0 if has_sky else -1)
+        self.prints = self.new_prints()
+        self.renderer = RENDERERS[shoot.renderer](
+            self.scene,
+            self.prints.targets,
+            shadows=shoot.shadows,
+            antialias=shoot.antialias,
+            effects=plan.has_effects,
+        )
+        self.randomizer = None
+        if components:
+            self.randomizer = Randomizer(plan, self.renderer, self.pieces, len(shapes))
+
+    def _make_scene(
+        self, plan: Plan, worlds: int, shapes: list[Shape], cameras: list[int], randomized: bool
+    ) -> Scene:
+        model, pieces, lit = plan.model, self.pieces, plan.model_lights
+        self._lights_move = bool((model.light_bodyid[lit] > 0).any() or model.light_mode[lit].any())
+        tags = len(pieces) + plan.distractors
+        scene = Scene(
+            [*shapes, *(DISTRACTOR_SHAPES if plan.distractors else ())],
+            plan.materials,
+            worlds=worlds,
+            max_instances=worlds * tags,
+            max_views=worlds * len(cameras),
+            max_per_world=tags,
+            detail_m=self._shoot.detail_m,
+            lights=plan.lights,
+            textures=plan.textures,
+            backgrounds=plan.backgrounds,
+            per_world_looks=self._lights_move or randomized,
+        )
+        world, geom = np.arange(worlds)[:, None], [piece.geom for piece in pieces]
+        scene.add_instances(
+            world,
+            [piece.shape for piece in pieces],
+            scale=[piece.scale for piece in pieces],
+            material=geom,
+            segment=geom,
+            tag=np.arange(len(pieces)),
+        )
+        lenses, index = [appearance.lens(model, c) for c in cameras], np.arange(len(cameras))
+        scene.add_views(world, world, (0.0, 0.0, 0.0), lens=lenses, target=index, tag=index)
+        frames = (np.array([getattr(piece, part) for piece in pieces]) for part in ("pos", "quat"))
+        self._piece_mounts = mounts.fixed_mounts([piece.body for piece in pieces], *frames)
+        self._camera_mounts = mounts.model_mounts(model, "cam", cameras)
+        self._light_mounts = mounts.model_mounts(model, "light", lit)
+        return scene
+
+    def new_prints(self) -> Prints:
+        worlds, asked, prints = self.scene.worlds, self._shoot.modalities, Prints([], [], {})
+        needed = (
+            [*asked, "segmentation"] if self._tracker and "segmentation" not in asked else asked
+        )
+        with wp.ScopedDevice(self.device):
+            for camera, size in self._sizes.items():
+                prints.targets.append(images := Images(worlds, *size, needed))
+                prints.arrays.update({f"{camera}_{name}": images[name] for name in asked})
+                if self._tracker:
+                    prints.tracks.append(self._tracker.make_tracks(worlds))
+                    prints.arrays[f"{camera}_tracks"] = prints.tracks[-1]
+        return prints
+
+    def draw(
+        self,
+        poses: wp.array,
+        clock: Clock,
+        due: wp.array | None = None,
+        into: Prints | None = None,
+        adjust: Callable[[], object] | None = None,
+    ) -> None:
+        """Draw the `due` worlds, or all, from (worlds, nbody) world_from_body.
+
+        `adjust` may launch last changes to blink's table of instances.
+        """
+        scene, tree, into = self.scene, self.tree, into or self.prints
+        instances, views = scene.instances, scene.views
+        with wp.ScopedDevice(self.device):
+            if self.randomizer:
+                self.randomizer.begin(clock, due)
+            inputs = [self._camera_mounts, tree, poses, views]
+            wp.launch(mounts.pose_views, len(views.world), inputs)
+            if self._lights_move:
+                inputs = [self._light_mounts, tree, poses, scene.lights]
+                wp.launch(mounts.pose_lights, (scene.worlds, len(self._light_mounts)), inputs)
+            if self.randomizer:
+                self.randomizer.apply(poses)
+            inputs = [self._piece_mounts, poses, instances]
+            wp.launch(mounts.pose_instances, len(instances.world), inputs)
+            if adjust:
+                adjust()
+            self.renderer.render(due, into.targets)
+            if self._tracker:
+                for camera, images in enumerate(into.targets):
+                    segments, tracks = images["segmentation"], into.tracks[camera]
+                    self._tracker.track(poses, views, camera, segments, due, tracks)
+
+    def move_camera(self, pos: np.ndarray, quat: np.ndarray, fovy_deg: float) -> None:
+        """Give the only camera another pose on its body, and another field of view."""
+        mount = self._camera_mounts.numpy().copy()
+        mount["local"] = transforms(pos, quat)
+        self._camera_mounts.assign(mount)
+        self.scene.views.lens.fill_(wp.vec4(*fovy_lens(fovy_deg)))
+
+    def drawn(self) -> dict[str, np.ndarray]:
+        """The visual components' values in each world's latest frame."""
+        return self.randomizer.drawn() if self.randomizer else {}
+
+
+def _plain_plan(model: mujoco.MjModel, visible: list[int], cameras: list[str]) -> Plan:
+    materials, textures = appearance.materials_and_textures(model, visible)
+    return Plan(
+        model=model,
+        visible=visible,
+        cameras=cameras,
+        materials=materials,
+        textures=textures,
+        backgrounds=appearance.skies(model),
+        lights=appearance.lights(model),
+        model_lights=np.flatnonzero(model.light_active).tolist(),
+    )

@@ -1,0 +1,1 @@
+"""Robot profiles, and where their models come from."""

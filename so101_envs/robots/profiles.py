@@ -1,0 +1,195 @@
+"""What the task needs to know about each robot beyond its MJCF."""
+
+import math
+from dataclasses import dataclass
+
+from so101_envs._support.messages import one_of
+from so101_envs.rendering.camera import Camera
+
+Vec3 = tuple[float, float, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gripper:
+    """A two-fingered gripper, driven by the robot's last servo.
+
+    Attributes:
+        body: The body that the arm's last joint moves.
+        grasp_point: Where the centre of a held cube should be, in that body's frame.
+        approach_axis: From the wrist towards the fingertips, in that frame.
+        opening_axis: From the first pad towards the second, in that frame.
+        pads: Each finger's body, and the point on it that meets a cube.
+        open: The servo's position with room for a cube between the pads.
+        closed: Its position with the pads together.
+    """
+
+    body: str
+    grasp_point: Vec3
+    approach_axis: Vec3
+    opening_axis: Vec3
+    pads: tuple[tuple[str, Vec3], tuple[str, Vec3]]
+    open: float
+    closed: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Robot:
+    """A robot's profile. Its base stands at the origin, on the table, facing +x.
+
+    Attributes:
+        mjcf: The built-in model's file in `assets/`.
+        menagerie: The model's path within MuJoCo Menagerie, if `cad` and `menagerie` exist.
+        base: The root body.
+        servos: Position actuators, each named as its joint: base to wrist, then the gripper.
+        max_move: How far `joint_delta` moves each servo's target in a control step.
+        max_lead: How far it lets each target get ahead of its joint.
+        home: Each joint's position at the start of an episode.
+        posture: Ranges of the arm's joints within which the expert works, clear of singular poses
+            and of second solutions. From outside them it first heads for home.
+        reach_m: The cubes' nearest and farthest starting distance from the base.
+        bearing_rad: Their largest starting angle from straight ahead.
+        landmarks: Points that are easy to find in a photograph: a body, and a place in its frame.
+        table: The centre's x, and half the length and width, of the table as drawn.
+    """
+
+    name: str
+    mjcf: str
+    menagerie: str | None
+    base: str
+    servos: tuple[str, ...]
+    max_move: tuple[float, ...]
+    max_lead: tuple[float, ...]
+    home: dict[str, float]
+    posture: dict[str, tuple[float, float]]
+    gripper: Gripper
+    reach_m: tuple[float, float]
+    bearing_rad: float
+    landmarks: dict[str, tuple[str, Vec3]]
+    table: Vec3
+    cameras: tuple[Camera, ...]
+    nconmax: int
+    njmax: int
+
+
+_SO101_HOME = {
+    "shoulder_pan": 0.0,
+    "shoulder_lift": -0.6,
+    "elbow_flex": 0.3,
+    "wrist_flex": 1.55,
+    "wrist_roll": -1.52,
+    "gripper": 0.6,
+}
+_WRIST_TILT_RAD = -0.57  # of the printed camera mount
+
+SO101 = Robot(
+    name="so101",
+    mjcf="so101.xml",
+    menagerie="robotstudio_so101/so101.xml",
+    base="base",
+    servos=tuple(_SO101_HOME),
+    max_move=(0.04,) * 6,
+    max_lead=(0.08,) * 6,
+    home=_SO101_HOME,
+    posture={
+        "shoulder_pan": (-1.5, 1.5),
+        "shoulder_lift": (-1.2, 1.4),
+        "elbow_flex": (-0.95, 1.3),
+        "wrist_flex": (0.3, 1.65),
+        "wrist_roll": (-2.74, 0.7),
+    },
+    gripper=Gripper(
+        body="gripper",
+        grasp_point=(0.014, 0.0, -0.110),
+        approach_axis=(0.0, 0.0, -1.0),
+        opening_axis=(1.0, 0.0, 0.0),
+        pads=(
+            ("gripper", (-0.008, 0.0, -0.098)),
+            ("moving_jaw_so101_v1", (-0.0123, -0.072, 0.0189)),
+        ),
+        open=0.72,
+        closed=-0.17,
+    ),
+    reach_m=(0.16, 0.28),
+    bearing_rad=math.radians(55),
+    landmarks={
+        "fixed_tip": ("gripper", (-0.0106, 0.0, -0.1044)),
+        "moving_tip": ("moving_jaw_so101_v1", (-0.0095, -0.082, 0.0189)),
+    },
+    table=(0.15, 0.45, 0.55),
+    cameras=(
+        Camera("front", (0.55, 0.0, 0.42), look_at=(0.14, 0.0, 0.085), fovy_deg=52.0),
+        Camera(
+            "wrist",
+            (0.0, 0.055, -0.045),
+            quat=(math.cos(_WRIST_TILT_RAD / 2), math.sin(_WRIST_TILT_RAD / 2), 0.0, 0.0),
+            body="gripper",
+            fovy_deg=96.0,
+        ),
+    ),
+    nconmax=128,
+    njmax=300,
+)
+
+_REBOT_ARM_HOME = {
+    "joint1": 0.0,
+    "joint2": -1.25,
+    "joint3": -1.15,
+    "joint4": 1.2,
+    "joint5": 0.0,
+    "joint6": 0.0,
+}
+
+REBOT = Robot(
+    name="rebot",
+    mjcf="rebot.xml",
+    menagerie=None,
+    base="base_link",
+    servos=(*_REBOT_ARM_HOME, "joint_left"),
+    max_move=(0.04,) * 6 + (0.002,),
+    # Its servos are heavily damped, so they need a longer lead to reach the same speed.
+    max_lead=(0.2,) * 6 + (0.004,),
+    home=_REBOT_ARM_HOME | {"joint_left": 0.036, "joint_right": 0.036},
+    posture={
+        "joint1": (-1.5, 1.5),
+        "joint2": (-2.8, -0.6),
+        "joint3": (-2.4, -0.3),
+        "joint4": (-0.3, 1.65),
+        "joint5": (-0.5, 0.5),
+        "joint6": (-1.9, 1.9),
+    },
+    gripper=Gripper(
+        body="gripper_end",
+        grasp_point=(-0.01, 0.0, 0.0),
+        approach_axis=(1.0, 0.0, 0.0),
+        opening_axis=(0.0, 1.0, 0.0),
+        pads=(("gripper_left", (0.0, -0.032, 0.0)), ("gripper_right", (0.0, 0.032, 0.0))),
+        open=0.036,
+        closed=0.0,
+    ),
+    reach_m=(0.24, 0.40),
+    bearing_rad=math.radians(45),
+    landmarks={
+        "left_tip": ("gripper_left", (0.0, -0.042, 0.0035)),
+        "right_tip": ("gripper_right", (0.0, 0.042, 0.0035)),
+    },
+    table=(0.22, 0.6, 0.7),
+    cameras=(
+        Camera("front", (0.85, 0.0, 0.62), look_at=(0.2, 0.0, 0.19), fovy_deg=52.0),
+        Camera(
+            "wrist",
+            (-0.085, 0.0, 0.06),
+            look_at=(0.02, 0.0, 0.0),
+            body="gripper_end",
+            fovy_deg=80.0,
+        ),
+    ),
+    nconmax=256,
+    njmax=500,
+)
+
+ROBOTS = {robot.name: robot for robot in (SO101, REBOT)}
+
+
+def robot_named(name: str) -> Robot:
+    one_of("robot", name, ROBOTS)
+    return ROBOTS[name]

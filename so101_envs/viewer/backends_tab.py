@@ -1,0 +1,47 @@
+"""Where do the back ends part?"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from so101_envs.randomization.parameters import CUBES
+from so101_envs.viewer.probe import Snapshot
+from so101_envs.viewer.timeline import Timeline
+from so101_envs.viewer.widgets import Chart, paragraph
+
+
+class Parting:
+    def __init__(self, gui: Any, timeline: Timeline) -> None:
+        scene = timeline.simulation.scene
+        self._joints = scene.model.jnt_qposadr[scene.servo_joints]
+        self._cubes = np.array([scene.model.joint(name).qposadr + np.arange(3) for name in CUBES])
+        on_warp = timeline.simulation.backend.name == "warp"
+        self.wanted = gui.add_checkbox("CPU ghost", False, disabled=not on_warp)
+        text = (
+            "CPU MuJoCo starts from this world's state, at each reset too, and takes the same "
+            "actions. It is drawn in pale blue."
+        )
+        gui.add_html(
+            paragraph(
+                text
+                if on_warp
+                else "These worlds are on CPU MuJoCo already. To compare, use the warp back end."
+            )
+        )
+        self._now = gui.add_html("")
+        self._chart = Chart(
+            gui, "Largest difference from the ghost", ("joints, mrad", "cubes, mm"), timeline.times
+        )
+
+    def differences(self, snapshot: Snapshot) -> tuple[float, float]:
+        """In milliradians and millimetres."""
+        gap = 1000 * (snapshot.ghost - snapshot.state.qpos[0])
+        return np.abs(gap[self._joints]).max(), np.linalg.norm(gap[self._cubes], axis=1).max()
+
+    def show(self, past: Sequence[Snapshot]) -> None:
+        since = max((i + 1 for i, snapshot in enumerate(past) if snapshot.ghost is None), default=0)
+        lines = np.array([self.differences(snapshot) for snapshot in past[since:]]).reshape(-1, 2)
+        self._chart.show(lines)
+        now = "Now {:.3f} mrad and {:.3f} mm apart".format(*lines[-1]) if len(lines) else ""
+        self._now.content = paragraph(now, "inherit", "0.85em")

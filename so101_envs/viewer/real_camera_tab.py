@@ -1,0 +1,118 @@
+"""Does my camera match the real one?"""
+
+import io
+import itertools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from scipy.spatial.transform import Rotation
+
+from so101_envs.rendering.camera import Camera
+from so101_envs.rendering.model_renderer import Sitting
+from so101_envs.rendering.scene_renderer import Shoot
+from so101_envs.scene.build import Scene
+from so101_envs.scene.naming import camera_names
+from so101_envs.viewer.probe import Snapshot
+from so101_envs.viewer.widgets import BAD, GOOD, paragraph
+from so101_renderers.randomize.pictures import read_picture
+
+_SIDE = 480
+_HELP = "Choose a photograph, put the arm in its pose, and slide until the two agree."
+
+
+class Matching:
+    """`press` makes a button whose action runs in the stepping thread."""
+
+    def __init__(self, gui: Any, scene: Scene, press: Any) -> None:
+        self._model, self._drawn = scene.model, object()
+        self._photo: np.ndarray = np.zeros((0, 0, 3), np.uint8)
+        self._sitting: Sitting | None = None
+        self._picture = gui.add_image(np.zeros((1, 1, 3), np.uint8), format="jpeg", visible=False)
+        self._message = gui.add_html(paragraph(_HELP))
+        upload = gui.add_upload_button("Choose a photograph", mime_type="image/*")
+        upload.on_upload(press(lambda: self._take_upload(upload.value)))
+        self._name = gui.add_dropdown("Camera", camera_names(scene.model))
+        self._blend = gui.add_slider(
+            "Simulation", 0.0, 1.0, 0.01, 0.5, hint="0 is the photograph alone"
+        )
+        self._shift = [
+            gui.add_slider(
+                f"{axis}, mm",
+                -500.0,
+                500.0,
+                0.5,
+                0.0,
+                hint="from where it is now, in its body's frame",
+            )
+            for axis in "xyz"
+        ]
+        self._turn = [
+            gui.add_slider(f"{axis}, deg", -180.0, 180.0, 0.1, 0.0)
+            for axis in ("Pan", "Tilt", "Roll")
+        ]
+        self._fovy = gui.add_slider("Vertical view, deg", 5.0, 170.0, 0.1, 45.0)
+        gui.add_button("Save camera").on_click(press(self._save))
+        self._chosen = ""
+
+    def load(self, source: Any) -> None:
+        """From a path or a file. Raises ValueError if it is not a picture."""
+        self._photo, self._sitting = read_picture(source, _SIDE), None
+        self._message.content = paragraph(_HELP)
+
+    def _take_upload(self, file: Any) -> None:
+        try:
+            self.load(io.BytesIO(file.content))
+        except ValueError:
+            self._message.content = paragraph(
+                f"{file.name} is not a picture that can be read.", BAD
+            )
+
+    def camera(self) -> Camera:
+        start = self._model.camera(self._chosen)
+        turn = Rotation.from_euler("YXZ", [slider.value for slider in self._turn], degrees=True)
+        quat = (Rotation.from_quat(start.quat, scalar_first=True) * turn).as_quat(scalar_first=True)
+        pos = start.pos + np.array([slider.value for slider in self._shift]) / 1000
+        body, fovy = (
+            self._model.body(start.bodyid[0]).name,
+            float(np.clip(self._fovy.value, 1, 179)),
+        )
+        return Camera(self._chosen, pos.tolist(), quat=quat.tolist(), body=body, fovy_deg=fovy)
+
+    def _save(self) -> None:
+        stem = "".join(c if c.isalnum() else "_" for c in self._chosen)
+        paths = (Path(f"{stem}{f'-{n}' * (n > 1)}.toml").absolute() for n in itertools.count(1))
+        path = next(path for path in paths if not path.exists())
+        try:
+            self.camera().save(path)
+            self._message.content = paragraph(f"Saved {path}, which cameras= takes.", GOOD)
+        except OSError as error:
+            self._message.content = paragraph(f"Cannot write {path}: {error.strerror}", BAD)
+
+    def show(self, now: Snapshot, device: Any) -> None:
+        if self._name.value != self._chosen:
+            self._chosen, self._sitting = self._name.value, None
+            for slider in (*self._shift, *self._turn):
+                slider.value = 0.0
+            self._fovy.value = round(float(self._model.camera(self._chosen).fovy[0]), 2)
+        if not self._photo.size:
+            return
+        camera, qpos = self.camera(), now.state.qpos
+        wanted = (camera, self._blend.value, qpos.tobytes())
+        if self._sitting and wanted == self._drawn:
+            return
+        if self._sitting is None:
+            shoot = Shoot(
+                cameras={camera.name: (self._photo.shape[0], self._photo.shape[1])}, opaque=True
+            )
+            self._sitting = Sitting(self._model, 1, shoot, device)
+        studio, self._drawn = self._sitting.studio, wanted
+        studio.move_camera(np.array(camera.pos), np.array(camera.quat), camera.fovy_deg)
+        self._sitting.qpos.assign(qpos)
+        self._sitting.draw()
+        ours = Image.fromarray(studio.prints.arrays[f"{camera.name}_rgb"].numpy()[0])
+        self._picture.image = np.asarray(
+            Image.blend(Image.fromarray(self._photo), ours, self._blend.value)
+        )
+        self._picture.visible = True

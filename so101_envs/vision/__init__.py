@@ -1,1 +1,0 @@
-"""The one place where MuJoCo meets the renderer."""
