@@ -24,7 +24,7 @@ NOTE = (
 
 
 @dataclass(frozen=True)
-class Protocol:
+class DynamicsSettings:
     fixed: Sequence[str] = ()
     floating: Sequence[str] = ()
     batch: int = 4096
@@ -52,7 +52,9 @@ def _state(robot: Robot) -> list[Tensor]:
     return [part.to(model.device) for part in (q, qd, given)]
 
 
-def _seconds(protocol: Protocol, work: Callable[[], object], device: torch.device) -> list[float]:
+def _seconds(
+    settings: DynamicsSettings, work: Callable[[], object], device: torch.device
+) -> list[float]:
     """For one call, in each repeat."""
 
     def timed(calls: int) -> float:
@@ -64,8 +66,8 @@ def _seconds(protocol: Protocol, work: Callable[[], object], device: torch.devic
         return (time.perf_counter() - began) / calls
 
     timed(2)
-    calls = max(int(protocol.milliseconds / 1000 / timed(2)), 1)
-    return [timed(calls) for _ in range(protocol.repeats)]
+    calls = max(int(settings.milliseconds / 1000 / timed(2)), 1)
+    return [timed(calls) for _ in range(settings.repeats)]
 
 
 def _work(call: Call, state: list[Tensor], backward: bool) -> Callable[[], object]:
@@ -76,7 +78,7 @@ def _work(call: Call, state: list[Tensor], backward: bool) -> Callable[[], objec
     return lambda: torch.autograd.grad(call(*inputs), inputs, weights, allow_unused=True)
 
 
-def _time_library(protocol: Protocol, robot: Robot, name: str) -> Iterator[results.Row]:
+def _time_library(settings: DynamicsSettings, robot: Robot, name: str) -> Iterator[results.Row]:
     calls, failure, state = {}, None, _state(robot)
     try:
         if name not in OURS and Path(robot.path).suffix.lower() != ".urdf":
@@ -86,41 +88,46 @@ def _time_library(protocol: Protocol, robot: Robot, name: str) -> Iterator[resul
         failure = ("missing", str(error))
     except Exception as error:
         failure = ("crashed", repr(error)[:200])
-    for backward in (which == "backward" for which in protocol.passes):
-        for algorithm in () if backward and name == "pinocchio" else protocol.algorithms:
+    for backward in (which == "backward" for which in settings.passes):
+        for algorithm in () if backward and name == "pinocchio" else settings.algorithms:
             case = f"{Path(robot.path).stem} {algorithm}" + (", with backward" if backward else "")
             if failure:
                 yield results.failed_row(case, name, robot.batch, *failure)
             elif algorithm in calls:
-                yield _row(protocol, case, name, calls[algorithm], state, backward)
+                yield _row(settings, case, name, calls[algorithm], state, backward)
 
 
 def _row(
-    protocol: Protocol, case: str, name: str, call: Call, state: list[Tensor], backward: bool
+    settings: DynamicsSettings,
+    case: str,
+    name: str,
+    call: Call,
+    state: list[Tensor],
+    backward: bool,
 ) -> results.Row:
     try:
-        seconds = _seconds(protocol, _work(call, state, backward), state[0].device)
+        seconds = _seconds(settings, _work(call, state, backward), state[0].device)
     except Exception as error:
-        return results.failed_row(case, name, protocol.batch, "crashed", repr(error)[:120])
+        return results.failed_row(case, name, settings.batch, "crashed", repr(error)[:120])
     detail = f"{1000 * sum(seconds) / len(seconds):.3f} ms"
-    return results.timed_row(case, name, protocol.batch, 1, seconds, detail=detail)
+    return results.timed_row(case, name, settings.batch, 1, seconds, detail=detail)
 
 
-def run(protocol: Protocol) -> results.Results:
+def run(settings: DynamicsSettings) -> results.Results:
     for what, chosen, choices in (
-        ("algorithm", protocol.algorithms, ALGORITHMS),
-        ("library", protocol.libraries, LIBRARIES),
-        ("pass", protocol.passes, PASSES),
+        ("algorithm", settings.algorithms, ALGORITHMS),
+        ("library", settings.libraries, LIBRARIES),
+        ("pass", settings.passes, PASSES),
     ):
         for name in chosen:
             one_of(what, name, choices)
-    device = str(devices.device_for("warp", protocol.device))
-    files = [(path, False) for path in protocol.fixed] + [(p, True) for p in protocol.floating]
+    device = str(devices.device_for("warp", settings.device))
+    files = [(path, False) for path in settings.fixed] + [(p, True) for p in settings.floating]
     files = files or [(str(ASSETS / "so101.xml"), False)]
     rows: list[results.Row] = []
-    for robot in [_robot(path, floating, device, protocol.batch) for path, floating in files]:
-        for name in protocol.libraries:
+    for robot in [_robot(path, floating, device, settings.batch) for path, floating in files]:
+        for name in settings.libraries:
             torch.compiler.reset()
             with waiting(f"{Path(robot.path).stem}: {name}"):
-                rows += _time_library(protocol, robot, name)
-    return results.collect("dynamics", "rows/s", asdict(protocol), rows, NOTE)
+                rows += _time_library(settings, robot, name)
+    return results.collect("dynamics", "rows/s", asdict(settings), rows, NOTE)

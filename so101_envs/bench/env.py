@@ -19,7 +19,7 @@ NOTE = (
 
 
 @dataclass(frozen=True)
-class Protocol:
+class EnvSettings:
     robot: str = "so101"
     model: str = "builtin"
     baselines: Sequence[str] = ()  # the models for the bare engine; by default `model` itself
@@ -35,45 +35,45 @@ class Protocol:
     repeats: int = 3
 
 
-def run(protocol: Protocol) -> results.Results:
-    for policy in protocol.policies:
+def run(settings: EnvSettings) -> results.Results:
+    for policy in settings.policies:
         one_of("policy", policy, episodes.POLICIES)
-    models = protocol.baselines or (() if protocol.randomization else (protocol.model,))
-    scenes = [(model, build_scene(protocol.robot, model)) for model in models]
+    models = settings.baselines or (() if settings.randomization else (settings.model,))
+    scenes = [(model, build_scene(settings.robot, model)) for model in models]
     rows = []
-    for worlds in protocol.worlds:
-        for side in protocol.resolutions:
+    for worlds in settings.worlds:
+        for side in settings.resolutions:
             cameras = {"cameras": BUILTIN_CAMERAS, "resolution": side} if side else {}
             keywords = ("robot", "model", "backend", "renderer", "action_mode", "deterministic")
-            options = {keyword: getattr(protocol, keyword) for keyword in keywords}
+            options = {keyword: getattr(settings, keyword) for keyword in keywords}
             variants = [
                 (None, scenes),
-                *([(protocol.randomization, [])] if protocol.randomization else []),
+                *([(settings.randomization, [])] if settings.randomization else []),
             ]
             for randomization, baselines in variants:
                 env = episodes.make_env(worlds, randomization=randomization, **options, **cameras)
-                for policy in protocol.policies:
-                    rows += _compare(protocol, env, baselines, policy, side)
+                for policy in settings.policies:
+                    rows += _compare(settings, env, baselines, policy, side)
                 env.close()
     note = NOTE if scenes else "The same environment, without and with the randomization."
-    return results.collect("env", "control steps/s", asdict(protocol), rows, note)
+    return results.collect("env", "control steps/s", asdict(settings), rows, note)
 
 
 def _compare(
-    protocol: Protocol,
+    settings: EnvSettings,
     env: PickAndStackVectorEnv,
     scenes: list[tuple[str, Scene]],
     policy: str,
     side: int,
 ) -> list[results.Row]:
-    worlds, steps = env.num_envs, protocol.steps
+    worlds, steps = env.num_envs, settings.steps
     case = f"{worlds} worlds, {policy}, " + (f"two {side}x{side} cameras" if side else "state only")
-    ours = f"so101_envs on {protocol.model}"
+    ours = f"so101_envs on {settings.model}"
     if env._config.randomization.components:
-        ours += f", {protocol.randomization}"
+        ours += f", {settings.randomization}"
     try:
         runs = [
-            episodes.time_episodes(env, policy, steps, seed) for seed in range(protocol.repeats)
+            episodes.time_episodes(env, policy, steps, seed) for seed in range(settings.repeats)
         ]
     except StepError as error:
         return [results.failed_row(case, ours, worlds, "overflowed", str(error))]

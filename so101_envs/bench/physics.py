@@ -25,7 +25,7 @@ _J = mujoco.mjtJoint
 
 
 @dataclass(frozen=True)
-class Protocol:
+class PhysicsSettings:
     """Each call takes `steps` physics steps from the keyframe on, with its controls held."""
 
     mjcf: str | None = None  # by default, our scene for `robot` and `model`
@@ -43,20 +43,20 @@ class Protocol:
     timeout_s: float = 1800.0
 
 
-def run(protocol: Protocol) -> results.Results:
-    for engine in (*protocol.engines, *protocol.interpreters):
+def run(settings: PhysicsSettings) -> results.Results:
+    for engine in (*settings.engines, *settings.interpreters):
         one_of("engine", engine, engines.ENGINES)
-    for interpreter in protocol.interpreters.values():
+    for interpreter in settings.interpreters.values():
         if shutil.which(interpreter) is None:
             raise ValueError(f"{interpreter} is not a program that can be run")
     with tempfile.TemporaryDirectory() as scratch:
-        mjcf = Path(protocol.mjcf or Path(scratch) / "scene.xml").resolve()
-        if protocol.mjcf is None:
-            export_mjcf(build_scene(protocol.robot, protocol.model), mjcf)
-        job = asdict(protocol) | _describe(mjcf, protocol.keyframe)
-        rows = [row for engine in protocol.engines for row in _run_engine(protocol, job, engine)]
+        mjcf = Path(settings.mjcf or Path(scratch) / "scene.xml").resolve()
+        if settings.mjcf is None:
+            export_mjcf(build_scene(settings.robot, settings.model), mjcf)
+        job = asdict(settings) | _describe(mjcf, settings.keyframe)
+        rows = [row for engine in settings.engines for row in _run_engine(settings, job, engine)]
     rows.sort(key=lambda row: row["worlds"])
-    settings = asdict(protocol) | {"mjcf": protocol.mjcf and mjcf.name}
+    settings = asdict(settings) | {"mjcf": settings.mjcf and mjcf.name}
     del settings["interpreters"]
     return results.collect("physics", "physics steps/s", settings, rows, NOTE)
 
@@ -93,16 +93,16 @@ def _describe(mjcf: Path, keyframe: str | None) -> engines.Job:
     }
 
 
-def _run_engine(protocol: Protocol, job: engines.Job, engine: str) -> Iterator[results.Row]:
+def _run_engine(settings: PhysicsSettings, job: engines.Job, engine: str) -> Iterator[results.Row]:
     """One process for all the batch sizes; after a crash, another for those that are left."""
-    python = Path(shutil.which(protocol.interpreters.get(engine, sys.executable)) or "").absolute()
+    python = Path(shutil.which(settings.interpreters.get(engine, sys.executable)) or "").absolute()
     # run_path keeps this folder's modules from shadowing the engine's own.
     code = f"import runpy; runpy.run_path({engines.__file__!r}, run_name='__main__')"
-    left = list(protocol.worlds)
+    left = list(settings.worlds)
     while left:
         with tempfile.TemporaryDirectory() as answers, waiting(engine):
             argument = json.dumps(job | {"engine": engine, "worlds": left, "answers": answers})
-            ending = _run_child([str(python), "-c", code, argument], answers, protocol.timeout_s)
+            ending = _run_child([str(python), "-c", code, argument], answers, settings.timeout_s)
             while left:
                 worlds = left.pop(0)
                 answer, identity = (
@@ -112,7 +112,7 @@ def _run_engine(protocol: Protocol, job: engines.Job, engine: str) -> Iterator[r
                 if not answer.exists():
                     yield results.failed_row(*identity, "crashed", ending)
                     break
-                yield _row(identity, protocol.steps, json.loads(answer.read_text()))
+                yield _row(identity, settings.steps, json.loads(answer.read_text()))
 
 
 def _run_child(command: list[str], folder: str, timeout_s: float) -> str:

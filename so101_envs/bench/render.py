@@ -37,7 +37,7 @@ Sizes = Mapping[str, tuple[int, int]]
 
 
 @dataclass(frozen=True)
-class Protocol:
+class RenderSettings:
     model: str = "cad"
     worlds: int = 2048
     resolutions: Sequence[int] = (64, 128, 256)
@@ -73,8 +73,8 @@ def time_calls(launches: Callable[[], object], frames: int, calls: int) -> list[
 
 
 class _Bench:
-    def __init__(self, protocol: Protocol) -> None:
-        self.protocol = protocol
+    def __init__(self, settings: RenderSettings) -> None:
+        self.settings = settings
         ring = [
             Camera(
                 f"ring{i}",
@@ -84,23 +84,23 @@ class _Bench:
             for i, a in enumerate(np.arange(8) * math.pi / 4)
         ]
         self.ring = [camera.name for camera in ring]
-        self.model: mujoco.MjModel = build_scene(model=protocol.model, cameras=ring).model
-        self.small = [side for side in protocol.resolutions if side <= 128] or protocol.resolutions[
+        self.model: mujoco.MjModel = build_scene(model=settings.model, cameras=ring).model
+        self.small = [side for side in settings.resolutions if side <= 128] or settings.resolutions[
             :1
         ]
 
     @functools.cached_property
     def qpos(self) -> wp.array:
-        return wp.array(task_poses(self.protocol.worlds), dtype=wp.float64)
+        return wp.array(task_poses(self.settings.worlds), dtype=wp.float64)
 
     def row(
         self, case: str, name: str, launches: Callable[[], object], views: int = 1, worlds: int = 0
     ) -> results.Row:
-        frames = self.protocol.frames
+        frames = self.settings.frames
         with waiting(f"{case}, {name}"):
-            seconds = time_calls(launches, frames, self.protocol.calls)
+            seconds = time_calls(launches, frames, self.settings.calls)
         return results.timed_row(
-            case, name, worlds or self.protocol.worlds, frames * views, seconds
+            case, name, worlds or self.settings.worlds, frames * views, seconds
         )
 
     def mjwarp(self, case: str, sizes: Sizes, shadows: bool = False) -> results.Row:
@@ -123,7 +123,7 @@ class _Bench:
             yield self.row(case, name, functools.partial(renderer.render, self.qpos), len(sizes))
 
     def cameras(self) -> Iterator[results.Row]:
-        for side in self.protocol.resolutions:
+        for side in self.settings.resolutions:
             for camera in BUILTIN_CAMERAS:
                 case, sizes, exact = f"{camera} {side}x{side}", {camera: (side, side)}, None
                 yield self.mjwarp(case, sizes)
@@ -149,7 +149,7 @@ class _Bench:
                 yield from self.both(case, sizes, shadows=True)
 
     def views(self) -> Iterator[results.Row]:
-        side = min(self.protocol.resolutions)
+        side = min(self.settings.resolutions)
         for count in (1, 2, 4, 8):
             case = f"{count} view(s) a world, {side}x{side}"
             sizes = dict.fromkeys(self.ring[:count], (side, side))
@@ -162,9 +162,9 @@ class _Bench:
             case = f"{camera} {side}x{side} through the top-level tree"
             bridge = self.ours({camera: (side, side)})
             bridge.render(self.qpos)
-            studio = bridge._sitting.studio
-            scene = studio.scene
-            tracer = BTrace(scene, studio.prints.targets, top_level=True)
+            scene_renderer = bridge._qpos_renderer.scene_renderer
+            scene = scene_renderer.scene
+            tracer = BTrace(scene, scene_renderer.buffers.targets, top_level=True)
             yield (whole := self.row(case, "btrace", tracer.render))
             build = functools.partial(build_top_level, scene, tracer._tree)
             for name, launches in (("blink's sort alone", scene.sort), ("tree build alone", build)):
@@ -172,7 +172,7 @@ class _Bench:
                 yield row | {"detail": f"{whole['rate'] / row['rate']:.1%} of the frame"}
 
     def scenes(self) -> Iterator[results.Row]:
-        side, worlds = max(self.small), self.protocol.worlds
+        side, worlds = max(self.small), self.settings.worlds
         for make, count in ((generated.swarm, worlds), (generated.boulders, max(worlds // 8, 1))):
             scene, advance = make(count)
             for name, renderer in RENDERERS.items():
@@ -182,9 +182,9 @@ class _Bench:
                 scene.check()
 
 
-def run(protocol: Protocol) -> results.Results:
-    for part in protocol.parts:
+def run(settings: RenderSettings) -> results.Results:
+    for part in settings.parts:
         one_of("part", part, PARTS)
-    bench = _Bench(protocol)
-    rows = [row for part in protocol.parts for row in getattr(bench, part)()]
-    return results.collect("render", "frames/s", asdict(protocol), rows, NOTE)
+    bench = _Bench(settings)
+    rows = [row for part in settings.parts for row in getattr(bench, part)()]
+    return results.collect("render", "frames/s", asdict(settings), rows, NOTE)

@@ -25,7 +25,7 @@ NOTE = (
 
 
 @dataclass(frozen=True)
-class Protocol:
+class ServeSettings:
     model: str = "builtin"
     randomization: str = "visual"
     renderer: str = "btrace"
@@ -68,17 +68,17 @@ def _timed(case: str, name: str, repeats: int, work: Callable[[], int]) -> resul
 
 
 def _compare(
-    protocol: Protocol, engine: Any, qpos: np.ndarray, pool: ProcessPoolExecutor
+    settings: ServeSettings, engine: Any, qpos: np.ndarray, pool: ProcessPoolExecutor
 ) -> Iterator[results.Row]:
     from so101_envs.randomization.rng import keys_of_seeds
-    from so101_envs.serve.engine import Order
+    from so101_envs.serve.engine import ImageRequest
     from so101_envs.serve.server import Listener, Server
     from so101_envs.serve.service import Limits, Service
 
-    side, clients, batch = protocol.resolution, protocol.clients, len(qpos)
-    case = f"{side}x{side} RGB, {protocol.randomization}, batches of {batch}"
-    order, keys = Order(("front",), (side, side)), keys_of_seeds(range(batch))
-    each = max(protocol.frames // (batch * clients), 1)
+    side, clients, batch = settings.resolution, settings.clients, len(qpos)
+    case = f"{side}x{side} RGB, {settings.randomization}, batches of {batch}"
+    order, keys = ImageRequest(("front",), (side, side)), keys_of_seeds(range(batch))
+    each = max(settings.frames // (batch * clients), 1)
 
     def render_alone() -> int:
         for _ in range(each * clients):
@@ -99,27 +99,27 @@ def _compare(
     ):
         server = Server(Service(source, resolve(None), Limits(), None), Limits(), Listener())
         try:
-            yield _timed(case, name, protocol.repeats, functools.partial(deliver, server.address))
+            yield _timed(case, name, settings.repeats, functools.partial(deliver, server.address))
         finally:
             server.stop()
-    yield _timed(case, "rendering alone", protocol.repeats, render_alone)
+    yield _timed(case, "rendering alone", settings.repeats, render_alone)
 
 
-def run(protocol: Protocol) -> results.Results:
+def run(settings: ServeSettings) -> results.Results:
     from so101_envs.bench import episodes
-    from so101_envs.rendering.scene_renderer import Shoot
+    from so101_envs.rendering.scene_renderer import RenderConfig
     from so101_envs.serve.engine import Engine
 
-    shoot = Shoot(
-        cameras={}, randomization=resolve(protocol.randomization), renderer=protocol.renderer
+    render_config = RenderConfig(
+        cameras={}, randomization=resolve(settings.randomization), renderer=settings.renderer
     )
-    env = episodes.make_env(8, model=protocol.model, backend="mujoco")
+    env = episodes.make_env(8, model=settings.model, backend="mujoco")
     poses = episodes.time_episodes(env, "expert", 80)[1].qpos.reshape(-1, env.mj_model.nq)
     with waiting(COMPILING):
-        engine = Engine(env.mj_model, shoot, None)
+        engine = Engine(env.mj_model, render_config, None)
     rows: list[results.Row] = []
-    with ProcessPoolExecutor(protocol.clients, multiprocessing.get_context("spawn")) as pool:
-        for batch in protocol.batches:
+    with ProcessPoolExecutor(settings.clients, multiprocessing.get_context("spawn")) as pool:
+        for batch in settings.batches:
             qpos = np.random.default_rng(0).choice(poses, batch).astype(np.float64)
-            rows += _compare(protocol, engine, qpos, pool)
-    return results.collect("serve", "frames/s", asdict(protocol), rows, NOTE)
+            rows += _compare(settings, engine, qpos, pool)
+    return results.collect("serve", "frames/s", asdict(settings), rows, NOTE)

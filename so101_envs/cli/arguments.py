@@ -83,7 +83,7 @@ def _check_command(commands: Any, name: str, summary: str) -> argparse.ArgumentP
 
 
 def _benchmark(benchmarks: Any, name: str, summary: str) -> argparse.ArgumentParser:
-    # A flag that is not given is left out, so that each default stands once, in its Protocol.
+    # A flag that is not given is left out, so that each default stands once, in its settings.
     parser = _command(benchmarks, name, summary, argument_default=argparse.SUPPRESS)
     parser.add_argument("--out", type=Path, default=None, help="write the results here, as JSON")
     parser.add_argument("--plot", type=Path, default=None, help="draw them into this PNG")

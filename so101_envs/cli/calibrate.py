@@ -10,7 +10,7 @@ import numpy as np
 from so101_envs._support.files import write_atomically
 from so101_envs._support.progress import waiting
 from so101_envs.cli.checks import check_file
-from so101_envs.real.calibration.correspondences import Sightings, read_sightings
+from so101_envs.real.calibration.correspondences import Correspondences, read_correspondences
 from so101_envs.real.calibration.fit import Fit, fit_camera
 from so101_envs.real.calibration.overlay import arm_outline, draw_overlay
 from so101_envs.rendering.camera import Camera
@@ -28,13 +28,13 @@ def run(arguments: Namespace) -> dict[str, Any]:
     body = arguments.body or {c.name: c.body for c in scene.robot.cameras}.get(
         arguments.name, "world"
     )
-    sightings = read_sightings(arguments.csv, scene, body, arguments.units, size)
-    if arguments.photo_line not in (None, *sightings.lines):
+    correspondences = read_correspondences(arguments.csv, scene, body, arguments.units, size)
+    if arguments.photo_line not in (None, *correspondences.lines):
         raise ValueError(f"--photo-line {arguments.photo_line} is not a row of {arguments.csv}")
-    fit = fit_camera(sightings.points, sightings.pixels, size, arguments.fovy)
+    fit = fit_camera(correspondences.points, correspondences.pixels, size, arguments.fovy)
     pos, quat = fit.pos.tolist(), fit.quat.tolist()
     camera = Camera(arguments.name, pos, quat=quat, body=body, fovy_deg=fit.fovy_deg)
-    report = _report(fit, sightings, camera)
+    report = _report(fit, correspondences, camera)
     report["passed"] = fit.rms_px <= arguments.max_error
     if report["passed"]:
         camera.save(out)
@@ -45,9 +45,9 @@ def run(arguments: Namespace) -> dict[str, Any]:
             "check the worst lines and --units, and that the image is not mirrored"
         )
     if photo is not None:
-        row = list(sightings.lines).index(arguments.photo_line) if arguments.photo_line else 0
+        row = list(correspondences.lines).index(arguments.photo_line) if arguments.photo_line else 0
         fitted = build_scene(arguments.robot, arguments.model, [camera])
-        _save_overlay(overlay, photo, fitted, camera.name, sightings, row, fit)
+        _save_overlay(overlay, photo, fitted, camera.name, correspondences, row, fit)
     return report
 
 
@@ -66,11 +66,11 @@ def _outputs(arguments: Namespace) -> tuple[Path, Path]:
     return out, overlay
 
 
-def _report(fit: Fit, sightings: Sightings, camera: Camera) -> dict[str, Any]:
+def _report(fit: Fit, correspondences: Correspondences, camera: Camera) -> dict[str, Any]:
     worst = np.argsort(-fit.errors_px)[:_WORST_SHOWN]
-    lines = ", ".join(f"line {sightings.lines[i]} ({fit.errors_px[i]:.1f} px)" for i in worst)
+    lines = ", ".join(f"line {correspondences.lines[i]} ({fit.errors_px[i]:.1f} px)" for i in worst)
     print(
-        f"camera {camera.name!r} on {camera.body!r}, from {len(sightings.lines)} points\n"
+        f"camera {camera.name!r} on {camera.body!r}, from {len(correspondences.lines)} points\n"
         f"  reprojection error  {fit.rms_px:.2f} px rms; worst: {lines}\n"
         f"  position            {np.round(fit.pos, 4).tolist()} m, "
         f"+-{1000 * fit.position_std_m:.1f} mm\n"
@@ -79,7 +79,7 @@ def _report(fit: Fit, sightings: Sightings, camera: Camera) -> dict[str, Any]:
         f"  vertical view       {fit.fovy_deg:.2f} deg, +-{fit.fovy_std_deg:.2f}"
     )
     doubts = {name: value for name, value in vars(fit).items() if "_std_" in name}
-    errors = dict(zip(map(str, sightings.lines), fit.errors_px.tolist(), strict=True))
+    errors = dict(zip(map(str, correspondences.lines), fit.errors_px.tolist(), strict=True))
     return {
         "camera": dataclasses.asdict(camera),
         "rms_px": fit.rms_px,
@@ -89,7 +89,13 @@ def _report(fit: Fit, sightings: Sightings, camera: Camera) -> dict[str, Any]:
 
 
 def _save_overlay(
-    path: Path, photo: np.ndarray, scene: Scene, camera: str, seen: Sightings, row: int, fit: Fit
+    path: Path,
+    photo: np.ndarray,
+    scene: Scene,
+    camera: str,
+    seen: Correspondences,
+    row: int,
+    fit: Fit,
 ) -> None:
     with waiting("drawing the arm"):
         outline = arm_outline(

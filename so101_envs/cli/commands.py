@@ -105,11 +105,12 @@ def _bench(arguments: Namespace) -> Report:
         found = results.load(arguments.file)
     else:
         module = importlib.import_module(f"so101_envs.bench.{arguments.benchmark}")
-        fields = {field.name for field in dataclasses.fields(module.Protocol)}
+        kind = getattr(module, f"{arguments.benchmark.title()}Settings")
+        fields = {field.name for field in dataclasses.fields(kind)}
         settings = {name: value for name, value in vars(arguments).items() if name in fields}
         if "interpreters" in settings:
             settings["interpreters"] = dict(settings["interpreters"])
-        found = module.run(module.Protocol(**settings))
+        found = module.run(kind(**settings))
     print(results.table(found))
     for path, write in ((arguments.out, results.save), (arguments.plot, results.plot)):
         if path:

@@ -13,7 +13,7 @@ from so101_envs._support.progress import waiting
 from so101_envs.env import devices
 from so101_envs.randomization.collection import resolve
 from so101_envs.rendering.camera import Camera
-from so101_envs.rendering.scene_renderer import Shoot
+from so101_envs.rendering.scene_renderer import RenderConfig
 from so101_envs.robots.sources import read_mjcf
 from so101_envs.scene.build import build_scene, keep_log_out_of_cwd
 from so101_envs.scene.cameras import add_camera
@@ -33,7 +33,9 @@ def run(arguments: Namespace) -> dict[str, Any]:
     options = {
         name: getattr(arguments, name) for name in ("renderer", "shadows", "antialias", "opaque")
     }
-    shoot = Shoot(cameras={}, randomization=resolve(arguments.randomization), **options)
+    render_config = RenderConfig(
+        cameras={}, randomization=resolve(arguments.randomization), **options
+    )
     limits = Limits(
         entries=arguments.max_entries,
         image_side=arguments.max_side,
@@ -42,12 +44,14 @@ def run(arguments: Namespace) -> dict[str, Any]:
     )
     model = _model(arguments)
     with waiting("compiling kernels"):
-        engine = Engine(model, shoot, device)
+        engine = Engine(model, render_config, device)
 
     done = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: done.set())
-    server = Server(Service(engine, shoot.randomization, limits, listener.token), limits, listener)
+    server = Server(
+        Service(engine, render_config.randomization, limits, listener.token), limits, listener
+    )
     cameras = ", ".join(engine.cameras)
     print(f"serving on {server.address} ({device}; nq {model.nq}; cameras {cameras})", flush=True)
     while not done.wait(0.2):  # a signal that lands on another thread does not end a plain wait

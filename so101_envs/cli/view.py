@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> dict[str, Any]:
         with waiting("building the page"):
             viewer = Standalone(env, start, world, policy, arguments.host, arguments.port)
             if arguments.photo:
-                viewer.playback.page.matching.load(arguments.photo)
+                viewer.playback.page.real_camera_tab.load(arguments.photo)
         page = viewer.playback.page
         port = page.server.get_port()
         print(f"viewer at {page.url} ({env.num_envs} worlds, {env.backend} on {env.device})")

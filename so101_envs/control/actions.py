@@ -2,16 +2,16 @@
 
 import warp as wp
 
-from so101_envs.control.params import Servo, Task
+from so101_envs.control.params import EnvParams, Servo
 
 
 @wp.func
 def next_target(
-    task: Task, servo: Servo, action: float, target: float, position: float, offset: float
+    params: EnvParams, servo: Servo, action: float, target: float, position: float, offset: float
 ) -> float:
     """The servo's true target for the coming control step. Its encoder is out by `offset`."""
     amount = wp.clamp(action, -1.0, 1.0)
-    if task.absolute_actions:
+    if params.absolute_actions:
         believed = wp.lerp(servo.low, servo.high, 0.5 * (amount + 1.0))
         return wp.clamp(believed - offset, servo.low, servo.high)
     lead = servo.max_lead
@@ -23,10 +23,10 @@ def next_target(
 
 @wp.func
 def action_towards(
-    task: Task, servo: Servo, wanted: float, target: float, offset: float, repeat: float
+    params: EnvParams, servo: Servo, wanted: float, target: float, offset: float, repeat: float
 ) -> float:
     """The action that, held for `repeat` control steps, brings the target nearest to `wanted`."""
     amount = (wanted - target) / (repeat * servo.max_move)
-    if task.absolute_actions:
+    if params.absolute_actions:
         amount = 2.0 * (wanted + offset - servo.low) / (servo.high - servo.low) - 1.0
     return wp.clamp(amount, -1.0, 1.0)

@@ -3,7 +3,7 @@
 import warp as wp
 
 from so101_envs.control.ik import DAMPING_M, Joints, Move, hand_motion, solve_move
-from so101_envs.control.params import Hand, Task, locate_hand
+from so101_envs.control.params import EnvParams, Hand, locate_hand
 from so101_envs.physics.backend import Motion
 
 wp.set_module_options({"enable_backward": False})
@@ -16,20 +16,20 @@ _LEVER_M = 0.2  # about how sharply the hand's path bends, for each radian squar
 
 
 @wp.func
-def _within_speed(task: Task, change: Joints) -> Joints:
+def _within_speed(params: EnvParams, change: Joints) -> Joints:
     """Slowing every joint alike keeps the hand's direction."""
     excess = float(1.0)
-    for i in range(task.servos.shape[0] - 1):
-        excess = wp.max(excess, wp.abs(change[i]) / task.servos[i].max_move)
+    for i in range(params.servos.shape[0] - 1):
+        excess = wp.max(excess, wp.abs(change[i]) / params.servos[i].max_move)
     return change / excess
 
 
 @wp.func
-def _within_lead(task: Task, motion: Motion, world: int, change: Joints) -> Joints:
+def _within_lead(params: EnvParams, motion: Motion, world: int, change: Joints) -> Joints:
     """Likewise, so that no target outruns its joint and is held back alone."""
     share = float(1.0)
-    for i in range(task.servos.shape[0] - 1):
-        servo = task.servos[i]
+    for i in range(params.servos.shape[0] - 1):
+        servo = params.servos[i]
         lead = float(motion.ctrl[world, servo.actuator] - motion.qpos[world, servo.qposadr])
         room = wp.max(servo.max_lead - lead * wp.sign(change[i]), 0.0)
         if wp.abs(change[i]) > wp.max(room, 0.01 * servo.max_move):
@@ -39,14 +39,14 @@ def _within_lead(task: Task, motion: Motion, world: int, change: Joints) -> Join
 
 @wp.kernel
 def to_joint_actions(
-    task: Task,
+    params: EnvParams,
     motion: Motion,
     poses: wp.array2d[wp.transform],
     actions: wp.array2d[float],
     out: wp.array2d[float],
 ) -> None:
     world = wp.tid()
-    action, arm, move = actions[world], task.servos.shape[0] - 1, Move()
+    action, arm, move = actions[world], params.servos.shape[0] - 1, Move()
     for i in range(HAND_ACTIONS):
         if not wp.isfinite(action[i]):
             out[world, 0] = action[i]  # for the next kernel to report
@@ -57,35 +57,39 @@ def to_joint_actions(
     move.tilt_weight = _TURN_WEIGHT_M
     move.roll_weight = _TURN_WEIGHT_M
     move.damping_m = DAMPING_M
-    hand, low, high = locate_hand(task, poses[world]), Joints(), Joints()
+    hand, low, high = locate_hand(params, poses[world]), Joints(), Joints()
     for i in range(arm):
-        target = float(motion.ctrl[world, task.servos[i].actuator])
-        low[i] = task.servos[i].low - target
-        high[i] = task.servos[i].high - target
-    change = _within_speed(task, solve_move(task, poses[world], hand, move, low, high))
+        target = float(motion.ctrl[world, params.servos[i].actuator])
+        low[i] = params.servos[i].low - target
+        high[i] = params.servos[i].high - target
+    change = _within_speed(params, solve_move(params, poses[world], hand, move, low, high))
 
     # Damping in proportion to what cannot be done keeps a stretched arm from shaking.
-    unmet = move.shift - wp.spatial_bottom(hand_motion(task, poses[world], hand, change))
+    unmet = move.shift - wp.spatial_bottom(hand_motion(params, poses[world], hand, change))
     move.damping_m = wp.sqrt(DAMPING_M * DAMPING_M + _LEVER_M * wp.length(unmet))
-    change = solve_move(task, poses[world], hand, move, low, high)
+    change = solve_move(params, poses[world], hand, move, low, high)
 
     # Win back whatever of the shift was given up for a turn that cannot be made.
     rest = Move()
-    rest.shift = move.shift - wp.spatial_bottom(hand_motion(task, poses[world], hand, change))
+    rest.shift = move.shift - wp.spatial_bottom(hand_motion(params, poses[world], hand, change))
     rest.damping_m = move.damping_m
-    change += solve_move(task, poses[world], hand, rest, low - change, high - change)
-    change = _within_lead(task, motion, world, _within_speed(task, change))
+    change += solve_move(params, poses[world], hand, rest, low - change, high - change)
+    change = _within_lead(params, motion, world, _within_speed(params, change))
     for i in range(arm):
-        out[world, i] = change[i] / task.servos[i].max_move
+        out[world, i] = change[i] / params.servos[i].max_move
     out[world, arm] = action[HAND_ACTIONS - 1]
 
 
 @wp.func
 def put_hand_action(
-    task: Task, poses: wp.array[wp.transform], hand: Hand, change: Joints, action: wp.array[float]
+    params: EnvParams,
+    poses: wp.array[wp.transform],
+    hand: Hand,
+    change: Joints,
+    action: wp.array[float],
 ) -> None:
     """The shift and the turn that move the targets by `change`, or towards it."""
-    motion = hand_motion(task, poses, hand, change)
+    motion = hand_motion(params, poses, hand, change)
     shift, turn = wp.spatial_bottom(motion) / MAX_SHIFT_M, wp.spatial_top(motion) / MAX_TURN_RAD
     excess = wp.max(1.0, wp.max(wp.max(wp.abs(shift), wp.abs(turn))))
     for i in range(3):

@@ -4,7 +4,7 @@ from typing import Any
 
 import warp as wp
 
-from so101_envs.control.params import Hand, Task
+from so101_envs.control.params import EnvParams, Hand
 from so101_envs.physics.kinematics import jacobian_column
 
 MAX_ARM_JOINTS = 7
@@ -49,24 +49,31 @@ def _least_squares(jacobian: _Jacobian, error: wp.spatial_vector, damping_m: flo
 
 @wp.func
 def hand_motion(
-    task: Task, poses: wp.array[wp.transform], hand: Hand, change: Joints
+    params: EnvParams, poses: wp.array[wp.transform], hand: Hand, change: Joints
 ) -> wp.spatial_vector:
     """The turn, then the shift, that small joint displacements give."""
     motion = wp.spatial_vector()
-    for i in range(task.servos.shape[0] - 1):
-        motion += jacobian_column(task.tree, task.servos[i].joint, poses, hand.point) * change[i]
+    for i in range(params.servos.shape[0] - 1):
+        motion += (
+            jacobian_column(params.tree, params.servos[i].joint, poses, hand.point) * change[i]
+        )
     return motion
 
 
 @wp.func
 def solve_move(
-    task: Task, poses: wp.array[wp.transform], hand: Hand, move: Move, low: Joints, high: Joints
+    params: EnvParams,
+    poses: wp.array[wp.transform],
+    hand: Hand,
+    move: Move,
+    low: Joints,
+    high: Joints,
 ) -> Joints:
     """The joint displacements, each between `low` and `high`, that come nearest to `move`."""
     jacobian = _Jacobian()
-    count = task.servos.shape[0] - 1
+    count = params.servos.shape[0] - 1
     for i in range(count):
-        column = jacobian_column(task.tree, task.servos[i].joint, poses, hand.point)
+        column = jacobian_column(params.tree, params.servos[i].joint, poses, hand.point)
         jacobian[i] = _weigh(move, hand, wp.spatial_top(column), wp.spatial_bottom(column))
     error = _weigh(move, hand, move.turn, move.shift)
     pinned, free = Joints(), Joints()

@@ -33,7 +33,7 @@ class Cube:
 
 
 @wp.struct
-class Task:
+class EnvParams:
     tree: Tree
     servos: wp.array[Servo]  # the gripper's is last
     red: Cube
@@ -69,10 +69,10 @@ class Hand:
     between_pads: wp.vec3
 
 
-def make_task(scene: Scene, config: Config) -> Task:
+def make_params(scene: Scene, config: Config) -> EnvParams:
     model, robot, gripper = scene.model, scene.robot, scene.robot.gripper
-    task = Task()
-    task.tree = make_tree(model)
+    params = EnvParams()
+    params.tree = make_tree(model)
     servos = np.zeros(len(robot.servos), dtype=Servo.numpy_dtype())
     servos["actuator"], servos["joint"] = scene.servos, scene.servo_joints
     servos["qposadr"] = model.jnt_qposadr[scene.servo_joints]
@@ -81,40 +81,40 @@ def make_task(scene: Scene, config: Config) -> Task:
     servos["max_move"], servos["max_lead"] = robot.max_move, robot.max_lead
     slides = model.jnt_type[scene.servo_joints] == mujoco.mjtJoint.mjJNT_SLIDE
     servos["radian"] = np.where(slides, servos["high"] - servos["low"], 1.0)
-    task.servos = wp.array(servos, dtype=Servo)
-    for cube, name in ((task.red, RED), (task.blue, BLUE)):
+    params.servos = wp.array(servos, dtype=Servo)
+    for cube, name in ((params.red, RED), (params.blue, BLUE)):
         cube.body = model.body(name).id
         cube.qposadr = int(model.joint(name).qposadr[0])
         cube.dofadr = int(model.joint(name).dofadr[0])
-    task.home_qpos = wp.array(model.key_qpos[0], dtype=wp.float64)
-    task.home_ctrl = wp.array(model.key_ctrl[0], dtype=wp.float64)
-    task.reach_m = wp.vec2d(*robot.reach_m)
-    task.bearing_rad = robot.bearing_rad
-    task.hand_body = model.body(gripper.body).id
-    task.grasp_point = wp.vec3(*gripper.grasp_point)
-    task.approach_axis = wp.vec3(*gripper.approach_axis)
-    task.opening_axis = wp.vec3(*gripper.opening_axis)
-    task.pad_bodies = wp.vec2i(*(model.body(name).id for name, _ in gripper.pads))
-    task.first_pad, task.second_pad = (wp.vec3(*point) for _, point in gripper.pads)
-    task.randomized = bool(labelled(config.randomization, physical=True))
-    task.draws = wp.array(plan_draws(config.randomization, robot.servos), dtype=Draw)
-    task.absolute_actions = config.action_mode == "joint_position"
-    task.hand_actions = config.action_mode == "ee_delta"
-    task.dense_reward = config.reward == "dense"
-    task.terminate_on_success = bool(config.terminate_on_success)
-    task.max_episode_steps = config.max_episode_steps or 0
-    return task
+    params.home_qpos = wp.array(model.key_qpos[0], dtype=wp.float64)
+    params.home_ctrl = wp.array(model.key_ctrl[0], dtype=wp.float64)
+    params.reach_m = wp.vec2d(*robot.reach_m)
+    params.bearing_rad = robot.bearing_rad
+    params.hand_body = model.body(gripper.body).id
+    params.grasp_point = wp.vec3(*gripper.grasp_point)
+    params.approach_axis = wp.vec3(*gripper.approach_axis)
+    params.opening_axis = wp.vec3(*gripper.opening_axis)
+    params.pad_bodies = wp.vec2i(*(model.body(name).id for name, _ in gripper.pads))
+    params.first_pad, params.second_pad = (wp.vec3(*point) for _, point in gripper.pads)
+    params.randomized = bool(labelled(config.randomization, physical=True))
+    params.draws = wp.array(plan_draws(config.randomization, robot.servos), dtype=Draw)
+    params.absolute_actions = config.action_mode == "joint_position"
+    params.hand_actions = config.action_mode == "ee_delta"
+    params.dense_reward = config.reward == "dense"
+    params.terminate_on_success = bool(config.terminate_on_success)
+    params.max_episode_steps = config.max_episode_steps or 0
+    return params
 
 
 @wp.func
-def locate_hand(task: Task, poses: wp.array[wp.transform]) -> Hand:
-    frame = poses[task.hand_body]
-    first = wp.transform_point(poses[task.pad_bodies[0]], task.first_pad)
-    second = wp.transform_point(poses[task.pad_bodies[1]], task.second_pad)
-    point = wp.transform_point(frame, task.grasp_point)
+def locate_hand(params: EnvParams, poses: wp.array[wp.transform]) -> Hand:
+    frame = poses[params.hand_body]
+    first = wp.transform_point(poses[params.pad_bodies[0]], params.first_pad)
+    second = wp.transform_point(poses[params.pad_bodies[1]], params.second_pad)
+    point = wp.transform_point(frame, params.grasp_point)
     hand = Hand()
-    hand.approach = wp.transform_vector(frame, task.approach_axis)
-    hand.opening = wp.transform_vector(frame, task.opening_axis)
+    hand.approach = wp.transform_vector(frame, params.approach_axis)
+    hand.opening = wp.transform_vector(frame, params.opening_axis)
     hand.gap_m = wp.dot(second - first, hand.opening)
     hand.between_pads = 0.5 * (first + second)
     hand.point = point + hand.opening * wp.dot(hand.between_pads - point, hand.opening)

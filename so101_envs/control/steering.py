@@ -7,7 +7,7 @@ import warp as wp
 from so101_envs.control.actions import action_towards
 from so101_envs.control.hand_actions import put_hand_action
 from so101_envs.control.ik import DAMPING_M, MAX_ARM_JOINTS, Joints, Move, solve_move
-from so101_envs.control.params import Task, locate_hand
+from so101_envs.control.params import EnvParams, locate_hand
 from so101_envs.control.servos import delay_of, encoder_offset, target_of_age
 from so101_envs.control.worlds import Worlds
 from so101_envs.physics.kinematics import centre_of_mass, jacobian_column, subtree_end
@@ -20,7 +20,7 @@ _TILT_WEIGHT_M = 0.015
 
 
 @wp.struct
-class Habits:
+class ExpertParams:
     """What the expert takes from the robot's profile and the environment's options."""
 
     low: Joints
@@ -35,28 +35,28 @@ class Habits:
     lag: Joints  # the servos' time constants, in control steps
 
 
-def make_habits(scene: Scene, repeat: int) -> Habits:
+def make_expert_params(scene: Scene, repeat: int) -> ExpertParams:
     robot = scene.robot
     ranges = np.zeros((MAX_ARM_JOINTS, 2))
     for i, name in enumerate(robot.servos[:-1]):
         ranges[i] = robot.posture.get(name, scene.servo_limits[i])
-    habits = Habits()
-    habits.low, habits.high = Joints(*ranges[:, 0]), Joints(*ranges[:, 1])
-    habits.open, habits.closed = robot.gripper.open, robot.gripper.closed
-    habits.home_opening = _opening_at(scene, {})
+    expert = ExpertParams()
+    expert.low, expert.high = Joints(*ranges[:, 0]), Joints(*ranges[:, 1])
+    expert.open, expert.closed = robot.gripper.open, robot.gripper.closed
+    expert.home_opening = _opening_at(scene, {})
     last = len(robot.servos) - 2
-    habits.middle_opening = _opening_at(scene, {robot.servos[last]: ranges[last].mean()})
-    habits.repeat = repeat
+    expert.middle_opening = _opening_at(scene, {robot.servos[last]: ranges[last].mean()})
+    expert.repeat = repeat
 
     model, servos = scene.model, scene.servos[:-1]
     stiffness = model.actuator_gainprm[servos, 0]
     dofs = model.jnt_dofadr[scene.servo_joints[:-1]]
     lag = (model.dof_damping[dofs] - model.actuator_biasprm[servos, 2]) / stiffness * CONTROL_HZ
-    habits.gravity = wp.vec3(*model.opt.gravity)
-    habits.stiffness, habits.lag = (
+    expert.gravity = wp.vec3(*model.opt.gravity)
+    expert.stiffness, expert.lag = (
         Joints(*np.pad(values, (0, MAX_ARM_JOINTS - len(values)))) for values in (stiffness, lag)
     )
-    return habits
+    return expert
 
 
 def _opening_at(scene: Scene, moved_from_home: dict[str, float]) -> wp.vec3:
@@ -74,45 +74,51 @@ def capped(vector: wp.vec3, most: float) -> wp.vec3:
 
 
 @wp.func
-def is_astray(task: Task, habits: Habits, position: Joints) -> bool:
+def is_outside_posture(params: EnvParams, expert: ExpertParams, position: Joints) -> bool:
     """A joint is outside the posture, by more than the expert itself could overshoot."""
-    for i in range(task.servos.shape[0] - 1):
-        beyond = wp.max(habits.low[i] - position[i], position[i] - habits.high[i])
-        if beyond > task.servos[i].max_move:
+    for i in range(params.servos.shape[0] - 1):
+        beyond = wp.max(expert.low[i] - position[i], position[i] - expert.high[i])
+        if beyond > params.servos[i].max_move:
             return True
     return False
 
 
 @wp.func
-def _weight_on(task: Task, habits: Habits, joint: int, poses: wp.array[wp.transform]) -> float:
+def _weight_on(
+    params: EnvParams, expert: ExpertParams, joint: int, poses: wp.array[wp.transform]
+) -> float:
     """The torque with which a joint holds up what lies beyond it."""
-    first, torque = task.tree.jnt_bodyid[joint], float(0.0)
-    for body in range(first, subtree_end(task.tree, first)):
-        column = jacobian_column(task.tree, joint, poses, centre_of_mass(task.tree, body, poses))
-        torque -= task.tree.body_mass[body] * wp.dot(wp.spatial_bottom(column), habits.gravity)
+    first, torque = params.tree.jnt_bodyid[joint], float(0.0)
+    for body in range(first, subtree_end(params.tree, first)):
+        column = jacobian_column(
+            params.tree, joint, poses, centre_of_mass(params.tree, body, poses)
+        )
+        torque -= params.tree.body_mass[body] * wp.dot(wp.spatial_bottom(column), expert.gravity)
     return torque
 
 
 @wp.func
-def _underway(task: Task, habits: Habits, worlds: Worlds, world: int, i: int, rest: float) -> float:
+def _underway(
+    params: EnvParams, expert: ExpertParams, worlds: Worlds, world: int, i: int, rest: float
+) -> float:
     """How far delayed targets have yet to move a joint that the target `rest` would hold still."""
     moved = float(0.0)
     for age in range(delay_of(worlds, world) - 1, -1, -1):
-        target = float(target_of_age(worlds, world, task.servos[i].actuator, age))
-        moved += (target - rest - moved) / (1.0 + habits.lag[i])
+        target = float(target_of_age(worlds, world, params.servos[i].actuator, age))
+        moved += (target - rest - moved) / (1.0 + expert.lag[i])
     return moved
 
 
 @wp.func
-def arm_position(task: Task, qpos: wp.array[wp.float64]) -> Joints:
+def arm_position(params: EnvParams, qpos: wp.array[wp.float64]) -> Joints:
     position = Joints()
-    for i in range(task.servos.shape[0] - 1):
-        position[i] = float(qpos[task.servos[i].qposadr])
+    for i in range(params.servos.shape[0] - 1):
+        position[i] = float(qpos[params.servos[i].qposadr])
     return position
 
 
 @wp.struct
-class Course:
+class SteeringGoal:
     """The whole of the way that is left, of which one action goes a part."""
 
     move: Move
@@ -123,52 +129,52 @@ class Course:
 
 @wp.func
 def steer(
-    task: Task,
-    habits: Habits,
+    params: EnvParams,
+    expert: ExpertParams,
     worlds: Worlds,
     world: int,
     poses: wp.array[wp.transform],
-    course: Course,
+    goal: SteeringGoal,
     action: wp.array[float],
 ) -> None:
-    motion, hand, arm = worlds.motion, locate_hand(task, poses), task.servos.shape[0] - 1
-    delay, position = float(delay_of(worlds, world)), arm_position(task, motion.qpos[world])
+    motion, hand, arm = worlds.motion, locate_hand(params, poses), params.servos.shape[0] - 1
+    delay, position = float(delay_of(worlds, world)), arm_position(params, motion.qpos[world])
     sag, underway = Joints(), Joints()
     for i in range(arm):
-        sag[i] = _weight_on(task, habits, task.servos[i].joint, poses) / habits.stiffness[i]
-        underway[i] = _underway(task, habits, worlds, world, i, position[i] + sag[i])
-    change = course.joints - position - underway
-    if not course.by_joints:
+        sag[i] = _weight_on(params, expert, params.servos[i].joint, poses) / expert.stiffness[i]
+        underway[i] = _underway(params, expert, worlds, world, i, position[i] + sag[i])
+    change = goal.joints - position - underway
+    if not goal.by_joints:
         # The longer an action is held, the more of the way it can go without overshooting.
-        gain, move = 1.0 - wp.pow(0.55, habits.repeat), Move()
-        horizon = habits.repeat + gain * delay
-        move.shift = capped(gain * course.move.shift, _MAX_SHIFT_M * horizon)
-        move.turn = capped(gain * course.move.turn, _MAX_TURN_RAD * horizon)
-        move.roll_weight = course.move.roll_weight
+        gain, move = 1.0 - wp.pow(0.55, expert.repeat), Move()
+        horizon = expert.repeat + gain * delay
+        move.shift = capped(gain * goal.move.shift, _MAX_SHIFT_M * horizon)
+        move.turn = capped(gain * goal.move.turn, _MAX_TURN_RAD * horizon)
+        move.roll_weight = goal.move.roll_weight
         move.tilt_weight = _TILT_WEIGHT_M
         move.damping_m = DAMPING_M
-        low, high = habits.low - position, habits.high - position
-        change = solve_move(task, poses, hand, move, low, high) - gain * underway
+        low, high = expert.low - position, expert.high - position
+        change = solve_move(params, poses, hand, move, low, high) - gain * underway
     excess = float(1.0)  # slowing every joint alike keeps the hand's direction
     for i in range(arm):
-        servo = task.servos[i]
-        speed = wp.min(servo.max_move, 0.75 * servo.max_lead / (1.0 + habits.lag[i] + delay))
-        excess = wp.max(excess, wp.abs(change[i]) / (speed * habits.repeat))
+        servo = params.servos[i]
+        speed = wp.min(servo.max_move, 0.75 * servo.max_lead / (1.0 + expert.lag[i] + delay))
+        excess = wp.max(excess, wp.abs(change[i]) / (speed * expert.repeat))
 
     for i in range(arm + 1):
-        servo = task.servos[i]
+        servo = params.servos[i]
         wanted = float(motion.qpos[world, servo.qposadr])
         if i < arm:
-            boost = 1.0 + habits.lag[i] / habits.repeat  # a target must outrun its joint
+            boost = 1.0 + expert.lag[i] / expert.repeat  # a target must outrun its joint
             wanted += sag[i] + underway[i] + boost * change[i] / excess
         else:
-            stride = servo.max_move * (habits.repeat + delay)
-            wanted = wp.clamp(course.gripper, wanted - stride, wanted + stride)
+            stride = servo.max_move * (expert.repeat + delay)
+            wanted = wp.clamp(goal.gripper, wanted - stride, wanted + stride)
         target = float(motion.ctrl[world, servo.actuator])
-        offset = encoder_offset(task, worlds, world, i)
-        amount = action_towards(task, servo, wanted, target, offset, habits.repeat)
+        offset = encoder_offset(params, worlds, world, i)
+        amount = action_towards(params, servo, wanted, target, offset, expert.repeat)
         action[wp.where(i < arm, i, action.shape[0] - 1)] = amount
         if i < arm:
             change[i] = amount * servo.max_move
-    if task.hand_actions:
-        put_hand_action(task, poses, hand, change, action)
+    if params.hand_actions:
+        put_hand_action(params, poses, hand, change, action)

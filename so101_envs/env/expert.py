@@ -4,7 +4,7 @@ from typing import Any
 
 import warp as wp
 
-from so101_envs.control.steering import make_habits
+from so101_envs.control.steering import make_expert_params
 from so101_envs.env.single import batch_of
 from so101_envs.tasks import expert
 
@@ -19,13 +19,13 @@ class Expert:
         self._env = batch_of(env, "Expert")
         self._single = self._env is not getattr(env, "unwrapped", env)
         simulation = self._env._simulation
-        self._habits = make_habits(simulation.scene, simulation.config.action_repeat)
+        self._params = make_expert_params(simulation.scene, simulation.config.action_repeat)
         self._actions = wp.empty_like(simulation.actions)
 
     def act(self) -> Any:
         """The actions for the present state, in the environment's action mode and output form."""
         simulation, transfer = self._env._simulation, self._env._transfer
-        inputs = [simulation.task, self._habits, simulation.worlds, simulation.poses]
+        inputs = [simulation.params, self._params, simulation.worlds, simulation.poses]
         with transfer.stream():
             wp.launch(
                 expert.act,

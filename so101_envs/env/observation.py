@@ -2,7 +2,7 @@
 
 import warp as wp
 
-from so101_envs.control.params import Cube, Task, centre, locate_hand
+from so101_envs.control.params import Cube, EnvParams, centre, locate_hand
 from so101_envs.control.servos import encoder_offset, read_encoder
 from so101_envs.control.worlds import Worlds
 from so101_envs.physics.backend import zeroed
@@ -77,31 +77,33 @@ def _put_cube(
 
 @wp.func
 def observe_world(
-    task: Task, worlds: Worlds, poses: wp.array[wp.transform], world: int, out: Readings
+    params: EnvParams, worlds: Worlds, poses: wp.array[wp.transform], world: int, out: Readings
 ) -> None:
     motion, row = worlds.motion, out.state[world]
-    count = task.servos.shape[0]
+    count = params.servos.shape[0]
     for i in range(count):
-        servo = task.servos[i]
-        position = read_encoder(task, worlds, world, i)
-        target = float(motion.ctrl[world, servo.actuator]) + encoder_offset(task, worlds, world, i)
+        servo = params.servos[i]
+        position = read_encoder(params, worlds, world, i)
+        target = float(motion.ctrl[world, servo.actuator]) + encoder_offset(
+            params, worlds, world, i
+        )
         row[i] = position
         row[count + i] = target
         row[2 * count + i] = float(motion.qvel[world, servo.dofadr])
         out.proprio[world, i] = position
         out.proprio[world, count + i] = target
-    hand = locate_hand(task, poses)
+    hand = locate_hand(params, poses)
     at = _put(row, 3 * count, hand.point)
     at = _put(row, at, hand.approach)
     at = _put(row, at, hand.opening)
-    at = _put_cube(row, at, task.red, poses, motion.qvel[world])
-    at = _put_cube(row, at, task.blue, poses, motion.qvel[world])
-    at = _put(row, at, centre(task.red, poses) - hand.point)
-    at = _put(row, at, centre(task.blue, poses) - centre(task.red, poses))
+    at = _put_cube(row, at, params.red, poses, motion.qvel[world])
+    at = _put_cube(row, at, params.blue, poses, motion.qvel[world])
+    at = _put(row, at, centre(params.red, poses) - hand.point)
+    at = _put(row, at, centre(params.blue, poses) - centre(params.red, poses))
     row[at] = float(worlds.settled[world]) / float(SETTLED_STEPS)
 
-    error = stack_error(task, poses)
+    error = stack_error(params, poses)
     edges = cube_edges(worlds.physics[world])
-    out.is_success[world] = is_success(task, poses, edges, worlds.settled[world])
+    out.is_success[world] = is_success(params, poses, edges, worlds.settled[world])
     out.xy_err[world] = error[0]
     out.dz[world] = error[1]

@@ -10,7 +10,7 @@ from so101_envs._support import graphs
 from so101_envs._support.messages import name_worlds
 from so101_envs.config import Config
 from so101_envs.control import hand_actions
-from so101_envs.control.params import make_task
+from so101_envs.control.params import make_params
 from so101_envs.control.worlds import columns, make_worlds
 from so101_envs.env import devices
 from so101_envs.env import step as kernels
@@ -19,9 +19,9 @@ from so101_envs.env.state import State, arrays_of
 from so101_envs.physics.backend import Backend, copy_with_own_ctrl, zeroed
 from so101_envs.randomization import parameters
 from so101_envs.randomization.rng import keys_for
-from so101_envs.randomization.visual.plan import Clock
-from so101_envs.rendering.rig import CameraRig, observed_shoot
-from so101_envs.rendering.scene_renderer import Shoot
+from so101_envs.randomization.visual.plan import SeedState
+from so101_envs.rendering.rig import CameraRig, observation_render_config
+from so101_envs.rendering.scene_renderer import RenderConfig
 from so101_envs.robots.sources import MODELS
 from so101_envs.scene.build import build_scene
 from so101_envs.scene.constants import SETTLED_STEPS
@@ -52,7 +52,7 @@ class Simulation:
 
     def _make_backend(self, name: str) -> Backend:
         config = self.config
-        physics = self.worlds.physics if self.task.randomized else None
+        physics = self.worlds.physics if self.params.randomized else None
         sizes = (self.scene, config.num_envs, self.nconmax, self.njmax, physics)
         if name == "warp":
             from so101_envs.physics.mjwarp import WarpBackend
@@ -69,26 +69,32 @@ class Simulation:
     def _allocate(self) -> None:
         config, model, count = self.config, self.scene.model, self.config.num_envs
         servos = len(self.scene.robot.servos)
-        self.task = make_task(self.scene, config)
+        self.params = make_params(self.scene, config)
         self.worlds, self.before = make_worlds(self.scene, count), make_worlds(self.scene, count)
         self._driven = copy_with_own_ctrl(self.worlds.motion)
         self.poses = wp.zeros((count, model.nbody), dtype=wp.transform)
         self.actions = self._joint_actions = wp.zeros((count, servos), dtype=float)
-        if self.task.hand_actions:
+        if self.params.hand_actions:
             self.actions = wp.zeros((count, hand_actions.HAND_ACTIONS), dtype=float)
         self._due = wp.zeros(count, dtype=bool)
         self.outcome, self.usage = kernels.make_outcome(count), zeroed(kernels.Usage, count)
         self.readings = make_readings(servos, count)
         self.final_readings = make_readings(servos, count)
-        self.rig = self.make_rig(observed_shoot(config), count) if config.cameras else None
-        self.final_prints = self.rig.studio.new_prints() if self.rig and self.same_step else None
+        self.rig = (
+            self.make_rig(observation_render_config(config), count) if config.cameras else None
+        )
+        self.final_buffers = (
+            self.rig.scene_renderer.new_buffers() if self.rig and self.same_step else None
+        )
 
-    def make_rig(self, shoot: Shoot, count: int) -> CameraRig:
+    def make_rig(self, render_config: RenderConfig, count: int) -> CameraRig:
         """Cameras on the first `count` worlds."""
-        clock = Clock()
-        for name in Clock.vars:
-            setattr(clock, name, getattr(self.worlds, name))
-        return CameraRig(self.scene.model, shoot, self.poses[:count], clock, self.worlds.physics)
+        seed_state = SeedState()
+        for name in SeedState.vars:
+            setattr(seed_state, name, getattr(self.worlds, name))
+        return CameraRig(
+            self.scene.model, render_config, self.poses[:count], seed_state, self.worlds.physics
+        )
 
     def _record_step(self) -> list[Callable[[], None]]:
         """One graph for the whole step, or, around an engine that cannot be recorded, several."""
@@ -96,7 +102,7 @@ class Simulation:
         def advance() -> None:
             self.backend.advance(self._driven)
 
-        control_step = [self._apply_actions, advance, self._judge]
+        control_step = [self._apply_actions, advance, self._evaluate_step]
         stages = [self._begin, *control_step * self.config.action_repeat, self._end]
 
         def whole() -> None:
@@ -123,30 +129,30 @@ class Simulation:
 
     def _begin(self) -> None:
         self._launch(
-            kernels.begin, self.task, self.worlds, self.before, self._autoreset, self.outcome
+            kernels.begin, self.params, self.worlds, self.before, self._autoreset, self.outcome
         )
 
     def _apply_actions(self) -> None:
         actions = self._joint_actions
-        if self.task.hand_actions:
+        if self.params.hand_actions:
             state = (self.worlds.motion, self.poses)
-            self._launch(hand_actions.to_joint_actions, self.task, *state, self.actions, actions)
-        inputs = [self.task, actions, self.worlds, self.outcome, self._driven.ctrl]
+            self._launch(hand_actions.to_joint_actions, self.params, *state, self.actions, actions)
+        inputs = [self.params, actions, self.worlds, self.outcome, self._driven.ctrl]
         wp.launch(kernels.apply_actions, actions.shape, inputs, block_dim=32)
 
-    def _judge(self) -> None:
+    def _evaluate_step(self) -> None:
         physics = (self.backend.result, self.backend.report)
         outputs = (self.worlds, self.poses, self.outcome, self.usage)
-        self._launch(kernels.judge, self.task, *physics, *outputs)
+        self._launch(kernels.evaluate_step, self.params, *physics, *outputs)
 
     def _end(self) -> None:
         options = (self._autoreset, self.config.action_repeat)
         outputs = (self.worlds, self.poses, self.outcome, self.usage)
-        self._launch(kernels.conclude, self.task, self.before, *options, *outputs)
+        self._launch(kernels.conclude, self.params, self.before, *options, *outputs)
         if self.same_step:
             self._read(self.final_readings)
             if self.rig is not None:
-                self.rig.render(self.outcome.restart, self.final_prints)
+                self.rig.render(self.outcome.restart, self.final_buffers)
         self._read(self.readings, self.outcome.restart, restart=True)
         if self.rig is not None:
             raises = kernels.Status.FAILED if self.config.on_failure == "raise" else 0
@@ -159,7 +165,7 @@ class Simulation:
         return int(kernels.Autoreset[self.config.autoreset_mode.name])
 
     def _read(self, into: Readings, changed: wp.array | None = None, restart: bool = False) -> None:
-        self._launch(kernels.observe, self.task, changed, restart, self.worlds, self.poses, into)
+        self._launch(kernels.observe, self.params, changed, restart, self.worlds, self.poses, into)
 
     def _observe(self, changed: np.ndarray, restart: bool = False) -> None:
         """Refresh what is observed, outside a step. Only the changed worlds get a new frame."""
@@ -172,7 +178,7 @@ class Simulation:
         """The cameras' outputs by name: the latest, or the last of episodes that were reset."""
         if self.rig is None:
             return {}
-        return ((final and self.final_prints) or self.rig.studio.prints).arrays
+        return ((final and self.final_buffers) or self.rig.scene_renderer.buffers).arrays
 
     def step(self) -> None:
         """Launch one step with `actions`. It does not wait for the device."""
@@ -203,14 +209,14 @@ class Simulation:
         source = columns(self.before if before else self.worlds)
         arrays = {name: array[rows].numpy().copy() for name, array in source.items()}
         arrays["physics"] = parameters.as_records(arrays["physics"], len(self.scene.robot.servos))
-        if not self.task.randomized:  # nothing has kept them
+        if not self.params.randomized:  # nothing has kept them
             arrays["earlier_ctrl"][:] = arrays["ctrl"][:, None]
         return State(robot=self.scene.robot.name, **arrays)
 
     def drawn(self) -> dict[str, np.ndarray]:
         rows = parameters.as_records(self.worlds.physics.numpy(), len(self.scene.robot.servos))
         physics = {name: rows[name].copy() for name in parameters.PARAMETERS}
-        return physics | (self.rig.studio.drawn() if self.rig else {})
+        return physics | (self.rig.scene_renderer.drawn() if self.rig else {})
 
     def set_state(self, state: State, worlds: np.ndarray) -> None:
         """Write the state's rows into the worlds of these indices."""
@@ -243,7 +249,7 @@ class Simulation:
     def _check_physics(self, rows: np.ndarray) -> None:
         parameters.check_limits(rows)
         changed = parameters.changed_parameters(rows)
-        if changed and not self.task.randomized:
+        if changed and not self.params.randomized:
             raise ValueError(
                 f"the state has its own {', '.join(changed)}, and this environment's physics is "
                 "fixed; make it with randomization='physics', or any physical component"

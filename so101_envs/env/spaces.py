@@ -27,7 +27,7 @@ def observation_space(simulation: Simulation) -> spaces.Space:
     bounds = {
         "rgb": (0, 255, 3, np.uint8),
         "depth": (0.0, _FLOAT_MAX, 1, np.float32),
-        "segmentation": (-1, len(simulation.rig.studio.segment_names) - 1, 1, np.int32),
+        "segmentation": (-1, len(simulation.rig.scene_renderer.segment_names) - 1, 1, np.int32),
         "normals": (-1.0, 1.0, 3, np.float32),
     }
     parts: dict[str, spaces.Space] = {"proprio": proprio}

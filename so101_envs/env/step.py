@@ -1,6 +1,6 @@
 """The kernels of one call to `step`, a thread for each world, in the order in which they run.
 
-Physics runs for every world but only `judge` makes its result a world's state. So a world that
+Physics runs for every world but only `evaluate_step` makes its result a world's state. So a world that
 has failed, has succeeded part-way through a repeated action, or awaits its reset simply stands.
 """
 
@@ -9,7 +9,7 @@ import enum
 import warp as wp
 
 from so101_envs.control.actions import next_target
-from so101_envs.control.params import Task
+from so101_envs.control.params import EnvParams
 from so101_envs.control.servos import command, encoder_offset
 from so101_envs.control.worlds import Worlds, copy_world
 from so101_envs.env.observation import Readings, observe_world
@@ -71,9 +71,11 @@ def make_outcome(worlds: int) -> Outcome:
 
 
 @wp.kernel
-def begin(task: Task, worlds: Worlds, before: Worlds, autoreset: int, outcome: Outcome) -> None:
+def begin(
+    params: EnvParams, worlds: Worlds, before: Worlds, autoreset: int, outcome: Outcome
+) -> None:
     world = wp.tid()
-    copy_world(worlds, before, world, task.randomized)
+    copy_world(worlds, before, world, params.randomized)
     restart = autoreset == wp.static(int(Autoreset.NEXT_STEP)) and worlds.finished[world]
     outcome.restart[world] = restart
     outcome.running[world] = not restart
@@ -85,7 +87,7 @@ def begin(task: Task, worlds: Worlds, before: Worlds, autoreset: int, outcome: O
 
 @wp.kernel
 def apply_actions(
-    task: Task,
+    params: EnvParams,
     actions: wp.array2d[float],
     worlds: Worlds,
     outcome: Outcome,
@@ -93,21 +95,21 @@ def apply_actions(
 ) -> None:
     """`arriving` gets the controls for the engine, which lag the targets by any delay."""
     world, i = wp.tid()
-    servo, action, motion = task.servos[i], actions[world, i], worlds.motion
+    servo, action, motion = params.servos[i], actions[world, i], worlds.motion
     arriving[world, servo.actuator] = motion.ctrl[world, servo.actuator]
     if not wp.isfinite(action):
         wp.atomic_or(outcome.status, 0, wp.static(int(Status.BAD_ACTION)))
     elif outcome.running[world]:
         target = float(motion.ctrl[world, servo.actuator])
         position = float(motion.qpos[world, servo.qposadr])
-        offset = encoder_offset(task, worlds, world, i)
-        moved = next_target(task, servo, action, target, position, offset)
-        arriving[world, servo.actuator] = command(task, worlds, world, servo.actuator, moved)
+        offset = encoder_offset(params, worlds, world, i)
+        moved = next_target(params, servo, action, target, position, offset)
+        arriving[world, servo.actuator] = command(params, worlds, world, servo.actuator, moved)
 
 
 @wp.kernel
-def judge(
-    task: Task,
+def evaluate_step(
+    params: EnvParams,
     result: Motion,
     report: Report,
     worlds: Worlds,
@@ -129,22 +131,22 @@ def judge(
     usage.unconverged[world] = usage.unconverged[world] + report.unconverged[world]
 
     copy_motion(result, worlds.motion, world)
-    forward_kinematics(task.tree, result.qpos[world], poses[world])
+    forward_kinematics(params.tree, result.qpos[world], poses[world])
     touches, edges = report.touches[world], cube_edges(worlds.physics[world])
     settled = 0
-    if is_settled(task, poses[world], edges, result.qvel[world], touches):
+    if is_settled(params, poses[world], edges, result.qvel[world], touches):
         settled = wp.min(worlds.settled[world] + 1, SETTLED_STEPS)
     worlds.settled[world] = settled
-    squeeze = squeeze_of(task, worlds.motion, world)
-    earned = reward(task, poses[world], edges, squeeze, touches, settled)
+    squeeze = squeeze_of(params, worlds.motion, world)
+    earned = reward(params, poses[world], edges, squeeze, touches, settled)
     outcome.reward[world] = outcome.reward[world] + earned
-    if task.terminate_on_success and settled >= SETTLED_STEPS:
+    if params.terminate_on_success and settled >= SETTLED_STEPS:
         outcome.running[world] = False
 
 
 @wp.kernel
 def conclude(
-    task: Task,
+    params: EnvParams,
     before: Worlds,
     autoreset: int,
     repeat: int,
@@ -157,22 +159,22 @@ def conclude(
     failed = outcome.faults[world] != 0
     if failed:
         # Its last sound state is what it shows, and failing must never pay.
-        copy_world(before, worlds, world, task.randomized)
-        forward_kinematics(task.tree, worlds.motion.qpos[world], poses[world])
+        copy_world(before, worlds, world, params.randomized)
+        forward_kinematics(params.tree, worlds.motion.qpos[world], poses[world])
         worlds.settled[world] = 0
-        outcome.reward[world] = float(repeat) * worst_reward(task)
+        outcome.reward[world] = float(repeat) * worst_reward(params)
         usage.failures[world] = usage.failures[world] + 1
         wp.atomic_or(outcome.status, 0, wp.static(int(Status.FAILED)))
     steps = worlds.steps[world] + 1
     stepped = not outcome.restart[world]
-    timed_out = task.max_episode_steps > 0 and steps >= task.max_episode_steps
-    terminated = stepped and task.terminate_on_success and worlds.settled[world] >= SETTLED_STEPS
+    timed_out = params.max_episode_steps > 0 and steps >= params.max_episode_steps
+    terminated = stepped and params.terminate_on_success and worlds.settled[world] >= SETTLED_STEPS
     truncated = stepped and (failed or timed_out)
     finished = terminated or truncated
     worlds.steps[world] = steps
     worlds.finished[world] = finished
-    if task.randomized:
-        draw_physics(task, worlds, world, False)
+    if params.randomized:
+        draw_physics(params, worlds, world, False)
     outcome.terminated[world] = terminated
     outcome.truncated[world] = truncated
     outcome.failed[world] = failed
@@ -183,7 +185,7 @@ def conclude(
 
 @wp.kernel
 def observe(
-    task: Task,
+    params: EnvParams,
     changed: wp.array[bool],
     restart: bool,
     worlds: Worlds,
@@ -194,9 +196,9 @@ def observe(
     world = wp.tid()
     if changed.shape[0] > 0 and changed[world]:
         if restart:
-            reset_world(task, worlds, world)
-        forward_kinematics(task.tree, worlds.motion.qpos[world], poses[world])
-    observe_world(task, worlds, poses[world], world, readings)
+            reset_world(params, worlds, world)
+        forward_kinematics(params.tree, worlds.motion.qpos[world], poses[world])
+    observe_world(params, worlds, poses[world], world, readings)
 
 
 @wp.kernel

@@ -19,7 +19,7 @@ from so101_envs.env.step import Status
 from so101_envs.env.transfer import NumpyTransfer, TorchTransfer, check_finite, is_tensor, to_numpy
 from so101_envs.errors import StepError
 from so101_envs.randomization.rng import keys_for
-from so101_envs.rendering.rig import CameraRig, spectator_shoot
+from so101_envs.rendering.rig import CameraRig, video_render_config
 from so101_envs.scene.constants import CONTROL_HZ
 from so101_envs.scene.naming import geom_names
 
@@ -79,7 +79,7 @@ class PickAndStackVectorEnv(VectorEnv):
         if config.cameras and not config.include_state:
             self.observation_layout = {n: self.observation_layout[n] for n in PROPRIO_PARTS}
         rig = simulation.rig
-        self.segment_names = rig.studio.segment_names if rig else geom_names(self.mj_model)
+        self.segment_names = rig.scene_renderer.segment_names if rig else geom_names(self.mj_model)
 
     @property
     def _simulation(self) -> Simulation:
@@ -196,15 +196,15 @@ class PickAndStackVectorEnv(VectorEnv):
         if self.render_mode is None:
             return None
         with self._transfer.stream():
-            self._spectator.render()
-            drawn = self._spectator.studio.prints.arrays["front_rgb"].numpy().copy()
+            self._video_rig.render()
+            drawn = self._video_rig.scene_renderer.buffers.arrays["front_rgb"].numpy().copy()
         black = np.broadcast_to(np.uint8(0), drawn.shape[1:])
         return (*drawn, *[black] * (self.num_envs - len(drawn)))
 
     @functools.cached_property
-    def _spectator(self) -> CameraRig:
+    def _video_rig(self) -> CameraRig:
         count = min(self.num_envs, self._config.render_worlds)
-        return self._simulation.make_rig(spectator_shoot(self._config), count)
+        return self._simulation.make_rig(video_render_config(self._config), count)
 
     def close_extras(self, **kwargs: Any) -> None:
         """Let go of everything that holds device memory."""

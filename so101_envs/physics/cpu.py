@@ -9,7 +9,7 @@ from so101_envs.physics.backend import Fault, Motion, Report, make_motion, zeroe
 from so101_envs.randomization.variation import Variation
 from so101_envs.scene.build import Scene, Touch
 from so101_envs.scene.constants import SUBSTEPS
-from so101_envs.scene.export import undressed
+from so101_envs.scene.export import strip_visuals
 
 _W = mujoco.mjtWarning
 _ARENA_FULL = [int(_W.mjWARN_CONTACTFULL), int(_W.mjWARN_CNSTRFULL)]
@@ -30,7 +30,7 @@ class MujocoBackend:
     def __init__(
         self, scene: Scene, worlds: int, nconmax: int, njmax: int, physics: wp.array | None = None
     ) -> None:
-        model = undressed(scene).compile()  # MuJoCo would pose every geom in every substep
+        model = strip_visuals(scene).compile()  # MuJoCo would pose every geom in every substep
         self._nconmax, self._njmax, self._iterations = nconmax, njmax, model.opt.iterations
         self._batch = Batch(model, worlds)
         self._variation = None

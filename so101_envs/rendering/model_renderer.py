@@ -13,26 +13,28 @@ from so101_envs.physics.backend import zeroed
 from so101_envs.physics.kinematics import update_poses
 from so101_envs.randomization.collection import resolve
 from so101_envs.randomization.rng import keys_of_seeds
-from so101_envs.randomization.visual.plan import Clock
-from so101_envs.rendering.scene_renderer import Shoot, Studio
+from so101_envs.randomization.visual.plan import SeedState
+from so101_envs.rendering.scene_renderer import RenderConfig, SceneRenderer
 from so101_renderers.geometry.library import DEFAULT_DETAIL_M
 
 
-class Sitting:
-    """A studio whose worlds are given as rows of `qpos` and keys in `clock`."""
+class QposRenderer:
+    """A scene renderer whose worlds are rows of `qpos`, with keys in `seed_state`."""
 
-    def __init__(self, model: mujoco.MjModel, worlds: int, shoot: Shoot, device: Any) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, worlds: int, render_config: RenderConfig, device: Any
+    ) -> None:
         with wp.ScopedDevice(wp.get_device(device)):
-            self.studio = Studio(model, worlds, shoot)
+            self.scene_renderer = SceneRenderer(model, worlds, render_config)
             self.qpos = wp.zeros((worlds, model.nq), dtype=wp.float64)
-            self.clock = zeroed(Clock, worlds)
+            self.seed_state = zeroed(SeedState, worlds)
             self._poses = wp.zeros((worlds, model.nbody), dtype=wp.transform)
 
     def draw(self, due: wp.array | None = None) -> None:
-        studio, poses = self.studio, self._poses
-        inputs = [studio.tree, self.qpos, poses]
-        wp.launch(update_poses, len(poses), inputs, block_dim=32, device=studio.device)
-        studio.draw(poses, self.clock, due)
+        scene_renderer, poses = self.scene_renderer, self._poses
+        inputs = [scene_renderer.tree, self.qpos, poses]
+        wp.launch(update_poses, len(poses), inputs, block_dim=32, device=scene_renderer.device)
+        scene_renderer.draw(poses, self.seed_state, due)
 
 
 class ModelRenderer:
@@ -74,7 +76,7 @@ class ModelRenderer:
         opaque: bool = False,
         device: Any = None,
     ) -> None:
-        shoot = Shoot(
+        render_config = RenderConfig(
             cameras=cameras,
             modalities=names_in("modalities", modalities),
             track=names_in("track", track),
@@ -86,9 +88,11 @@ class ModelRenderer:
             groups=groups,
             opaque=opaque,
         )
-        self._sitting = Sitting(model, whole_number("worlds", worlds), shoot, device)
-        self._sitting.clock.key.assign(keys_of_seeds(range(worlds)))
-        self.segment_names = self._sitting.studio.segment_names
+        self._qpos_renderer = QposRenderer(
+            model, whole_number("worlds", worlds), render_config, device
+        )
+        self._qpos_renderer.seed_state.key.assign(keys_of_seeds(range(worlds)))
+        self.segment_names = self._qpos_renderer.scene_renderer.segment_names
 
     def render(self, qpos: Any, seeds: Sequence[int] | None = None) -> dict[str, wp.array]:
         """Draw (worlds, nq) joint positions: a NumPy array, or a Warp array on the device.
@@ -100,26 +104,28 @@ class ModelRenderer:
         `track` one for each `<camera>_tracks`. The next call overwrites them. Mocap bodies stand
         where the model puts them.
         """
-        sitting = self._sitting
+        qpos_renderer = self._qpos_renderer
         if not isinstance(qpos, wp.array):
             qpos = np.asarray(qpos, dtype=np.float64)
             if not np.isfinite(qpos).all():
                 raise ValueError("qpos must be finite")
-        if tuple(qpos.shape) != sitting.qpos.shape:
-            raise ValueError(f"qpos must have shape {sitting.qpos.shape}, not {tuple(qpos.shape)}")
+        if tuple(qpos.shape) != qpos_renderer.qpos.shape:
+            raise ValueError(
+                f"qpos must have shape {qpos_renderer.qpos.shape}, not {tuple(qpos.shape)}"
+            )
         if seeds is not None:
-            if np.shape(seeds) != sitting.clock.key.shape:
-                raise ValueError(f"seeds must be {len(sitting.clock.key)} whole numbers")
-            sitting.clock.key.assign(
+            if np.shape(seeds) != qpos_renderer.seed_state.key.shape:
+                raise ValueError(f"seeds must be {len(qpos_renderer.seed_state.key)} whole numbers")
+            qpos_renderer.seed_state.key.assign(
                 keys_of_seeds([whole_number("seed", s, 0) for s in as_list(seeds)])
             )
-        if sitting.qpos.size and isinstance(qpos, wp.array):
-            wp.utils.array_cast(qpos, sitting.qpos)
-        elif sitting.qpos.size:
-            sitting.qpos.assign(qpos)
-        sitting.draw()
-        return dict(sitting.studio.prints.arrays)
+        if qpos_renderer.qpos.size and isinstance(qpos, wp.array):
+            wp.utils.array_cast(qpos, qpos_renderer.qpos)
+        elif qpos_renderer.qpos.size:
+            qpos_renderer.qpos.assign(qpos)
+        qpos_renderer.draw()
+        return dict(qpos_renderer.scene_renderer.buffers.arrays)
 
     def drawn(self) -> dict[str, np.ndarray]:
         """What the randomization drew for the last `render`, with a row for each world."""
-        return self._sitting.studio.drawn()
+        return self._qpos_renderer.scene_renderer.drawn()

@@ -8,19 +8,19 @@ import warp as wp
 from so101_envs.config import Config
 from so101_envs.randomization.collection import labelled
 from so101_envs.randomization.parameters import CUBES, EDGE
-from so101_envs.randomization.visual.plan import Clock
-from so101_envs.rendering.scene_renderer import Prints, Shoot, Studio
+from so101_envs.randomization.visual.plan import SeedState
+from so101_envs.rendering.scene_renderer import FrameBuffers, RenderConfig, SceneRenderer
 from so101_renderers.blink import Instances
 from so101_renderers.geometry.library import DEFAULT_DETAIL_M
 
 wp.set_module_options({"enable_backward": False})
 
-SPECTATOR_SIZE = (480, 640)
+VIDEO_SIZE = (480, 640)
 _FULL_SIZE_WORLDS = 16
 
 
-def observed_shoot(config: Config) -> Shoot:
-    return Shoot(
+def observation_render_config(config: Config) -> RenderConfig:
+    return RenderConfig(
         cameras=config.image_sizes,
         modalities=config.modalities,
         track=config.track,
@@ -32,15 +32,13 @@ def observed_shoot(config: Config) -> Shoot:
     )
 
 
-def spectator_shoot(config: Config) -> Shoot:
+def video_render_config(config: Config) -> RenderConfig:
     """The front camera, for people to watch. Video wrappers tile a frame for every world, so in a
     large batch each is small."""
     shrink = min(math.sqrt(_FULL_SIZE_WORLDS / config.num_envs), 1.0)
-    height, width = (
-        2 * max(int(side * shrink / 2), 1) for side in SPECTATOR_SIZE
-    )  # codecs want even
+    height, width = (2 * max(int(side * shrink / 2), 1) for side in VIDEO_SIZE)  # codecs want even
     cameras = {"front": config.render_resolution or (height, width)}
-    return Shoot(cameras=cameras, randomization=config.randomization, shadows=True)
+    return RenderConfig(cameras=cameras, randomization=config.randomization, shadows=True)
 
 
 @wp.kernel
@@ -55,19 +53,24 @@ class CameraRig:
     """Draws the first `len(poses)` worlds, straight from the simulation's own arrays."""
 
     def __init__(
-        self, model: mujoco.MjModel, shoot: Shoot, poses: wp.array, clock: Clock, physics: wp.array
+        self,
+        model: mujoco.MjModel,
+        render_config: RenderConfig,
+        poses: wp.array,
+        seed_state: SeedState,
+        physics: wp.array,
     ) -> None:
         with wp.ScopedDevice(poses.device):
-            self.studio = Studio(model, len(poses), shoot)
-        self._poses, self._clock, self._physics = poses, clock, physics
+            self.scene_renderer = SceneRenderer(model, len(poses), render_config)
+        self._poses, self._seed_state, self._physics = poses, seed_state, physics
         self._cubes = wp.vec2i(*(model.geom(name).id for name in CUBES))
-        self._sizes_differ = bool(labelled(shoot.randomization, physical=True))
+        self._sizes_differ = bool(labelled(render_config.randomization, physical=True))
 
-    def render(self, due: wp.array | None = None, into: Prints | None = None) -> None:
+    def render(self, due: wp.array | None = None, into: FrameBuffers | None = None) -> None:
         """Draw the worlds marked in a Warp array of bools, or all."""
         adjust = self._resize if self._sizes_differ else None
-        self.studio.draw(self._poses, self._clock, due, into, adjust)
+        self.scene_renderer.draw(self._poses, self._seed_state, due, into, adjust)
 
     def _resize(self) -> None:
-        table = self.studio.scene.instances
+        table = self.scene_renderer.scene.instances
         wp.launch(_resize_cubes, len(table.world), [self._cubes, self._physics, table])

@@ -12,7 +12,7 @@ from so101_envs.config import image_size
 from so101_envs.physics.kinematics import make_tree, transforms
 from so101_envs.randomization.collection import Randomization, labelled
 from so101_envs.randomization.visual.instances import DISTRACTOR_SHAPES
-from so101_envs.randomization.visual.plan import Clock, Plan
+from so101_envs.randomization.visual.plan import Plan, SeedState
 from so101_envs.randomization.visual.randomizer import Randomizer, plan_components
 from so101_envs.rendering import appearance, geoms, mounts
 from so101_envs.rendering.tracker import Tracker
@@ -26,7 +26,7 @@ RENDERERS: dict[str, Callable[..., Renderer]] = {"btrace": BTrace, "brast": BRas
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shoot:
+class RenderConfig:
     """What to draw, and how: the arguments of `ModelRenderer`."""
 
     cameras: Mapping[str, int | tuple[int, int]]
@@ -42,7 +42,7 @@ class Shoot:
 
 
 @dataclass(frozen=True)
-class Prints:
+class FrameBuffers:
     """Somewhere for a frame to go. `arrays` has each camera's images, and tracks, by name."""
 
     targets: list[Images]
@@ -50,44 +50,53 @@ class Prints:
     arrays: dict[str, wp.array]
 
 
-class Studio:
+class SceneRenderer:
     """Lives on the device that is current when it is made.
 
     Its tables have a row for everything that could ever be in them, so they cannot fill up.
     """
 
-    def __init__(self, model: mujoco.MjModel, worlds: int, shoot: Shoot) -> None:
-        one_of("renderer", shoot.renderer, RENDERERS)
-        for name in shoot.cameras:
+    def __init__(self, model: mujoco.MjModel, worlds: int, render_config: RenderConfig) -> None:
+        one_of("renderer", render_config.renderer, RENDERERS)
+        for name in render_config.cameras:
             one_of("camera", name, naming.camera_names(model))
-        cameras = [model.camera(name).id for name in shoot.cameras]
-        visible = geoms.visible_geoms(model, shoot.groups)
-        if refused := appearance.undrawable(model, visible, cameras, shoot.opaque):
+        cameras = [model.camera(name).id for name in render_config.cameras]
+        visible = geoms.visible_geoms(model, render_config.groups)
+        if refused := appearance.undrawable(model, visible, cameras, render_config.opaque):
             raise ValueError(f"the renderer cannot draw {', '.join(refused)}")
         if not cameras or not visible:
             raise ValueError(
-                f"nothing to draw: it takes a camera, and a geom in groups {shoot.groups}"
+                f"nothing to draw: it takes a camera, and a geom in groups {render_config.groups}"
             )
-        self._shoot, self.device, self.tree = shoot, wp.get_device(), make_tree(model)
-        self._sizes = {name: image_size(size) for name, size in shoot.cameras.items()}
-        plan = _plain_plan(model, visible, list(shoot.cameras))
-        has_sky, components = bool(plan.backgrounds), labelled(shoot.randomization, physical=False)
+        self._render_config, self.device, self.tree = (
+            render_config,
+            wp.get_device(),
+            make_tree(model),
+        )
+        self._sizes = {name: image_size(size) for name, size in render_config.cameras.items()}
+        plan = _plain_plan(model, visible, list(render_config.cameras))
+        has_sky, components = (
+            bool(plan.backgrounds),
+            labelled(render_config.randomization, physical=False),
+        )
         plan_components(plan, components)
         self.segment_names = naming.geom_names(model) + tuple(
             f"distractor/{slot}" for slot in range(plan.distractors)
         )
         segments = len(self.segment_names)
-        self._tracker = Tracker(model, shoot.track, segments) if shoot.track else None
+        self._tracker = (
+            Tracker(model, render_config.track, segments) if render_config.track else None
+        )
 
         shapes, self.pieces = geoms.make_pieces(model, visible, plan.hidden)
         self.scene = self._make_scene(plan, worlds, shapes, cameras, bool(components))
         self.scene.background.fill_(0 if has_sky else -1)
-        self.prints = self.new_prints()
-        self.renderer = RENDERERS[shoot.renderer](
+        self.buffers = self.new_buffers()
+        self.renderer = RENDERERS[render_config.renderer](
             self.scene,
-            self.prints.targets,
-            shadows=shoot.shadows,
-            antialias=shoot.antialias,
+            self.buffers.targets,
+            shadows=render_config.shadows,
+            antialias=render_config.antialias,
             effects=plan.has_effects,
         )
         self.randomizer = None
@@ -107,7 +116,7 @@ class Studio:
             max_instances=worlds * tags,
             max_views=worlds * len(cameras),
             max_per_world=tags,
-            detail_m=self._shoot.detail_m,
+            detail_m=self._render_config.detail_m,
             lights=plan.lights,
             textures=plan.textures,
             backgrounds=plan.backgrounds,
@@ -130,37 +139,41 @@ class Studio:
         self._light_mounts = mounts.model_mounts(model, "light", lit)
         return scene
 
-    def new_prints(self) -> Prints:
-        worlds, asked, prints = self.scene.worlds, self._shoot.modalities, Prints([], [], {})
+    def new_buffers(self) -> FrameBuffers:
+        worlds, asked, buffers = (
+            self.scene.worlds,
+            self._render_config.modalities,
+            FrameBuffers([], [], {}),
+        )
         needed = (
             [*asked, "segmentation"] if self._tracker and "segmentation" not in asked else asked
         )
         with wp.ScopedDevice(self.device):
             for camera, size in self._sizes.items():
-                prints.targets.append(images := Images(worlds, *size, needed))
-                prints.arrays.update({f"{camera}_{name}": images[name] for name in asked})
+                buffers.targets.append(images := Images(worlds, *size, needed))
+                buffers.arrays.update({f"{camera}_{name}": images[name] for name in asked})
                 if self._tracker:
-                    prints.tracks.append(self._tracker.make_tracks(worlds))
-                    prints.arrays[f"{camera}_tracks"] = prints.tracks[-1]
-        return prints
+                    buffers.tracks.append(self._tracker.make_tracks(worlds))
+                    buffers.arrays[f"{camera}_tracks"] = buffers.tracks[-1]
+        return buffers
 
     def draw(
         self,
         poses: wp.array,
-        clock: Clock,
+        seed_state: SeedState,
         due: wp.array | None = None,
-        into: Prints | None = None,
+        into: FrameBuffers | None = None,
         adjust: Callable[[], object] | None = None,
     ) -> None:
         """Draw the `due` worlds, or all, from (worlds, nbody) world_from_body.
 
         `adjust` may launch last changes to blink's table of instances.
         """
-        scene, tree, into = self.scene, self.tree, into or self.prints
+        scene, tree, into = self.scene, self.tree, into or self.buffers
         instances, views = scene.instances, scene.views
         with wp.ScopedDevice(self.device):
             if self.randomizer:
-                self.randomizer.begin(clock, due)
+                self.randomizer.begin(seed_state, due)
             inputs = [self._camera_mounts, tree, poses, views]
             wp.launch(mounts.pose_views, len(views.world), inputs)
             if self._lights_move:

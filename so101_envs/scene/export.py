@@ -8,7 +8,7 @@ from so101_envs._support.files import write_atomically
 from so101_envs.scene.build import Scene
 
 
-def undressed(scene: Scene) -> mujoco.MjSpec:
+def strip_visuals(scene: Scene) -> mujoco.MjSpec:
     """It moves exactly as the scene does, but its geoms have other ids."""
     spec = scene.spec.copy()
     for geom in spec.geoms:
@@ -25,7 +25,7 @@ def undressed(scene: Scene) -> mujoco.MjSpec:
 
 def export_mjcf(scene: Scene, path: Path) -> None:
     """Write the scene in a form that other engines read, without the task's sensors."""
-    spec = undressed(scene)
+    spec = strip_visuals(scene)
     spec.meshdir = str(Path(spec.modelfiledir) / spec.meshdir)
     for sensor in spec.sensors:
         spec.delete(sensor)

@@ -17,14 +17,14 @@ import warp as wp
 from so101_envs._support import graphs
 from so101_envs.randomization.collection import Randomization, to_text
 from so101_envs.rendering import appearance
-from so101_envs.rendering.model_renderer import Sitting
-from so101_envs.rendering.scene_renderer import Shoot
+from so101_envs.rendering.model_renderer import QposRenderer
+from so101_envs.rendering.scene_renderer import RenderConfig
 from so101_envs.scene import naming
 
 wp.set_module_options({"enable_backward": False})
 
-_KEPT_BOOTHS = 6
-_TRAYS = 4
+_KEPT_RENDERERS = 6
+_TRANSFERS = 4
 _SCENE_FIELDS = (
     "body_pos geom_size geom_pos geom_rgba mat_rgba mesh_facenum cam_pos cam_quat cam_fovy"
 )
@@ -33,7 +33,7 @@ _MOST_CHUNK_WORLDS = 1024
 
 
 @dataclass(frozen=True)
-class Order:
+class ImageRequest:
     """A request, but for its entries."""
 
     cameras: tuple[str, ...]
@@ -57,44 +57,48 @@ def _add_alpha(
     rgba[world, y, x, 3] = wp.uint8(wp.where(segments[world, y, x, 0] >= 0, 255, 0))
 
 
-class _Booth:
+class _ChunkRenderer:
     """Draws one kind of order, a chunk of entries at a time, by replaying a graph."""
 
-    def __init__(self, model: mujoco.MjModel, shoot: Shoot, order: Order, worlds: int) -> None:
-        drawn = dict.fromkeys([*order.modalities, *(["segmentation"] if order.alpha else [])])
-        cameras = dict.fromkeys(order.cameras, order.size)
-        shoot = dataclasses.replace(shoot, cameras=cameras, modalities=[*drawn], track=order.track)
-        self.sitting = sitting = Sitting(model, worlds, shoot, None)
+    def __init__(
+        self, model: mujoco.MjModel, render_config: RenderConfig, request: ImageRequest, worlds: int
+    ) -> None:
+        drawn = dict.fromkeys([*request.modalities, *(["segmentation"] if request.alpha else [])])
+        cameras = dict.fromkeys(request.cameras, request.size)
+        render_config = dataclasses.replace(
+            render_config, cameras=cameras, modalities=[*drawn], track=request.track
+        )
+        self.qpos_renderer = qpos_renderer = QposRenderer(model, worlds, render_config, None)
         self.worlds, self._due = worlds, wp.zeros(worlds, dtype=bool)
-        images, kinds = sitting.studio.prints.arrays, [*order.modalities]
-        kinds += ["tracks"] if order.track else []
+        images, kinds = qpos_renderer.scene_renderer.buffers.arrays, [*request.modalities]
+        kinds += ["tracks"] if request.track else []
         self.arrays = {f"{c}_{kind}": images[f"{c}_{kind}"] for c in cameras for kind in kinds}
-        with_alpha = cameras if order.alpha else {}
+        with_alpha = cameras if request.alpha else {}
         for camera in with_alpha:
-            self.arrays[f"{camera}_rgb"] = wp.zeros((worlds, *order.size, 4), dtype=wp.uint8)
+            self.arrays[f"{camera}_rgb"] = wp.zeros((worlds, *request.size, 4), dtype=wp.uint8)
 
         def launches() -> None:
-            sitting.draw(self._due)
+            qpos_renderer.draw(self._due)
             for camera in with_alpha:
                 inputs = [images[f"{camera}_{kind}"] for kind in ("rgb", "segmentation")]
                 wp.launch(
-                    _add_alpha, (worlds, *order.size), [*inputs, self.arrays[f"{camera}_rgb"]]
+                    _add_alpha, (worlds, *request.size), [*inputs, self.arrays[f"{camera}_rgb"]]
                 )
 
-        sitting.qpos.assign(np.tile(model.qpos0, (worlds, 1)))
+        qpos_renderer.qpos.assign(np.tile(model.qpos0, (worlds, 1)))
         launches()  # compiles the kernels, outside the graph
         self._replay = graphs.capture(launches, wp.get_device())
 
     def draw(self, qpos: np.ndarray, keys: np.ndarray) -> None:
-        sitting, count = self.sitting, len(keys)
+        qpos_renderer, count = self.qpos_renderer, len(keys)
         if qpos.size:
-            sitting.qpos[:count].assign(qpos)
-        sitting.clock.key[:count].assign(keys)
+            qpos_renderer.qpos[:count].assign(qpos)
+        qpos_renderer.seed_state.key[:count].assign(keys)
         self._due.assign(np.arange(self.worlds) < count)
         self._replay()
 
 
-class _Tray:
+class _HostTransfer:
     """Carries one batch from the device to the host, on a stream of its own."""
 
     def __init__(self, device: wp.Device) -> None:
@@ -107,18 +111,20 @@ class _Tray:
             self._host = wp.empty(size, dtype=wp.uint8, device="cpu", pinned=True)
         self._bytes = self._host.numpy()
 
-    def fill(self, booth: _Booth, qpos: np.ndarray, keys: np.ndarray) -> dict[str, np.ndarray]:
+    def fill(
+        self, chunk_renderer: _ChunkRenderer, qpos: np.ndarray, keys: np.ndarray
+    ) -> dict[str, np.ndarray]:
         """Queue the work. The arrays are ready once `stream` is done."""
         count, size, places = len(keys), 0, {}
-        for name, array in booth.arrays.items():
+        for name, array in chunk_renderer.arrays.items():
             places[name] = size
             size += -(-count * array.strides[0] // 16) * 16
         if size > len(self._host):
             self._grow(size)
-        for first in range(0, count, booth.worlds):
-            chunk = slice(first, first + booth.worlds)
-            booth.draw(qpos[chunk], keys[chunk])
-            for name, array in booth.arrays.items():
+        for first in range(0, count, chunk_renderer.worlds):
+            chunk = slice(first, first + chunk_renderer.worlds)
+            chunk_renderer.draw(qpos[chunk], keys[chunk])
+            for name, array in chunk_renderer.arrays.items():
                 row, rows = array.strides[0], len(keys[chunk])
                 source = wp.array(
                     ptr=array.ptr, shape=rows * row, dtype=wp.uint8, device=array.device
@@ -131,12 +137,17 @@ class _Tray:
             name: np.ndarray(
                 (count, *array.shape[1:]), wp.dtype_to_numpy(array.dtype), self._bytes, places[name]
             )
-            for name, array in booth.arrays.items()
+            for name, array in chunk_renderer.arrays.items()
         }
 
 
-def _scene_id(model: mujoco.MjModel, shoot: Shoot) -> str:
-    options = (shoot.renderer, shoot.shadows, shoot.antialias, shoot.opaque)
+def _scene_id(model: mujoco.MjModel, render_config: RenderConfig) -> str:
+    options = (
+        render_config.renderer,
+        render_config.shadows,
+        render_config.antialias,
+        render_config.opaque,
+    )
     digest = hashlib.sha256(repr(options).encode() + model.names)
     for name in _SCENE_FIELDS.split():  # rounded, since two machines may compile it a bit apart
         digest.update(np.rint(1e4 * getattr(model, name)).astype(np.int64).tobytes())
@@ -144,10 +155,10 @@ def _scene_id(model: mujoco.MjModel, shoot: Shoot) -> str:
 
 
 class Engine:
-    """`shoot` has the renderer's options and the first randomization; its cameras are not used."""
+    """`render_config` has the renderer's options and the first randomization; its cameras are not used."""
 
-    def __init__(self, model: mujoco.MjModel, shoot: Shoot, device: Any) -> None:
-        self.model, self._shoot, self._device = model, shoot, wp.get_device(device)
+    def __init__(self, model: mujoco.MjModel, render_config: RenderConfig, device: Any) -> None:
+        self.model, self._render_config, self._device = model, render_config, wp.get_device(device)
         self.cameras = [
             name
             for name in naming.camera_names(model)
@@ -155,26 +166,28 @@ class Engine:
         ]
         if not self.cameras:
             raise ValueError("the scene has no named perspective camera; add one, or pass --camera")
-        self._scene_id = _scene_id(model, shoot)
+        self._scene_id = _scene_id(model, render_config)
         self._lock = threading.Lock()
-        self._booths: OrderedDict[Order, _Booth] = OrderedDict()
-        self._trays: queue.LifoQueue[_Tray] = queue.LifoQueue()
-        for _ in range(_TRAYS):
-            self._trays.put(_Tray(self._device))
-        self.update(shoot.randomization)
+        self._chunk_renderers: OrderedDict[ImageRequest, _ChunkRenderer] = OrderedDict()
+        self._transfers: queue.LifoQueue[_HostTransfer] = queue.LifoQueue()
+        for _ in range(_TRANSFERS):
+            self._transfers.put(_HostTransfer(self._device))
+        self.update(render_config.randomization)
 
     def update(self, randomization: Randomization) -> str:
         """Try it, and only then adopt it. Returns its id."""
-        shoot = dataclasses.replace(self._shoot, randomization=randomization)
+        render_config = dataclasses.replace(self._render_config, randomization=randomization)
         text = to_text(randomization)
         digest = hashlib.sha256(text.encode()).hexdigest()[:16]
         with self._lock, wp.ScopedDevice(self._device):
-            trial = _Booth(self.model, shoot, Order(tuple(self.cameras), (8, 8)), 1)
-            if randomization != self._shoot.randomization:
-                self._booths.clear()
-            self._shoot, self._id = shoot, digest
+            trial = _ChunkRenderer(
+                self.model, render_config, ImageRequest(tuple(self.cameras), (8, 8)), 1
+            )
+            if randomization != self._render_config.randomization:
+                self._chunk_renderers.clear()
+            self._render_config, self._id = render_config, digest
             self.description = {
-                "segment_names": trial.sitting.studio.segment_names,
+                "segment_names": trial.qpos_renderer.scene_renderer.segment_names,
                 "randomization_toml": text,
                 "randomization_id": digest,
             }
@@ -182,30 +195,32 @@ class Engine:
 
     @contextlib.contextmanager
     def render(
-        self, order: Order, qpos: np.ndarray, keys: np.ndarray, randomization_id: str = ""
+        self, request: ImageRequest, qpos: np.ndarray, keys: np.ndarray, randomization_id: str = ""
     ) -> Iterator[tuple[dict[str, np.ndarray], dict[str, str]]]:
         """The arrays, which last until the block ends, and the ids of what they show."""
-        tray = self._trays.get()
+        transfer = self._transfers.get()
         try:
             with self._lock, wp.ScopedDevice(self._device):
                 if randomization_id not in ("", present := self._id):
                     raise WrongRandomizationError(
                         f"the server's randomization is {present}, not {randomization_id}"
                     )
-                arrays = tray.fill(self.booth(order), qpos, keys)
-            if tray.stream:
-                wp.synchronize_stream(tray.stream)
+                arrays = transfer.fill(self.chunk_renderer(request), qpos, keys)
+            if transfer.stream:
+                wp.synchronize_stream(transfer.stream)
             yield arrays, {"randomization_id": present, "scene_id": self._scene_id}
         finally:
-            self._trays.put(tray)
+            self._transfers.put(transfer)
 
-    def booth(self, order: Order) -> _Booth:
-        if order not in self._booths:
-            pixels = len(order.cameras) * order.size[0] * order.size[1]
+    def chunk_renderer(self, request: ImageRequest) -> _ChunkRenderer:
+        if request not in self._chunk_renderers:
+            pixels = len(request.cameras) * request.size[0] * request.size[1]
             budget = _CHUNK_PIXELS["cuda" if self._device.is_cuda else "cpu"]
             worlds = min(max(budget // pixels, 1), _MOST_CHUNK_WORLDS)
-            self._booths[order] = _Booth(self.model, self._shoot, order, worlds)
-            if len(self._booths) > _KEPT_BOOTHS:
-                self._booths.popitem(last=False)
-        self._booths.move_to_end(order)
-        return self._booths[order]
+            self._chunk_renderers[request] = _ChunkRenderer(
+                self.model, self._render_config, request, worlds
+            )
+            if len(self._chunk_renderers) > _KEPT_RENDERERS:
+                self._chunk_renderers.popitem(last=False)
+        self._chunk_renderers.move_to_end(request)
+        return self._chunk_renderers[request]

@@ -19,7 +19,7 @@ from so101_envs.randomization.collection import Randomization, from_text
 from so101_envs.randomization.rng import keys_of_seeds
 from so101_envs.rendering.tracker import COLUMNS
 from so101_envs.serve import protocol, wire
-from so101_envs.serve.engine import Engine, Order, WrongRandomizationError
+from so101_envs.serve.engine import Engine, ImageRequest, WrongRandomizationError
 from so101_envs.serve.protocol import messages
 from so101_renderers.images import PIXEL_BYTES
 
@@ -104,7 +104,7 @@ class Service:
             with self._engine.render(order, qpos, keys, request.randomization_id) as result:
                 return wire.encode_response(*result)
 
-    def _order(self, request: Any) -> Order:
+    def _order(self, request: Any) -> ImageRequest:
         limits = self._limits
         count = whole_number("the number of entries", len(request.entries), high=limits.entries)
         height, width = (
@@ -129,7 +129,9 @@ class Service:
                 f"or {limits.response_bytes // entry} such entries"
             )
         track = tuple(request.track)
-        return Order(tuple(cameras), (height, width), tuple(modalities), request.alpha, track)
+        return ImageRequest(
+            tuple(cameras), (height, width), tuple(modalities), request.alpha, track
+        )
 
     def _qpos(self, entries: Any) -> np.ndarray:
         nq = self._engine.model.nq

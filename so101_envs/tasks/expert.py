@@ -3,9 +3,16 @@
 import warp as wp
 
 from so101_envs.control.ik import Move
-from so101_envs.control.params import Cube, Hand, Task, centre, flat, locate_hand
+from so101_envs.control.params import Cube, EnvParams, Hand, centre, flat, locate_hand
 from so101_envs.control.servos import delay_of, target_of_age
-from so101_envs.control.steering import Course, Habits, arm_position, capped, is_astray, steer
+from so101_envs.control.steering import (
+    ExpertParams,
+    SteeringGoal,
+    arm_position,
+    capped,
+    is_outside_posture,
+    steer,
+)
 from so101_envs.control.worlds import Worlds
 from so101_envs.randomization.parameters import cube_edges
 from so101_envs.scene.constants import CONTROL_HZ
@@ -49,26 +56,26 @@ def _half_height(axes: wp.mat33, edge: float) -> float:
 
 @wp.func
 def _face_to_grasp(
-    habits: Habits, hand: Hand, axes: wp.mat33, red: wp.vec3, blue: wp.vec3, edge: float
+    expert: ExpertParams, hand: Hand, axes: wp.mat33, red: wp.vec3, blue: wp.vec3, edge: float
 ) -> wp.vec3:
     """The level direction along which to open the jaws."""
     bearing = wp.quat_from_axis_angle(_UP, wp.atan2(red[1], red[0]))
-    wanted = flat(wp.quat_rotate(bearing, habits.home_opening))
+    wanted = flat(wp.quat_rotate(bearing, expert.home_opening))
     apart = flat(blue - red)
     if wp.length(apart) < 2.0 * edge:  # a finger would not fit between the cubes
         wanted = wp.cross(_UP, apart)
         wanted *= wp.sign(wp.dot(wanted, hand.opening))
     # The present direction breaks ties, so that the choice does not flicker.
     face = wp.normalize(flat(_nearest_face(axes, wp.normalize(wanted) + 0.3 * flat(hand.opening))))
-    return face * wp.sign(wp.dot(face, wp.quat_rotate(bearing, habits.middle_opening)))
+    return face * wp.sign(wp.dot(face, wp.quat_rotate(bearing, expert.middle_opening)))
 
 
 @wp.func
 def _reach(
-    habits: Habits, hand: Hand, axes: wp.mat33, red: wp.vec3, blue: wp.vec3, edge: float
+    expert: ExpertParams, hand: Hand, axes: wp.mat33, red: wp.vec3, blue: wp.vec3, edge: float
 ) -> _Plan:
     """Descend on red through a funnel that narrows as the hand lines up, and close."""
-    face = _face_to_grasp(habits, hand, axes, red, blue, edge)
+    face = _face_to_grasp(expert, hand, axes, red, blue, edge)
     roll = wp.atan2(wp.dot(wp.cross(hand.opening, face), hand.approach), wp.dot(hand.opening, face))
     offset = red - hand.point
     aside, above = wp.length(flat(offset)), -offset[2]
@@ -113,11 +120,17 @@ def _withdraw(hand: Hand, red: wp.vec3, edge: float) -> _Plan:
 
 @wp.func
 def _is_holding(
-    task: Task, habits: Habits, worlds: Worlds, world: int, hand: Hand, red: wp.vec3, edge: float
+    params: EnvParams,
+    expert: ExpertParams,
+    worlds: Worlds,
+    world: int,
+    hand: Hand,
+    red: wp.vec3,
+    edge: float,
 ) -> bool:
     """Red is between the pads, and the gripper's servo has stalled against it."""
-    servo = task.servos[task.servos.shape[0] - 1]
-    inwards = wp.sign(habits.closed - habits.open)
+    servo = params.servos[params.servos.shape[0] - 1]
+    inwards = wp.sign(expert.closed - expert.open)
     motion = worlds.motion
     obeyed = target_of_age(worlds, world, servo.actuator, delay_of(worlds, world))
     lead = float(obeyed - motion.qpos[world, servo.qposadr]) * inwards
@@ -128,39 +141,39 @@ def _is_holding(
 
 @wp.func
 def _plan(
-    task: Task,
-    habits: Habits,
+    params: EnvParams,
+    expert: ExpertParams,
     hand: Hand,
     holding: bool,
     poses: wp.array[wp.transform],
     edges: wp.vec2,
 ) -> _Plan:
-    red, blue = centre(task.red, poses), centre(task.blue, poses)
-    axes = _axes(task.red, poses)
-    blue_top = blue[2] + _half_height(_axes(task.blue, poses), edges[1])
+    red, blue = centre(params.red, poses), centre(params.blue, poses)
+    axes = _axes(params.red, poses)
+    blue_top = blue[2] + _half_height(_axes(params.blue, poses), edges[1])
     clearance = red[2] - _half_height(axes, edges[0]) - blue_top
     to_blue = flat(blue - red)
     if holding:
         return _carry(axes, to_blue, clearance, edges[1])
     if wp.length(to_blue) < 0.014 and wp.abs(clearance) < 0.006:
         return _withdraw(hand, red, edges[0])
-    return _reach(habits, hand, axes, red, blue, edges[0])
+    return _reach(expert, hand, axes, red, blue, edges[0])
 
 
 @wp.kernel
 def act(
-    task: Task,
-    habits: Habits,
+    params: EnvParams,
+    expert: ExpertParams,
     worlds: Worlds,
     poses: wp.array2d[wp.transform],
     actions: wp.array2d[float],
 ) -> None:
     world = wp.tid()
     motion, edges = worlds.motion, cube_edges(worlds.physics[world])
-    hand, red = locate_hand(task, poses[world]), centre(task.red, poses[world])
-    holding = _is_holding(task, habits, worlds, world, hand, red, edges[0])
-    plan = _plan(task, habits, hand, holding, poses[world], edges)
-    astray = is_astray(task, habits, arm_position(task, motion.qpos[world]))
-    gripper = wp.where(wp.where(astray, holding, plan.close), habits.closed, habits.open)
-    course = Course(plan.move, arm_position(task, task.home_qpos), astray, gripper)
-    steer(task, habits, worlds, world, poses[world], course, actions[world])
+    hand, red = locate_hand(params, poses[world]), centre(params.red, poses[world])
+    holding = _is_holding(params, expert, worlds, world, hand, red, edges[0])
+    plan = _plan(params, expert, hand, holding, poses[world], edges)
+    outside_posture = is_outside_posture(params, expert, arm_position(params, motion.qpos[world]))
+    gripper = wp.where(wp.where(outside_posture, holding, plan.close), expert.closed, expert.open)
+    goal = SteeringGoal(plan.move, arm_position(params, params.home_qpos), outside_posture, gripper)
+    steer(params, expert, worlds, world, poses[world], goal, actions[world])

@@ -7,7 +7,7 @@ discount, and no unfinished state is worth lingering in.
 
 import warp as wp
 
-from so101_envs.control.params import Hand, Task, centre, locate_hand
+from so101_envs.control.params import EnvParams, Hand, centre, locate_hand
 from so101_envs.physics.backend import Motion
 from so101_envs.scene.build import Touch
 from so101_envs.scene.constants import SETTLED_STEPS
@@ -42,16 +42,16 @@ def _letting_go(hand: Hand, red: wp.vec3, edge: float) -> float:
 
 
 @wp.func
-def squeeze_of(task: Task, motion: Motion, world: int) -> float:
+def squeeze_of(params: EnvParams, motion: Motion, world: int) -> float:
     """How hard the gripper's servo is told to close, from 0 to 1."""
-    servo = task.servos[task.servos.shape[0] - 1]
+    servo = params.servos[params.servos.shape[0] - 1]
     lead = float(motion.qpos[world, servo.qposadr] - motion.ctrl[world, servo.actuator])
     return wp.clamp(lead / servo.max_lead, 0.0, 1.0)
 
 
 @wp.func
 def progress(
-    task: Task,
+    params: EnvParams,
     poses: wp.array[wp.transform],
     edges: wp.vec2,
     squeeze: float,
@@ -59,26 +59,26 @@ def progress(
     settled: int,
 ) -> float:
     """Each stage starts above the most that the one before can give."""
-    hand = locate_hand(task, poses)
-    red = centre(task.red, poses)
-    if is_stacked(task, poses, edges):
+    hand = locate_hand(params, poses)
+    red = centre(params.red, poses)
+    if is_stacked(params, poses, edges):
         if arm_is_clear(touches):
             return _SETTLE + 0.05 * float(settled) / float(SETTLED_STEPS)
         return _RELEASE + (1.0 - squeeze) * _letting_go(hand, red, edges[0])
     if _is_grasped(hand, red, edges[0], touches):
-        goal = centre(task.blue, poses) + wp.vec3(0.0, 0.0, stacked_dz(edges))
+        goal = centre(params.blue, poses) + wp.vec3(0.0, 0.0, stacked_dz(edges))
         return _CARRY + 0.35 * _closeness(wp.length(goal - red))
     return 0.25 * _closeness(wp.length(red - hand.point))
 
 
 @wp.func
-def worst_reward(task: Task) -> float:
-    return wp.where(task.dense_reward, -1.0, 0.0)
+def worst_reward(params: EnvParams) -> float:
+    return wp.where(params.dense_reward, -1.0, 0.0)
 
 
 @wp.func
 def reward(
-    task: Task,
+    params: EnvParams,
     poses: wp.array[wp.transform],
     edges: wp.vec2,
     squeeze: float,
@@ -86,7 +86,7 @@ def reward(
     settled: int,
 ) -> float:
     if settled >= SETTLED_STEPS:
-        return worst_reward(task) + 1.0
-    if task.dense_reward:
-        return worst_reward(task) + progress(task, poses, edges, squeeze, touches, settled)
-    return worst_reward(task)
+        return worst_reward(params) + 1.0
+    if params.dense_reward:
+        return worst_reward(params) + progress(params, poses, edges, squeeze, touches, settled)
+    return worst_reward(params)

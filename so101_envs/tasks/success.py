@@ -2,7 +2,7 @@
 
 import warp as wp
 
-from so101_envs.control.params import Task, centre, flat
+from so101_envs.control.params import EnvParams, centre, flat
 from so101_envs.physics.kinematics import read_vec3
 from so101_envs.scene.build import Touch
 from so101_envs.scene.constants import (
@@ -19,9 +19,9 @@ ARM_ON_A_CUBE = int(Touch.ARM_RED | Touch.ARM_BLUE)
 
 
 @wp.func
-def stack_error(task: Task, poses: wp.array[wp.transform]) -> wp.vec2:
+def stack_error(params: EnvParams, poses: wp.array[wp.transform]) -> wp.vec2:
     """(xy_err, dz) between the cubes' centres, in metres."""
-    offset = centre(task.red, poses) - centre(task.blue, poses)
+    offset = centre(params.red, poses) - centre(params.blue, poses)
     return wp.vec2(wp.length(flat(offset)), offset[2])
 
 
@@ -32,19 +32,21 @@ def stacked_dz(edges: wp.vec2) -> float:
 
 
 @wp.func
-def is_stacked(task: Task, poses: wp.array[wp.transform], edges: wp.vec2) -> bool:
+def is_stacked(params: EnvParams, poses: wp.array[wp.transform], edges: wp.vec2) -> bool:
     """Red is over blue, and blue is on the table. The limits on dz follow the cubes' size."""
-    error = stack_error(task, poses)
-    on_table = wp.abs(centre(task.blue, poses)[2] - 0.5 * edges[1]) <= ON_TABLE_M
+    error = stack_error(params, poses)
+    on_table = wp.abs(centre(params.blue, poses)[2] - 0.5 * edges[1]) <= ON_TABLE_M
     dz = error[1] - (stacked_dz(edges) - CUBE_EDGE_M)
     right_height = dz >= STACK_DZ_MIN_M and dz <= STACK_DZ_MAX_M
     return error[0] <= STACK_XY_M and right_height and on_table
 
 
 @wp.func
-def is_success(task: Task, poses: wp.array[wp.transform], edges: wp.vec2, settled: int) -> bool:
+def is_success(
+    params: EnvParams, poses: wp.array[wp.transform], edges: wp.vec2, settled: int
+) -> bool:
     """The stack is checked again, since a user may have set the cubes elsewhere."""
-    return settled >= SETTLED_STEPS and is_stacked(task, poses, edges)
+    return settled >= SETTLED_STEPS and is_stacked(params, poses, edges)
 
 
 @wp.func
@@ -54,13 +56,14 @@ def arm_is_clear(touches: int) -> bool:
 
 @wp.func
 def is_settled(
-    task: Task,
+    params: EnvParams,
     poses: wp.array[wp.transform],
     edges: wp.vec2,
     qvel: wp.array[wp.float64],
     touches: int,
 ) -> bool:
     speed = wp.max(
-        wp.length(read_vec3(qvel, task.red.dofadr)), wp.length(read_vec3(qvel, task.blue.dofadr))
+        wp.length(read_vec3(qvel, params.red.dofadr)),
+        wp.length(read_vec3(qvel, params.blue.dofadr)),
     )
-    return is_stacked(task, poses, edges) and speed < SETTLED_SPEED_M_S and arm_is_clear(touches)
+    return is_stacked(params, poses, edges) and speed < SETTLED_SPEED_M_S and arm_is_clear(touches)

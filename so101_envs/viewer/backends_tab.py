@@ -11,7 +11,7 @@ from so101_envs.viewer.timeline import Timeline
 from so101_envs.viewer.widgets import Chart, paragraph
 
 
-class Parting:
+class BackendsTab:
     def __init__(self, gui: Any, timeline: Timeline) -> None:
         scene = timeline.simulation.scene
         self._joints = scene.model.jnt_qposadr[scene.servo_joints]

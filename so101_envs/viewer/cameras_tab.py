@@ -41,7 +41,7 @@ def sheet(pictures: dict[str, np.ndarray], across: int) -> np.ndarray:
     return np.asarray(page)
 
 
-class Sight:
+class CamerasTab:
     def __init__(self, gui: Any, timeline: Timeline) -> None:
         self._timeline, config = timeline, timeline.simulation.config
         self._names, blank = list(timeline.snapshots[-1].images), np.zeros((1, 1, 3), np.uint8)

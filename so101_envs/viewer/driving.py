@@ -7,8 +7,14 @@ import warp as wp
 
 from so101_envs._support.policies import Policy
 from so101_envs.control.ik import MAX_ARM_JOINTS, Joints
-from so101_envs.control.params import Task, locate_hand
-from so101_envs.control.steering import Course, Habits, arm_position, is_astray, steer
+from so101_envs.control.params import EnvParams, locate_hand
+from so101_envs.control.steering import (
+    ExpertParams,
+    SteeringGoal,
+    arm_position,
+    is_outside_posture,
+    steer,
+)
 from so101_envs.control.worlds import Worlds
 from so101_envs.env.expert import Expert
 from so101_envs.env.transfer import to_numpy
@@ -28,24 +34,26 @@ EXPERT, RANDOM, SLIDERS, TARGET, POLICY = (
 
 @wp.kernel
 def _by_hand(
-    task: Task,
-    habits: Habits,
+    params: EnvParams,
+    expert: ExpertParams,
     worlds: Worlds,
     world: int,
     poses: wp.array2d[wp.transform],
-    given: Course,
+    given: SteeringGoal,
     target: wp.vec3,
     action: wp.array[float],
 ) -> None:
     """To the given joints; or else with the grasp point to `target`, and the jaws down."""
-    course, hand = Course(), locate_hand(task, poses[world])
-    course.gripper = given.gripper
-    course.joints = wp.where(given.by_joints, given.joints, arm_position(task, task.home_qpos))
-    astray = is_astray(task, habits, arm_position(task, worlds.motion.qpos[world]))
-    course.by_joints = given.by_joints or astray
-    course.move.shift = target - hand.point
-    course.move.turn = wp.cross(hand.approach, wp.vec3(0.0, 0.0, -1.0))
-    steer(task, habits, worlds, world, poses[world], course, action)
+    goal, hand = SteeringGoal(), locate_hand(params, poses[world])
+    goal.gripper = given.gripper
+    goal.joints = wp.where(given.by_joints, given.joints, arm_position(params, params.home_qpos))
+    outside_posture = is_outside_posture(
+        params, expert, arm_position(params, worlds.motion.qpos[world])
+    )
+    goal.by_joints = given.by_joints or outside_posture
+    goal.move.shift = target - hand.point
+    goal.move.turn = wp.cross(hand.approach, wp.vec3(0.0, 0.0, -1.0))
+    steer(params, expert, worlds, world, poses[world], goal, action)
 
 
 class Driver:
@@ -95,17 +103,17 @@ class Driver:
         if mode == EXPERT:
             return actions
         *joints, gripper = (slider.value for slider in self._sliders)
-        course = Course()
-        course.joints = Joints(*joints, *[0.0] * (MAX_ARM_JOINTS - len(joints)))
-        course.by_joints, course.gripper = mode == SLIDERS, gripper
+        goal = SteeringGoal()
+        goal.joints = Joints(*joints, *[0.0] * (MAX_ARM_JOINTS - len(joints)))
+        goal.by_joints, goal.gripper = mode == SLIDERS, gripper
         inputs = [
-            simulation.task,
-            self._expert._habits,
+            simulation.params,
+            self._expert._params,
             simulation.worlds,
             now.world,
             simulation.poses,
         ]
-        inputs += [course, wp.vec3(*self._target.position), self._action]
+        inputs += [goal, wp.vec3(*self._target.position), self._action]
         actions = to_numpy(actions)
         wp.launch(_by_hand, 1, inputs, device=simulation.device, block_dim=32)
         actions[now.world] = self._action.numpy()

@@ -87,22 +87,22 @@ class Page:
 
     def _add_answers(self, server: Any) -> None:
         # These need the `viewer` extra.
-        from so101_envs.viewer.backends_tab import Parting
-        from so101_envs.viewer.cameras_tab import Sight
-        from so101_envs.viewer.real_camera_tab import Matching
+        from so101_envs.viewer.backends_tab import BackendsTab
+        from so101_envs.viewer.cameras_tab import CamerasTab
+        from so101_envs.viewer.real_camera_tab import RealCameraTab
         from so101_envs.viewer.stage import Stage
-        from so101_envs.viewer.success_tab import Verdict
+        from so101_envs.viewer.success_tab import SuccessTab
 
         gui, timeline, scene = server.gui, self._timeline, self._timeline.simulation.scene
-        self._stage, panel = Stage(server, scene, timeline.replica), gui.add_panel()
+        self._stage, panel = Stage(server, scene, timeline.contact_solver), gui.add_panel()
         with panel.add_tab("Success"):
-            self._verdict = Verdict(gui, timeline)
+            self._success_tab = SuccessTab(gui, timeline)
         with panel.add_tab("Cameras"):
-            self._sight = Sight(gui, timeline)
+            self._cameras_tab = CamerasTab(gui, timeline)
         with panel.add_tab("Back ends"):
-            self.parting = Parting(gui, timeline)
+            self.backends_tab = BackendsTab(gui, timeline)
         with panel.add_tab("Real camera"):
-            self.matching = Matching(gui, scene, self.press)
+            self.real_camera_tab = RealCameraTab(gui, scene, self.press)
         panel.dock_left()
         panel.set_width(440)
 
@@ -133,7 +133,7 @@ class Page:
         scene_due = self._is_due("scene", _SCENE_PERIOD_S, (moment, options))
         panels_due = self._is_due("panels", _PANEL_PERIOD_S, (moment, paused))
         if scene_due or panels_due:
-            timeline.replica.solve(now.state)
+            timeline.contact_solver.solve(now.state)
         if scene_due:
             with self.server.atomic():
                 self._stage.show(now, *options)
@@ -143,13 +143,13 @@ class Page:
             colour = {None: "inherit", "success": GOOD}.get(now.ending, BAD)
             text += _ENDINGS[now.ending_in].format(now.ending) if now.ending else ""
             self._status.content = paragraph(text, colour, "0.95em")
-            self._verdict.show(past)
-            self._sight.show(now)
-            self.parting.show(past)
-        if self._is_due("grid", _GRID_PERIOD_S, (snapshots[-1], self._sight.chosen())):
-            self._sight.show_grid()
+            self._success_tab.show(past)
+            self._cameras_tab.show(now)
+            self.backends_tab.show(past)
+        if self._is_due("grid", _GRID_PERIOD_S, (snapshots[-1], self._cameras_tab.chosen())):
+            self._cameras_tab.show_grid()
         if self._is_due("match", _PANEL_PERIOD_S if paused else _GRID_PERIOD_S, object()):
-            self.matching.show(now, timeline.simulation.device)
+            self.real_camera_tab.show(now, timeline.simulation.device)
 
     def close(self) -> None:
         with contextlib.redirect_stdout(io.StringIO()):

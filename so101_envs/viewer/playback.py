@@ -99,9 +99,9 @@ class Playback:
         world = int(np.clip(np.nan_to_num(page.world.value), 0, self._env.num_envs - 1))
         if world != timeline.world:
             self._choose(world)
-        if page.parting.wanted.value != timeline.haunted:
+        if page.backends_tab.wanted.value != timeline.has_ghost:
             page.notify("Starting CPU MuJoCo...")
-            timeline.haunt(page.parting.wanted.value)
+            timeline.set_ghost(page.backends_tab.wanted.value)
             page.notify("")
         self.paused |= page.rewind.value != 0
 

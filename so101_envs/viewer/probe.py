@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import warp as wp
 
-from so101_envs.control.params import Task, centre, locate_hand
+from so101_envs.control.params import EnvParams, centre, locate_hand
 from so101_envs.control.worlds import Worlds
 from so101_envs.env.simulation import Simulation
 from so101_envs.env.state import State
@@ -14,7 +14,7 @@ from so101_envs.randomization.parameters import cube_edges
 from so101_envs.scene.constants import CUBE_EDGE_M
 from so101_envs.tasks.reward import progress, squeeze_of
 from so101_envs.tasks.success import is_success, stack_error, stacked_dz
-from so101_envs.viewer.replica import Replica
+from so101_envs.viewer.contact_solver import ContactSolver
 
 wp.set_module_options({"enable_backward": False})
 
@@ -34,31 +34,31 @@ class Signs:
 
 @wp.kernel
 def _take_signs(
-    task: Task,
+    params: EnvParams,
     worlds: Worlds,
     world: int,
     touches: int,
     poses: wp.array[wp.transform],
     out: wp.array[Signs],
 ) -> None:
-    forward_kinematics(task.tree, worlds.motion.qpos[world], poses)
+    forward_kinematics(params.tree, worlds.motion.qpos[world], poses)
     edges, qvel = cube_edges(worlds.physics[world]), worlds.motion.qvel[world]
-    settled, squeeze = worlds.settled[world], squeeze_of(task, worlds.motion, world)
-    error, success = stack_error(task, poses), is_success(task, poses, edges, settled)
+    settled, squeeze = worlds.settled[world], squeeze_of(params, worlds.motion, world)
+    error, success = stack_error(params, poses), is_success(params, poses, edges, settled)
     out[0] = Signs(
         error[0],
         error[1],
         stacked_dz(edges) - CUBE_EDGE_M,
-        centre(task.blue, poses)[2] - 0.5 * edges[1],
-        wp.length(read_vec3(qvel, task.red.dofadr)),
-        wp.length(read_vec3(qvel, task.blue.dofadr)),
+        centre(params.blue, poses)[2] - 0.5 * edges[1],
+        wp.length(read_vec3(qvel, params.red.dofadr)),
+        wp.length(read_vec3(qvel, params.blue.dofadr)),
         wp.where(
             success,
             1.0,
-            progress(task, poses, edges, squeeze, touches, settled),
+            progress(params, poses, edges, squeeze, touches, settled),
         ),
         wp.where(success, 1, 0),
-        locate_hand(task, poses).point,
+        locate_hand(params, poses).point,
     )
 
 
@@ -82,8 +82,8 @@ class Snapshot:
 class Probe:
     """It reads the simulation's arrays, and writes none of them."""
 
-    def __init__(self, simulation: Simulation, replica: Replica) -> None:
-        self._simulation, self._replica = simulation, replica
+    def __init__(self, simulation: Simulation, contact_solver: ContactSolver) -> None:
+        self._simulation, self._contact_solver = simulation, contact_solver
         self._poses = wp.zeros_like(simulation.poses[0])
         self._signs = wp.zeros(1, dtype=Signs, device=simulation.device)
 
@@ -96,9 +96,9 @@ class Probe:
                 int(a[rows].numpy()[0]) for a in (report.touches, report.contacts, report.rows)
             ]
         else:
-            counts = self._replica.counts(state)
+            counts = self._contact_solver.counts(state)
         source = simulation.before if ended else simulation.worlds
-        inputs = [simulation.task, source, world, counts[0], self._poses, self._signs]
+        inputs = [simulation.params, source, world, counts[0], self._poses, self._signs]
         wp.launch(_take_signs, 1, inputs, device=simulation.device, block_dim=32)
         return Snapshot(
             world=world,

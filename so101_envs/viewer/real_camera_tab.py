@@ -10,8 +10,8 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from so101_envs.rendering.camera import Camera
-from so101_envs.rendering.model_renderer import Sitting
-from so101_envs.rendering.scene_renderer import Shoot
+from so101_envs.rendering.model_renderer import QposRenderer
+from so101_envs.rendering.scene_renderer import RenderConfig
 from so101_envs.scene.build import Scene
 from so101_envs.scene.naming import camera_names
 from so101_envs.viewer.probe import Snapshot
@@ -22,13 +22,13 @@ _SIDE = 480
 _HELP = "Choose a photograph, put the arm in its pose, and slide until the two agree."
 
 
-class Matching:
+class RealCameraTab:
     """`press` makes a button whose action runs in the stepping thread."""
 
     def __init__(self, gui: Any, scene: Scene, press: Any) -> None:
         self._model, self._drawn = scene.model, object()
         self._photo: np.ndarray = np.zeros((0, 0, 3), np.uint8)
-        self._sitting: Sitting | None = None
+        self._qpos_renderer: QposRenderer | None = None
         self._picture = gui.add_image(np.zeros((1, 1, 3), np.uint8), format="jpeg", visible=False)
         self._message = gui.add_html(paragraph(_HELP))
         upload = gui.add_upload_button("Choose a photograph", mime_type="image/*")
@@ -58,7 +58,7 @@ class Matching:
 
     def load(self, source: Any) -> None:
         """From a path or a file. Raises ValueError if it is not a picture."""
-        self._photo, self._sitting = read_picture(source, _SIDE), None
+        self._photo, self._qpos_renderer = read_picture(source, _SIDE), None
         self._message.content = paragraph(_HELP)
 
     def _take_upload(self, file: Any) -> None:
@@ -92,7 +92,7 @@ class Matching:
 
     def show(self, now: Snapshot, device: Any) -> None:
         if self._name.value != self._chosen:
-            self._chosen, self._sitting = self._name.value, None
+            self._chosen, self._qpos_renderer = self._name.value, None
             for slider in (*self._shift, *self._turn):
                 slider.value = 0.0
             self._fovy.value = round(float(self._model.camera(self._chosen).fovy[0]), 2)
@@ -100,18 +100,18 @@ class Matching:
             return
         camera, qpos = self.camera(), now.state.qpos
         wanted = (camera, self._blend.value, qpos.tobytes())
-        if self._sitting and wanted == self._drawn:
+        if self._qpos_renderer and wanted == self._drawn:
             return
-        if self._sitting is None:
-            shoot = Shoot(
+        if self._qpos_renderer is None:
+            render_config = RenderConfig(
                 cameras={camera.name: (self._photo.shape[0], self._photo.shape[1])}, opaque=True
             )
-            self._sitting = Sitting(self._model, 1, shoot, device)
-        studio, self._drawn = self._sitting.studio, wanted
-        studio.move_camera(np.array(camera.pos), np.array(camera.quat), camera.fovy_deg)
-        self._sitting.qpos.assign(qpos)
-        self._sitting.draw()
-        ours = Image.fromarray(studio.prints.arrays[f"{camera.name}_rgb"].numpy()[0])
+            self._qpos_renderer = QposRenderer(self._model, 1, render_config, device)
+        scene_renderer, self._drawn = self._qpos_renderer.scene_renderer, wanted
+        scene_renderer.move_camera(np.array(camera.pos), np.array(camera.quat), camera.fovy_deg)
+        self._qpos_renderer.qpos.assign(qpos)
+        self._qpos_renderer.draw()
+        ours = Image.fromarray(scene_renderer.buffers.arrays[f"{camera.name}_rgb"].numpy()[0])
         self._picture.image = np.asarray(
             Image.blend(Image.fromarray(self._photo), ours, self._blend.value)
         )

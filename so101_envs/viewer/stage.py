@@ -8,18 +8,18 @@ import numpy as np
 from so101_envs.randomization.parameters import CUBES
 from so101_envs.scene.build import Scene
 from so101_envs.scene.constants import CUBE_EDGE_M
+from so101_envs.viewer.contact_solver import ContactSolver
 from so101_envs.viewer.figure import Figure, colliding_geoms, seen_geoms
 from so101_envs.viewer.probe import Snapshot
-from so101_envs.viewer.replica import Replica
 
 _COLLIDER, _GHOST, _CONTACT = (40, 200, 110), (0, 200, 255), (255, 0, 200)
 _ARROW_M = 0.018  # for 1 N; it grows with the square root, as a grasp is 100 times a cube's weight
 
 
 class Stage:
-    def __init__(self, server: Any, scene: Scene, replica: Replica) -> None:
+    def __init__(self, server: Any, scene: Scene, contact_solver: ContactSolver) -> None:
         model, view, reach = scene.model, server.scene, scene.robot.reach_m[1]
-        self._replica, self._ghost_data = replica, mujoco.MjData(model)
+        self._contact_solver, self._ghost_data = contact_solver, mujoco.MjData(model)
         self._cubes = [model.body(name).id for name in CUBES]
         view.set_up_direction("+z")
         server.initial_camera.position = (2.7 * reach, -1.7 * reach, 1.6 * reach)
@@ -46,23 +46,25 @@ class Stage:
         )
 
     def show(self, snapshot: Snapshot, colliders: bool, contacts: bool) -> None:
-        """The replica must hold the snapshot's state."""
-        replica, edges = self._replica, snapshot.state.physics["cube_edge_m"][0]
+        """The contact solver must hold the snapshot's state."""
+        contact_solver, edges = self._contact_solver, snapshot.state.physics["cube_edge_m"][0]
         scales = dict(zip(self._cubes, (edges / CUBE_EDGE_M).tolist(), strict=True))
         shown, hidden = (
             (self._colliders, self._body) if colliders else (self._body, self._colliders)
         )
-        shown.pose(replica.data, scales)
+        shown.pose(contact_solver.data, scales)
         hidden.root.visible = False
         if snapshot.ghost is None:
             self._ghost.root.visible = False
         else:
             self._ghost_data.qpos = snapshot.ghost
-            mujoco.mj_kinematics(replica.model, self._ghost_data)
+            mujoco.mj_kinematics(contact_solver.model, self._ghost_data)
             self._ghost.pose(self._ghost_data, scales)
-        self._points.visible = self._lines.visible = contacts = contacts and replica.data.ncon > 0
+        self._points.visible = self._lines.visible = contacts = (
+            contacts and contact_solver.data.ncon > 0
+        )
         if contacts:
-            places, forces = replica.forces()
+            places, forces = contact_solver.forces()
             lengths = np.sqrt(np.linalg.norm(forces, axis=1, keepdims=True) + 1e-9)
             # Drawn behind the point, as a push, where the geom that it pushes does not hide it.
             tails = places - _ARROW_M * forces / lengths * np.where(places[:, 2:] < 0.002, -1, 1)

@@ -65,16 +65,16 @@ def reward_terms(snapshots: Sequence[Snapshot]) -> np.ndarray:
     return np.clip(progress - starts[:-1], 0, np.diff(starts))
 
 
-class Verdict:
+class SuccessTab:
     def __init__(self, gui: Any, timeline: Timeline) -> None:
-        self._timeline, self._names = timeline, geom_names(timeline.replica.model)
+        self._timeline, self._names = timeline, geom_names(timeline.contact_solver.model)
         self._conditions = gui.add_html("")
         title = "Dense reward: these terms, less 1"
         self._chart = Chart(gui, title, list(STAGES), timeline.times, top=0.42)
         self._load = gui.add_html("")
 
     def show(self, past: Sequence[Snapshot]) -> None:
-        """The replica must hold the last snapshot's state."""
+        """The contact solver must hold the last snapshot's state."""
         now, simulation = past[-1], self._timeline.simulation
         self._conditions.content = checklist(conditions(now))
         self._chart.show(reward_terms(past))
@@ -95,8 +95,10 @@ class Verdict:
         self._load.content = checklist(load) + heading + "".join(self._strongest())
 
     def _strongest(self) -> list[str]:
-        replica, totals = self._timeline.replica, dict[tuple[int, ...], np.ndarray]()
-        for geoms, force in zip(replica.data.contact.geom, replica.forces()[1], strict=True):
+        contact_solver, totals = self._timeline.contact_solver, dict[tuple[int, ...], np.ndarray]()
+        for geoms, force in zip(
+            contact_solver.data.contact.geom, contact_solver.forces()[1], strict=True
+        ):
             pair = tuple(sorted(geoms))
             totals[pair] = totals.get(pair, 0) + force
         ranked = sorted(((np.linalg.norm(f), pair) for pair, f in totals.items()), reverse=True)

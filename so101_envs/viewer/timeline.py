@@ -6,9 +6,9 @@ import numpy as np
 
 from so101_envs.env.simulation import Simulation
 from so101_envs.scene.constants import CONTROL_HZ
+from so101_envs.viewer.contact_solver import ContactSolver
 from so101_envs.viewer.ghost import Ghost
 from so101_envs.viewer.probe import Probe
-from so101_envs.viewer.replica import Replica
 
 KEPT_S = 5.0
 _KEPT_IMAGE_BYTES = 2**29
@@ -18,8 +18,8 @@ class Timeline:
     """`snapshots` are of consecutive steps of one world, and there is always at least one."""
 
     def __init__(self, simulation: Simulation, world: int) -> None:
-        self.simulation, self.replica = simulation, Replica(simulation.scene)
-        self.probe = Probe(simulation, self.replica)
+        self.simulation, self.contact_solver = simulation, ContactSolver(simulation.scene)
+        self.probe = Probe(simulation, self.contact_solver)
         self.step_s = simulation.config.action_repeat / CONTROL_HZ
         first = self.probe.take(world, stepped=False)
         affordable = _KEPT_IMAGE_BYTES // max(sum(i.nbytes for i in first.images.values()), 1)
@@ -27,7 +27,7 @@ class Timeline:
         self.times = np.arange(-self.length, 1) * self.step_s
         self.snapshots = deque([first], self.length + 1)
         self._ghost: Ghost | None = None
-        self.haunted = False
+        self.has_ghost = False
 
     @property
     def world(self) -> int:
@@ -41,7 +41,7 @@ class Timeline:
     def jump(self, world: int) -> None:
         """Add the world as it is now, which no step has led to."""
         self.snapshots.append(self.probe.take(world, stepped=False))
-        self.haunt(self.haunted)
+        self.set_ghost(self.has_ghost)
 
     def begin_at_ending(self, world: int) -> None:
         """Start from the episode that the last step ended, even if it has been reset since."""
@@ -57,15 +57,15 @@ class Timeline:
         self.snapshots.append(now := self.probe.take(world, stepped=not was_reset))
         now.ending = self.probe.ending(world)
         now.ending_in = -1 if was_reset else 0
-        if self._ghost and self.haunted:
+        if self._ghost and self.has_ghost:
             if was_reset or before.ghost is None or before.ending_in > 0:
                 now.ghost = self._ghost.begin(now.state)
             else:
                 now.ghost = self._ghost.step(self.simulation.actions[rows].numpy())
 
-    def haunt(self, wanted: bool) -> None:
+    def set_ghost(self, wanted: bool) -> None:
         """Start the ghost from the present state, or stop it."""
-        self.haunted, now = wanted, self.snapshots[-1]
+        self.has_ghost, now = wanted, self.snapshots[-1]
         if wanted:
             self._ghost = self._ghost or Ghost(self.simulation.config)
         now.ghost = self._ghost.begin(now.state) if self._ghost and wanted else None

@@ -46,14 +46,14 @@ def test_a_missing_crashed_or_overflowed_engine_gets_no_number(tmp_path):
     for name, script in scripts.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o755)
-    protocol = physics.Protocol(
+    settings = physics.PhysicsSettings(
         engines=("newton", "genesis", "mjwarp-eager"),
         interpreters={name: str(tmp_path / name) for name in scripts},
         nconmax=1,
         njmax=300,
         **TINY,
     )
-    found = physics.run(protocol)
+    found = physics.run(settings)
     assert [row["status"] for row in found["rows"]] == ["missing", "crashed", "overflowed"]
     assert not any("rate" in row for row in found["rows"])
     assert "exit status 3: broken" in results.table(found)
@@ -62,11 +62,11 @@ def test_a_missing_crashed_or_overflowed_engine_gets_no_number(tmp_path):
 
 def test_physics_takes_any_mjcf_and_keyframe(g1_scene):
     found = physics.run(
-        physics.Protocol(mjcf=str(g1_scene), keyframe="stand", engines=("mujoco",), **TINY)
+        physics.PhysicsSettings(mjcf=str(g1_scene), keyframe="stand", engines=("mujoco",), **TINY)
     )
     assert found["rows"][0]["status"] == "ok"
     with pytest.raises(ValueError, match=r"unknown keyframe 'sit'.*stand"):
-        physics.run(physics.Protocol(mjcf=str(g1_scene), keyframe="sit"))
+        physics.run(physics.PhysicsSettings(mjcf=str(g1_scene), keyframe="sit"))
 
 
 def test_the_recipe_really_repeats_the_environments_episodes(monkeypatch):
@@ -84,7 +84,7 @@ def test_the_recipe_really_repeats_the_environments_episodes(monkeypatch):
 @pytest.mark.parametrize("backend", ["mujoco", "warp"])
 def test_env_pairs_each_case_with_the_bare_engine(backend):
     found = env.run(
-        env.Protocol(backend=backend, worlds=(2,), resolutions=(0, 16), steps=3, repeats=2)
+        env.EnvSettings(backend=backend, worlds=(2,), resolutions=(0, 16), steps=3, repeats=2)
     )
     assert [row["name"].startswith("so101_envs") for row in found["rows"]] == [False, True] * 4
     assert all(row["rate"] > 0 for row in found["rows"])
@@ -92,7 +92,7 @@ def test_env_pairs_each_case_with_the_bare_engine(backend):
 
 def test_render_covers_every_part():
     found = render.run(
-        render.Protocol(model="builtin", worlds=2, resolutions=(16,), frames=1, calls=1)
+        render.RenderSettings(model="builtin", worlds=2, resolutions=(16,), frames=1, calls=1)
     )
     cases = " ".join(row["case"] for row in found["rows"])
     for word in ("front", "wrist", "shadows", "8 view", "top-level", "swarm", "boulders"):
@@ -111,7 +111,7 @@ def test_the_sample_of_format_1_opens_and_a_later_one_is_refused(tmp_path, capsy
 
 def test_env_times_a_randomization_beside_none():
     sizes = {"worlds": (2,), "steps": 3, "repeats": 1, "resolutions": (8,), "policies": ("expert",)}
-    rows = env.run(env.Protocol(backend="mujoco", randomization="visual", **sizes))["rows"]
+    rows = env.run(env.EnvSettings(backend="mujoco", randomization="visual", **sizes))["rows"]
     assert [row["name"] for row in rows] == [
         "so101_envs on builtin",
         "so101_envs on builtin, visual",
@@ -131,7 +131,7 @@ def test_dynamics_times_the_same_sums_in_each_library(upstream, monkeypatch):
     monkeypatch.setitem(sys.modules, "bard", None)
     urdf, names = str(upstream("urdf/xarm7.urdf")), ("bard", "pinocchio", "torch", "fused")
     sizes = {"batch": 3, "milliseconds": 1, "repeats": 1, "device": "cpu"}
-    rows = dynamics.run(dynamics.Protocol(fixed=[urdf], libraries=names, **sizes))["rows"]
+    rows = dynamics.run(dynamics.DynamicsSettings(fixed=[urdf], libraries=names, **sizes))["rows"]
     assert len(rows) == 35 and all((r["status"] == "ok") == (r["name"] != "bard") for r in rows)
     robot = dynamics._robot(urdf, False, "cpu", 3)
     theirs, ours = (dynamics.LIBRARIES[name](robot) for name in ("pinocchio", "fused"))

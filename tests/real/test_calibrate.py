@@ -17,7 +17,7 @@ SIZE = (720, 1280)
 TRUE = Camera("front", (0.6, -0.25, 0.4), look_at=(0.15, 0.0, 0.15), fovy_deg=48.0)
 
 
-def sightings(camera=TRUE, count=60, noise=0.5, seed=0, robot="so101", points=None):
+def correspondences(camera=TRUE, count=60, noise=0.5, seed=0, robot="so101", points=None):
     """Rows of joints, a point's name and its pixel, projected by MuJoCo's own camera."""
     scene, random, rows = build_scene(robot, cameras=[camera]), np.random.default_rng(seed), []
     data, focal = mujoco.MjData(scene.model), SIZE[0] / 2 / np.tan(np.radians(camera.fovy_deg / 2))
@@ -80,7 +80,7 @@ def test_it_recovers_a_camera_from_noisy_pixels(calibrate, seed):
     )
     quat, fovy = (aim * roll).as_quat(scalar_first=True), random.uniform(35, 75)
     truth = Camera("front", upright.pos, quat=quat, fovy_deg=fovy)
-    status, report = calibrate(as_csv(sightings(truth, seed=seed)))
+    status, report = calibrate(as_csv(correspondences(truth, seed=seed)))
     found = Camera.load("front.toml")
     metres, degrees = errors(truth, found)
     assert status == 0 and metres < 0.003 and degrees < 0.5 and abs(found.fovy_deg - fovy) < 0.3
@@ -90,7 +90,7 @@ def test_it_recovers_a_camera_from_noisy_pixels(calibrate, seed):
 
 def test_the_rebot_and_a_known_field_of_view(calibrate):
     truth = Camera("front", (0.9, 0.3, 0.6), look_at=(0.2, 0.0, 0.2), fovy_deg=55.0)
-    rows = sightings(truth, 20, robot="rebot")
+    rows = correspondences(truth, 20, robot="rebot")
     assert calibrate(as_csv(rows), "--robot=rebot", "--fovy=55")[0] == 0
     found = Camera.load("front.toml")
     assert errors(truth, found, "rebot")[0] < 0.003 and found.fovy_deg == pytest.approx(55)
@@ -100,7 +100,7 @@ def test_a_wrist_camera_from_a_mark_on_the_table(calibrate):
     truth = Camera(
         "wrist", (0.004, 0.05, -0.04), quat=(0.96, -0.27, 0.03, 0), body="gripper", fovy_deg=80
     )
-    header, *rows = sightings(truth, 40, points={"world": ("world", (0.25, 0.05, 0.0))})
+    header, *rows = correspondences(truth, 40, points={"world": ("world", (0.25, 0.05, 0.0))})
     rows = [[*header, "offset_x", "offset_y"], *([*row, 0.25, 0.05] for row in rows)]
     assert calibrate(as_csv(rows), "--name=wrist")[0] == 0
     found = Camera.load("wrist.toml")
@@ -108,7 +108,7 @@ def test_a_wrist_camera_from_a_mark_on_the_table(calibrate):
 
 
 def test_the_overlay_and_the_saved_camera_match_the_photograph(calibrate):
-    rows, model = sightings(count=30), build_scene(cameras=[TRUE]).model
+    rows, model = correspondences(count=30), build_scene(cameras=[TRUE]).model
     qpos = np.r_[rows[3][:6], model.key_qpos[0, 6:]]
     photo = ModelRenderer(model, 1, {"front": SIZE}).render(qpos[None])["front_rgb"].numpy()[0]
     Image.fromarray(photo).save("photo.png")
@@ -129,7 +129,7 @@ def test_the_overlay_and_the_saved_camera_match_the_photograph(calibrate):
 
 
 def test_csv_as_spreadsheets_save_it(calibrate):
-    header, *rows = sightings(count=12)
+    header, *rows = correspondences(count=12)
     expected = calibrate(as_csv([header, *rows]))[1]["camera"]
     loud = [name.upper().replace("_", " ") for name in header[:-2]] + [" U ", "V"]
     german = as_csv([["Kamera 1", "gripper"], [], loud, *rows[:5], [""] * 9, *rows[5:], []], ";")
@@ -170,7 +170,7 @@ def test_csv_as_spreadsheets_save_it(calibrate):
     ],
 )
 def test_a_wrong_file_is_refused_with_the_reason(calibrate, tmp_path, spoil, words):
-    status, report = calibrate(as_csv(spoil(sightings(count=12))))
+    status, report = calibrate(as_csv(spoil(correspondences(count=12))))
     assert status == 2 and words in report["error"]
     assert not (tmp_path / "front.toml").exists()
 
@@ -190,7 +190,7 @@ def test_degenerate_points_are_refused_with_the_reason():
 
 
 def test_a_wrong_row_is_named_and_nothing_is_overwritten(calibrate, tmp_path):
-    rows = sightings(count=20)
+    rows = correspondences(count=20)
     assert calibrate(as_csv(rows))[0] == 0
     saved = (tmp_path / "front.toml").read_bytes()
     assert "--force" in calibrate(as_csv(rows))[1]["error"]
@@ -201,7 +201,7 @@ def test_a_wrong_row_is_named_and_nothing_is_overwritten(calibrate, tmp_path):
 
 
 def test_a_mirrored_image_is_suspected(calibrate):
-    header, *rows = sightings(count=30)
+    header, *rows = correspondences(count=30)
     status, report = calibrate(
         as_csv([header, *([*row[:7], 1279 - row[7], row[8]] for row in rows)])
     )

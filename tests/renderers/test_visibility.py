@@ -97,11 +97,11 @@ def test_a_full_queue_costs_the_rasteriser_no_pixels(device, monkeypatch):
     assert agreement(roomy, draw(BRast, scene, 2, 300, 300)) > 0.9995
 
 
-def test_more_sightings_than_the_rasteriser_can_list_is_an_error(device, monkeypatch):
+def test_more_visible_meshes_than_the_rasteriser_can_list_is_an_error(device, monkeypatch):
     scene = Scene([lumpy_ball(2, 0)], [Material()], worlds=8, max_instances=4, max_views=8)
     scene.add_instances([0, 0, 0, 0], 0)
     scene.add_views(0, np.arange(8), (0, 0, 5))
-    monkeypatch.setattr(rasteriser, "_ROOMY_SIGHTINGS", 1)
+    monkeypatch.setattr(rasteriser, "_ROOMY_VISIBLE", 1)
     with pytest.raises(TableError, match="rasteriser has room"):
         draw(BRast, scene, 8, 8, 8)
 

@@ -21,7 +21,7 @@ from so101_envs.cli import main
 from so101_envs.config import MODALITIES
 from so101_envs.randomization import Randomization
 from so101_envs.randomization.rng import keys_of_seeds
-from so101_envs.rendering.scene_renderer import Shoot
+from so101_envs.rendering.scene_renderer import RenderConfig
 from so101_envs.scene.build import build_scene
 from so101_envs.serve import RenderClient, engine, protocol, wire
 from so101_envs.serve.protocol import messages
@@ -43,7 +43,7 @@ def qpos():
 def serving(limits=None, shadows=False, **listening):
     limits, listener = limits or Limits(), Listener(**listening)
     made = engine.Engine(
-        MODEL, Shoot(cameras={}, randomization=VISUAL, shadows=shadows), wp.get_device()
+        MODEL, RenderConfig(cameras={}, randomization=VISUAL, shadows=shadows), wp.get_device()
     )
     server = Server(Service(made, VISUAL, limits, listener.token), limits, listener)
     server.engine = made

@@ -61,8 +61,8 @@ def test_it_changes_no_result_and_shows_the_observations_own_pixels(backend, wat
     }
     env = make(3, **keywords)
     playback = attach(env)
-    playback.page.world.value, playback.page.parting.wanted.value = 2, True
-    playback.page.matching._photo = np.zeros((12, 16, 3), np.uint8)
+    playback.page.world.value, playback.page.backends_tab.wanted.value = 2, True
+    playback.page.real_camera_tab._photo = np.zeros((12, 16, 3), np.uint8)
     results = rollout(env, 7)
     plain = rollout(make(3, **keywords), 7)
     if "cuda" in env.device:  # whose physics does not repeat to the bit
@@ -155,8 +155,8 @@ def test_contact_forces_hold_the_stack_up(watched, attach):
     env.set_state(stacked(env, offset=(0, 0, env.drawn()["cube_edge_m"].mean())))
     for _ in range(9):
         env.step(idle(env))
-    timeline.replica.solve(timeline.snapshots[-1].state)
-    places, forces = timeline.replica.forces()
+    timeline.contact_solver.solve(timeline.snapshots[-1].state)
+    places, forces = timeline.contact_solver.forces()
     weight = 9.81 * env.drawn()["cube_mass_kg"].sum()
     np.testing.assert_allclose(forces[places[:, 2] < 0.01].sum(0), (0, 0, weight), atol=0.02)
 
@@ -164,13 +164,13 @@ def test_contact_forces_hold_the_stack_up(watched, attach):
 def test_the_ghost_follows_and_shows_where_the_back_ends_part(watched, attach):
     env = make(2, backend="warp", device="cpu", action_repeat=2, randomization="physics")
     playback = attach(env)
-    playback.page.parting.wanted.value, playback.page.world.value = True, 1
+    playback.page.backends_tab.wanted.value, playback.page.world.value = True, 1
     rollout(env, 8)
-    assert 0 < playback.page.parting.differences(playback.timeline.snapshots[-1])[0] < 0.5
+    assert 0 < playback.page.backends_tab.differences(playback.timeline.snapshots[-1])[0] < 0.5
     env._simulation.backend.model.opt.gravity.fill_((0.0, 20.0, -9.81))
     for _ in range(3):
         env.step(idle(env))
-    assert playback.page.parting.differences(playback.timeline.snapshots[-1])[1] > 10
+    assert playback.page.backends_tab.differences(playback.timeline.snapshots[-1])[1] > 10
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
@@ -252,20 +252,20 @@ def test_a_matched_camera_shows_what_it_saves(watched, attach, tmp_path, monkeyp
     env = make(1)
     playback = attach(env)
     env.reset(seed=0)
-    matching, now = playback.page.matching, playback.timeline.snapshots[-1]
-    matching.load("photo.png")
-    matching._name.value = "wrist"
-    matching.show(now, "cpu")
+    real_camera_tab, now = playback.page.real_camera_tab, playback.timeline.snapshots[-1]
+    real_camera_tab.load("photo.png")
+    real_camera_tab._name.value = "wrist"
+    real_camera_tab.show(now, "cpu")
     for slider, value in zip(
-        (*matching._shift, *matching._turn), (5, -4, 3, 8, -6, 20), strict=True
+        (*real_camera_tab._shift, *real_camera_tab._turn), (5, -4, 3, 8, -6, 20), strict=True
     ):
         slider.value = value
-    matching._blend.value, matching._fovy.value = 1.0, 70.0
-    matching.show(now, "cpu")
+    real_camera_tab._blend.value, real_camera_tab._fovy.value = 1.0, 70.0
+    real_camera_tab.show(now, "cpu")
     for _ in range(2):
-        matching._save()
+        real_camera_tab._save()
     theirs = make(1, cameras="wrist-2.toml", resolution=(30, 40)).reset(seed=0)[0]["wrist_rgb"][0]
-    assert np.abs(matching._picture.image.astype(int) - theirs).mean() < 0.5
+    assert np.abs(real_camera_tab._picture.image.astype(int) - theirs).mean() < 0.5
 
 
 def test_it_listens_on_loopback_and_stops_with_its_environment():

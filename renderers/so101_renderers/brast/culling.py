@@ -15,29 +15,29 @@ from so101_renderers.visibility import Frame
 
 wp.set_module_options({"enable_backward": False, "fast_math": True})
 
-LANES = 32  # sightings in a job, a thread each
+LANES = 32  # visible instances in a job, a thread each
 CHUNK = 32  # triangles in a job
 
 
 @wp.struct
-class Sightings:
+class VisibleMeshes:
     rows: wp.array[wp.vec4]  # four each: the projection; then the instance's place, the slot, 0, 0
     counts: wp.array[int]  # for each shape; zero between frames
     starts: wp.array[int]  # each shape's first row, and then the end
     jobs: wp.array[wp.int64]  # likewise its first job
 
 
-def make_sightings(shapes: int, capacity: int) -> Sightings:
-    sightings = Sightings()
-    sightings.rows = wp.empty(4 * capacity, dtype=wp.vec4)
-    sightings.counts = wp.zeros(shapes, dtype=int)
-    sightings.starts = wp.zeros(shapes + 1, dtype=int)
-    sightings.jobs = wp.zeros(shapes + 1, dtype=wp.int64)
-    return sightings
+def make_visible_meshes(shapes: int, capacity: int) -> VisibleMeshes:
+    visible = VisibleMeshes()
+    visible.rows = wp.empty(4 * capacity, dtype=wp.vec4)
+    visible.counts = wp.zeros(shapes, dtype=int)
+    visible.starts = wp.zeros(shapes + 1, dtype=int)
+    visible.jobs = wp.zeros(shapes + 1, dtype=wp.int64)
+    return visible
 
 
-def find_sightings(
-    scene: Contents, eyes: wp.array, frame: Frame, images: int, out: Sightings
+def find_visible_meshes(
+    scene: Contents, eyes: wp.array, frame: Frame, images: int, out: VisibleMeshes
 ) -> None:
     wp.launch(_cull, (images, LANES), [scene, eyes, frame, False, out], block_dim=64)
     wp.launch(_lay_out, 1, [scene, out], block_dim=64)
@@ -46,9 +46,9 @@ def find_sightings(
 
 @wp.kernel
 def _cull(
-    scene: Contents, eyes: wp.array[wp.vec4], frame: Frame, write: bool, out: Sightings
+    scene: Contents, eyes: wp.array[wp.vec4], frame: Frame, write: bool, out: VisibleMeshes
 ) -> None:
-    """Count each shape's sightings; or, once they have their places, count down and write them."""
+    """Count each shape's visible instances; or, once they have places, write them."""
     slot, lane = wp.tid()
     eye = load_eye(eyes, frame.first_image + slot)
     for place in range(lane, eye.count, LANES):
@@ -71,7 +71,7 @@ def _cull(
 
 
 @wp.kernel
-def _lay_out(scene: Contents, out: Sightings) -> None:
+def _lay_out(scene: Contents, out: VisibleMeshes) -> None:
     capacity, row, job = out.rows.shape[0] // 4, int(0), wp.int64(0)
     for shape in range(out.counts.shape[0]):
         count = wp.min(out.counts[shape], capacity - row)

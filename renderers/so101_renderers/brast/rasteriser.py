@@ -3,7 +3,7 @@
 import warp as wp
 
 from so101_renderers.brast import triangles
-from so101_renderers.brast.culling import LANES, find_sightings, make_sightings
+from so101_renderers.brast.culling import LANES, find_visible_meshes, make_visible_meshes
 from so101_renderers.renderer import Renderer
 from so101_renderers.visibility import Frame
 
@@ -11,7 +11,7 @@ _BLOCK = 128
 _BLOCKS_PER_SM = 64
 _QUEUED_PER_IMAGE = 2048
 _MOST_QUEUED = 2**24
-_ROOMY_SIGHTINGS = 2**21
+_ROOMY_VISIBLE = 2**21
 
 
 class BRast(Renderer):
@@ -27,8 +27,8 @@ class BRast(Renderer):
         # Every image could see a whole world. Where that is too much to reserve, allow for four
         # times an even spread; `Scene.check` raises if a frame needs more.
         even = len(scene.instances.world) * -(-images // scene.worlds)
-        capacity = min(images * scene.max_per_world, max(_ROOMY_SIGHTINGS, 4 * even))
-        self._sightings = make_sightings(len(scene._contents.library.shapes), capacity)
+        capacity = min(images * scene.max_per_world, max(_ROOMY_VISIBLE, 4 * even))
+        self._visible = make_visible_meshes(len(scene._contents.library.shapes), capacity)
         self._queue = queue = triangles.Queue()
         queued = min(max(images, 64) * _QUEUED_PER_IMAGE, _MOST_QUEUED)
         queue.squares, queue.count = wp.empty(queued, dtype=wp.vec4i), wp.zeros(1, dtype=int)
@@ -39,9 +39,9 @@ class BRast(Renderer):
     def _find_surfaces(self, frame: Frame, images: int) -> None:
         contents, threads = self.scene._contents, self._threads
         self._trace(frame, images)
-        find_sightings(contents, self._eyes, frame, images, self._sightings)
+        find_visible_meshes(contents, self._eyes, frame, images, self._visible)
         self._queue.count.zero_()
         passes = ((triangles.draw_triangles, LANES), (triangles.draw_squares, triangles.SHARERS))
         for kernel, together in passes:
-            inputs = [contents.library, frame, self._sightings, threads // together, self._queue]
+            inputs = [contents.library, frame, self._visible, threads // together, self._queue]
             wp.launch(kernel, threads, inputs, block_dim=_BLOCK)

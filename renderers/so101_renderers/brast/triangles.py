@@ -9,7 +9,7 @@ the near plane needs no new vertices: its bounds are clipped, and then each samp
 
 import warp as wp
 
-from so101_renderers.brast.culling import CHUNK, LANES, Sightings
+from so101_renderers.brast.culling import CHUNK, LANES, VisibleMeshes
 from so101_renderers.contents import NEAR_M
 from so101_renderers.geometry.library import Library
 from so101_renderers.geometry.primitives import reciprocal
@@ -27,7 +27,7 @@ _SLACK = 1e-4  # pixels by which triangles overlap, so that no sample slips betw
 
 @wp.struct
 class Queue:
-    squares: wp.array[wp.vec4i]  # sighting, triangle in the library, in its mesh, x | y << 16
+    squares: wp.array[wp.vec4i]  # visible row, triangle in the library, in its mesh, x | y << 16
     count: wp.array[int]
 
 
@@ -47,8 +47,8 @@ def _fetch(library: Library, triangle: int) -> _Corners:
 
 
 @wp.func
-def _project(sightings: Sightings, sighting: int, edges: _Corners) -> _Corners:
-    at, table = 4 * sighting, sightings.rows
+def _project(visible: VisibleMeshes, entry: int, edges: _Corners) -> _Corners:
+    at, table = 4 * entry, visible.rows
     x, y, z = load4(table, at), load4(table, at + 1), load4(table, at + 2)
     matrix = wp.matrix_from_rows(xyz(x), xyz(y), xyz(z))
     a = matrix @ edges.a + wp.vec3(x[3], y[3], z[3])
@@ -104,7 +104,7 @@ def _volume(p: _Corners) -> float:
 
 @wp.func
 def _fill(
-    frame: Frame, sightings: Sightings, sighting: int, triangle: int,
+    frame: Frame, visible: VisibleMeshes, entry: int, triangle: int,
     p: _Corners, box: wp.vec4, first_row: int, row_step: int,
 ) -> None:  # fmt: skip
     """Every `row_step`th row of the box. `p` is measured from the box's corner."""
@@ -114,7 +114,7 @@ def _fill(
     run, volume, total = -reciprocal(slope), _volume(p), edges @ wp.vec3(1.0)
     nearest = wp.min(wp.min(p.a[2], p.b[2]), p.c[2])
     farthest = wp.max(wp.max(p.a[2], p.b[2]), p.c[2])
-    owner = load4(sightings.rows, 4 * sighting + 3)
+    owner = load4(visible.rows, 4 * entry + 3)
     surface = surface_id(frame, as_int(owner[0]), triangle)
     corner = (as_int(owner[1]) * frame.height + int(box[1])) * frame.width + int(box[0])
     row = int(first_row)
@@ -153,9 +153,9 @@ def _enqueue(queue: Queue, entry: wp.vec3i, box: wp.vec4) -> bool:
 
 @wp.func
 def _draw(
-    frame: Frame, sightings: Sightings, queue: Queue, entry: wp.vec3i, edges: _Corners
+    frame: Frame, visible: VisibleMeshes, queue: Queue, entry: wp.vec3i, edges: _Corners
 ) -> None:
-    p = _project(sightings, entry[0], edges)
+    p = _project(visible, entry[0], edges)
     box = _bounds(frame, p)
     if box[0] <= box[2] and box[1] <= box[3]:
         p = _from(p, box[0], box[1])
@@ -165,37 +165,37 @@ def _draw(
             if not here:
                 here = not _enqueue(queue, entry, box)  # a full queue costs time, never pixels
             if here:
-                _fill(frame, sightings, entry[0], entry[2], p, box, 0, 1)
+                _fill(frame, visible, entry[0], entry[2], p, box, 0, 1)
 
 
 @wp.kernel
 def draw_triangles(
-    library: Library, frame: Frame, sightings: Sightings, workers: int, queue: Queue
+    library: Library, frame: Frame, visible: VisibleMeshes, workers: int, queue: Queue
 ) -> None:
     """Each of `workers` sets of LANES threads takes every `workers`th job."""
     thread = wp.tid()
     job, shape = wp.int64(quotient(thread, LANES)), int(0)
-    while job < sightings.jobs[sightings.counts.shape[0]]:
-        while job >= sightings.jobs[shape + 1]:
+    while job < visible.jobs[visible.counts.shape[0]]:
+        while job >= visible.jobs[shape + 1]:
             shape += 1
-        first, end = sightings.starts[shape], sightings.starts[shape + 1]
-        groups, within = quotient(end - first + LANES - 1, LANES), job - sightings.jobs[shape]
+        first, end = visible.starts[shape], visible.starts[shape + 1]
+        groups, within = quotient(end - first + LANES - 1, LANES), job - visible.jobs[shape]
         chunk = int(wp.uint64(within) / wp.uint64(groups))
         triangle = chunk * CHUNK
         last = wp.min(triangle + CHUNK, library.shapes[shape].triangles)
         base = library.shapes[shape].first_triangle
-        sighting = (
+        entry = (
             first
             + LANES * int(within - wp.int64(chunk) * wp.int64(groups))
             + (thread & (LANES - 1))
         )
         while triangle < last:
-            if sighting < end:
+            if entry < end:
                 _draw(
                     frame,
-                    sightings,
+                    visible,
                     queue,
-                    wp.vec3i(sighting, base + triangle, triangle),
+                    wp.vec3i(entry, base + triangle, triangle),
                     _fetch(library, base + triangle),
                 )
             regroup()
@@ -205,19 +205,19 @@ def draw_triangles(
 
 @wp.kernel
 def draw_squares(
-    library: Library, frame: Frame, sightings: Sightings, workers: int, queue: Queue
+    library: Library, frame: Frame, visible: VisibleMeshes, workers: int, queue: Queue
 ) -> None:
     thread = wp.tid()
     at = quotient(thread, SHARERS)
     while at < wp.min(queue.count[0], queue.squares.shape[0]):
         square = queue.squares[at]
-        p = _project(sightings, square[0], _fetch(library, square[1]))
+        p = _project(visible, square[0], _fetch(library, square[1]))
         whole, x, y = _bounds(frame, p), float(square[3] & 0xFFFF), float(square[3] >> 16)
         reach = float(_SQUARE - 1)
         box = wp.vec4(x, y, wp.min(x + reach, whole[2]), wp.min(y + reach, whole[3]))
         _fill(
             frame,
-            sightings,
+            visible,
             square[0],
             square[2],
             _from(p, x, y),

@@ -8,7 +8,7 @@ import warp as wp
 
 from so101_envs.randomization import optics
 from so101_envs.randomization.rng import GRAIN, episode_stream, substream
-from so101_envs.randomization.visual.plan import Clock, Plan
+from so101_envs.randomization.visual.plan import Plan, SeedState
 from so101_renderers.effects.settings import EffectsRow
 from so101_renderers.randomize.colours import hue_matrix, saturation_matrix
 
@@ -30,13 +30,13 @@ _KINDS = {
 
 @wp.kernel
 def clear_effects(
-    clock: Clock, salts: wp.array[wp.uint64], effects: wp.array2d[EffectsRow]
+    seed_state: SeedState, salts: wp.array[wp.uint64], effects: wp.array2d[EffectsRow]
 ) -> None:
     camera, world = wp.tid()
-    stream = episode_stream(clock.key[world], clock.episode[world], GRAIN) ^ salts[camera]
+    stream = episode_stream(seed_state.key[world], seed_state.episode[world], GRAIN) ^ salts[camera]
     row = EffectsRow()
     row.colour_matrix = wp.identity(3, float)
-    row.seed = int(substream(stream, clock.steps[world]) >> wp.uint64(33))
+    row.seed = int(substream(stream, seed_state.steps[world]) >> wp.uint64(33))
     effects[camera, world] = row
 
 

@@ -40,7 +40,7 @@ class Member:
     segment: int  # and material
 
 
-class Cast:
+class InstanceSet:
     """Brings blink's table into line with `wanted`. It needs a row for every world and tag."""
 
     def __init__(

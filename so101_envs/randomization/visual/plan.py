@@ -18,7 +18,7 @@ from so101_renderers import Light, Material, Scene
 
 
 @wp.struct
-class Clock:
+class SeedState:
     """Each world's place in time, of which all that it draws is a hash."""
 
     key: wp.array[wp.uint64]

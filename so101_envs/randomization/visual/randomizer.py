@@ -1,5 +1,5 @@
 """All the visual components together. Each frame starts from the model's own looks, so a picture
-depends on nothing but its world's state and clock."""
+depends on nothing but its world's state and seed."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -10,7 +10,7 @@ import warp as wp
 from so101_envs.randomization.component import Component
 from so101_envs.randomization.rng import Draw, drawn_value, salt_of
 from so101_envs.randomization.visual import cameras, effects, instances, lights, surfaces
-from so101_envs.randomization.visual.plan import Clock, Plan, Stage
+from so101_envs.randomization.visual.plan import Plan, SeedState, Stage
 from so101_renderers.renderer import Renderer
 
 if TYPE_CHECKING:
@@ -32,11 +32,13 @@ def plan_components(plan: Plan, components: Mapping[str, Component]) -> None:
 
 @wp.kernel
 def _draw_values(
-    draws: wp.array[Draw], clock: Clock, due: wp.array[bool], values: wp.array2d[float]
+    draws: wp.array[Draw], seed_state: SeedState, due: wp.array[bool], values: wp.array2d[float]
 ) -> None:
     world, i = wp.tid()
     if due.shape[0] == 0 or due[world]:
-        value = drawn_value(draws[i], clock.key[world], clock.episode[world], clock.steps[world])
+        value = drawn_value(
+            draws[i], seed_state.key[world], seed_state.episode[world], seed_state.steps[world]
+        )
         values[world, i] = float(value)
 
 
@@ -52,31 +54,33 @@ class Randomizer:
         # Views keep their rows: a stable sort has nothing to move.
         changed = (scene.materials, scene.lights, scene.background, scene.views.lens)
         self._originals = [(array, wp.clone(array)) for array in changed if array.size]
-        self._cast = instances.Cast(pieces, plan.model.ngeom, plan.distractors, scene.worlds)
+        self._instance_set = instances.InstanceSet(
+            pieces, plan.model.ngeom, plan.distractors, scene.worlds
+        )
         rows = renderer.effects
         self.stage = Stage(
             scene=scene,
             values=wp.zeros((scene.worlds, len(plan.draws)), dtype=float),
             effects=None if rows is None else rows.reshape((len(plan.cameras), scene.worlds)),
-            wanted=self._cast.wanted,
+            wanted=self._instance_set.wanted,
             piece_geoms=wp.array([piece.geom for piece in pieces], dtype=int),
             model_shapes=model_shapes,
         )
 
-    def begin(self, clock: Clock, due: wp.array | None) -> None:
+    def begin(self, seed_state: SeedState, due: wp.array | None) -> None:
         """Draw the values, and undo the last frame's changes."""
         stage = self.stage
         for array, original in self._originals:
             wp.copy(array, original)
-        self.draw_values(clock, due)
+        self.draw_values(seed_state, due)
         if stage.effects is not None:
             wp.launch(
-                effects.clear_effects, stage.effects.shape, [clock, self._salts, stage.effects]
+                effects.clear_effects, stage.effects.shape, [seed_state, self._salts, stage.effects]
             )
 
-    def draw_values(self, clock: Clock, due: wp.array | None) -> None:
+    def draw_values(self, seed_state: SeedState, due: wp.array | None) -> None:
         values = self.stage.values
-        wp.launch(_draw_values, values.shape, [self._draws, clock, due, values])
+        wp.launch(_draw_values, values.shape, [self._draws, seed_state, due, values])
 
     def apply(self, poses: wp.array) -> None:
         """Run the components, once the cameras and lights stand where the model has them."""
@@ -85,7 +89,7 @@ class Randomizer:
         for step in plan.steps:
             step(stage)
         if plan.hidden or plan.distractors:
-            self._cast.enforce(stage.scene.instances)
+            self._instance_set.enforce(stage.scene.instances)
         for step in plan.late_steps:
             step(stage)
 

@@ -18,7 +18,7 @@ _BEYOND_LIMIT = 0.1  # of a joint's range: a real arm's stops are not exactly th
 
 
 @dataclass(frozen=True)
-class Sightings:
+class Correspondences:
     """A row for each row of the file."""
 
     lines: np.ndarray
@@ -27,9 +27,9 @@ class Sightings:
     pixels: np.ndarray
 
 
-def read_sightings(
+def read_correspondences(
     path: str | os.PathLike[str], scene: Scene, body: str, units: str, size: tuple[int, int]
-) -> Sightings:
+) -> Correspondences:
     """For a camera on `body`, with images of (height, width). Raises ValueError, with the line."""
     one_of("units", units, UNITS)
     one_of("body", body, body_names(scene.model))
@@ -56,7 +56,7 @@ def read_sightings(
             qpos.append(data.qpos.copy())
     except ValueError as error:
         raise ValueError(f"cannot read {path}: {error}") from error
-    return Sightings(*map(np.array, ([row.line for row in table.rows], qpos, points, pixels)))
+    return Correspondences(*map(np.array, ([row.line for row in table.rows], qpos, points, pixels)))
 
 
 def _joints(table: Table, row: Row, scene: Scene, units: str) -> np.ndarray:

@@ -13,7 +13,7 @@ from so101_envs.randomization.variation import Variation
 from so101_envs.scene.build import Scene
 
 
-class Replica:
+class ContactSolver:
     """`model` and `data` are those of the state that it was last given."""
 
     def __init__(self, scene: Scene) -> None:
