@@ -78,12 +78,12 @@ class Images:
         self.count, self.height, self.width = count, height, width
         self.modalities = tuple(modalities)
         self.device = wp.get_device(device)
-        self._buffers = Buffers()
+        self.buffers = Buffers()
         self._arrays = {}
         for name in self.modalities:
             scalar, pixel = MODALITIES[name]
             flat = wp.zeros(count * height * width, dtype=pixel, device=self.device)
-            setattr(self._buffers, name, flat)
+            setattr(self.buffers, name, flat)
             self._arrays[name] = flat.view(scalar).reshape((count, height, width, -1))
 
     def __getitem__(self, modality: str) -> wp.array:

@@ -63,7 +63,7 @@ class Renderer(abc.ABC):
         with wp.ScopedDevice(scene.device):
             self._layout = wp.array([(f, t.count, t.width, t.height) for f, t in batches], wp.vec4i)
             self._eyes = wp.zeros(viewing.EYE_QUADS * self._image_count, dtype=wp.vec4)
-            self._tree = make_top_level(scene) if self._needs_tree else TopLevel()
+            self.top_level = make_top_level(scene) if self._needs_tree else TopLevel()
             listed = 0 if self._through_tree else scene.max_per_world
             self._shortlist = shortlist.make_shortlist(self._image_count, listed)
             seen = wp.empty(pixels, dtype=wp.uint64)
@@ -90,13 +90,13 @@ class Renderer(abc.ABC):
         with wp.ScopedDevice(scene.device):
             scene.sort()
             if self._needs_tree:
-                build_top_level(scene, self._tree)
-            wp.launch(pack_lights, scene.lights.shape, [scene.lights, scene._contents.lamps])
+                build_top_level(scene, self.top_level)
+            wp.launch(pack_lights, scene.lights.shape, [scene.lights, scene.contents.lamps])
             wp.launch(viewing.clear_eyes, self._image_count, [self._eyes])
             inputs = [scene.views, scene.instances.rows.offsets, self._layout, worlds, self._eyes]
             wp.launch(viewing.aim_eyes, len(scene.views.world), inputs)
             shortlist.fill_shortlist(
-                scene._contents, self._eyes, self._traces_meshes, self._shortlist
+                scene.contents, self._eyes, self._traces_meshes, self._shortlist
             )
             for frame, images in zip(self._frames, into, strict=True):
                 self._draw(frame, images)
@@ -104,7 +104,7 @@ class Renderer(abc.ABC):
             scene.check()
 
     def _draw(self, frame: Frame, images: Images) -> None:
-        contents, blend = self.scene._contents, self._blend
+        contents, blend = self.scene.contents, self._blend
         rgb, *others = (name in images.modalities for name in MODALITIES)
         depth, segmentation, normals = others
         side = self._antialias if rgb else 1
@@ -120,15 +120,23 @@ class Renderer(abc.ABC):
             frame.offset = wp.vec2(*offset)
             blend.sample, blend.at_centre = sample, offset == (0.5, 0.5)
             self._find_surfaces(frame, images.count)
-            inputs = [contents, self._tree, self._eyes, frame, blend, self._film, images._buffers]
+            inputs = [
+                contents,
+                self.top_level,
+                self._eyes,
+                frame,
+                blend,
+                self._film,
+                images.buffers,
+            ]
             wp.launch(kernel, images.count * frame.tiles * BLOCK, inputs, block_dim=BLOCK)
         if effects and rgb:
-            develop(self._film, self._eyes, frame, images.count, images._buffers.rgb)
+            develop(self._film, self._eyes, frame, images.count, images.buffers.rgb)
 
     def _trace(self, frame: Frame, images: int) -> None:
         """Fill the visibility buffer with what rays find."""
         kernel = search(self._through_tree, self._traces_meshes)
-        inputs = [self.scene._contents, self._tree, self._shortlist, self._eyes, frame]
+        inputs = [self.scene.contents, self.top_level, self._shortlist, self._eyes, frame]
         wp.launch(kernel, images * frame.tiles * BLOCK, inputs, block_dim=BLOCK)
 
     def _allocate(self) -> None:  # noqa: B027 (optional)

@@ -100,9 +100,9 @@ class Scene:
         self.device = wp.get_device(device)
         rows = (worlds if per_world_looks else 1, 1)
         with wp.ScopedDevice(self.device):
-            self._instances = Table(Instances, worlds, max_instances, self.max_per_world)
-            self._views = Table(Views, worlds, max_views, max_views)
-            self.instances, self.views = self._instances.columns, self._views.columns
+            self.instance_table = Table(Instances, worlds, max_instances, self.max_per_world)
+            self.view_table = Table(Views, worlds, max_views, max_views)
+            self.instances, self.views = self.instance_table.columns, self.view_table.columns
             self.materials = wp.array(
                 np.tile(looks.material_rows(materials), rows), dtype=looks.MaterialRow
             )
@@ -110,11 +110,11 @@ class Scene:
             self.background = wp.full(rows[0], 0 if len(backgrounds) else -1, dtype=int)
             parts = [int(s.parts.max()) + 1 if isinstance(s, Mesh) else 1 for s in shapes]
             self._parts = wp.array(parts, dtype=int)
-            self._contents = contents = Contents()
+            self.contents = contents = Contents()
             contents.textures, contents.backgrounds = make_atlas(textures), make_atlas(backgrounds)
             contents.lamps = wp.zeros(LAMP_QUADS * self.lights.size, dtype=wp.vec4)
             contents.library = make_library(shapes, detail_m)
-        self._most_triangles = int(contents.library.shapes.numpy()["triangles"].max(initial=0))
+        self.most_triangles = int(contents.library.shapes.numpy()["triangles"].max(initial=0))
         for name in ("instances", "materials", "lights", "background"):
             setattr(contents, name, getattr(self, name))
 
@@ -135,7 +135,7 @@ class Scene:
         check_indices("material", material, self.materials.shape[1])
         if not np.all(np.asarray(scale) > 0):
             raise ValueError("scale must be positive")
-        self._instances.append(
+        self.instance_table.append(
             world=world,
             tag=tag,
             pose=_poses(pos, quat),
@@ -161,23 +161,23 @@ class Scene:
         if lens.shape[-1:] != (4,) or np.any(lens[..., 0] < 0) or np.any(lens[..., 1] <= 0):
             raise ValueError("lens must come from fovy_lens or pinhole_lens")
         pose = _poses(pos, quat)
-        self._views.append(world=world, tag=tag, pose=pose, lens=lens, target=target, slot=slot)
+        self.view_table.append(world=world, tag=tag, pose=pose, lens=lens, target=target, slot=slot)
 
     def sort(self) -> None:
         """Group the rows by world and free the deleted ones. Every `render` begins with this."""
         with wp.ScopedDevice(self.device):
             inputs = [self.instances, self._parts, self.materials.shape[1]]
-            wp.launch(drop_bad_instances, self._instances.capacity, inputs)
-            self._instances.sort()
-            self._views.sort()
+            wp.launch(drop_bad_instances, self.instance_table.capacity, inputs)
+            self.instance_table.sort()
+            self.view_table.sort()
 
     def check(self) -> None:
         """Wait for the device, and raise TableError if a row was lost since the last check.
 
         `render` does this itself, except inside a graph, where the caller must after replaying.
         """
-        self._instances.check()
-        self._views.check()
+        self.instance_table.check()
+        self.view_table.check()
 
 
 def _poses(pos: ArrayLike, quat: ArrayLike) -> np.ndarray:

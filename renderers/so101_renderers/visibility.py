@@ -48,11 +48,11 @@ def make_frame(scene: Scene, seen: wp.array, first_image: int, images: Images) -
     frame.width, frame.height = images.width, images.height
     frame.tiles_across = -(-images.width // TILE_WIDTH)
     frame.tiles = frame.tiles_across * -(-images.height // TILE_HEIGHT)
-    frame.triangle_bits = scene._most_triangles.bit_length()
+    frame.triangle_bits = scene.most_triangles.bit_length()
     wanted = frame.triangle_bits + scene.max_per_world.bit_length()
     if wanted > 64 - _LEAST_DEPTH_BITS:
         raise ValueError(
-            f"{scene.max_per_world} instances in a world, with a mesh of {scene._most_triangles} "
+            f"{scene.max_per_world} instances in a world, with a mesh of {scene.most_triangles} "
             "triangles, are too many to number; lower max_per_world or split the mesh"
         )
     frame.id_bits = max(wanted, 64 - _DEPTH_BITS)

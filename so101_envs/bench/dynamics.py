@@ -38,7 +38,7 @@ class DynamicsSettings:
 
 def _robot(path: str, floating: bool, device: str, batch: int) -> Robot:
     model = dynamics.load(path, floating).to(device, torch.float32)
-    links, frames = model._links, model._nodes.frames
+    links, frames = model.links, model.nodes.frames
     deepest = max(model.body_names, key=lambda n: len(links.paths[links.node_links[frames[n]]]))
     return Robot(path, floating, model, deepest, batch)
 

@@ -44,7 +44,7 @@ def time_episodes(
     env: PickAndStackVectorEnv, policy: str, steps: int, seed: int = 0
 ) -> tuple[np.ndarray, Recording]:
     """The seconds that each call to `step` took, from a reset on. The policy's time is left out."""
-    simulation, expert, random = env._simulation, Expert(env), np.random.default_rng(seed)
+    simulation, expert, random = env.simulation, Expert(env), np.random.default_rng(seed)
     motion = simulation.worlds.motion
     env.reset(seed=seed)
     start = motion.qpos.numpy().astype(np.float32)
@@ -54,7 +54,7 @@ def time_episodes(
             actions = expert.act()
         else:
             simulation.actions.assign(random.uniform(-1, 1, env.action_space.shape).astype("f"))
-            actions = env._transfer.take(simulation.actions)
+            actions = env.transfer.take(simulation.actions)
         seconds.append(timed_step(env, actions)[1])
         ctrl, qpos = (array.numpy().astype(np.float32) for array in (motion.ctrl, motion.qpos))
         rows.append((ctrl, simulation.outcome.restart.numpy().copy(), qpos))

@@ -56,9 +56,9 @@ def run(settings: PhysicsSettings) -> results.Results:
         job = asdict(settings) | _describe(mjcf, settings.keyframe)
         rows = [row for engine in settings.engines for row in _run_engine(settings, job, engine)]
     rows.sort(key=lambda row: row["worlds"])
-    settings = asdict(settings) | {"mjcf": settings.mjcf and mjcf.name}
-    del settings["interpreters"]
-    return results.collect("physics", "physics steps/s", settings, rows, NOTE)
+    entries = asdict(settings) | {"mjcf": settings.mjcf and mjcf.name}
+    del entries["interpreters"]
+    return results.collect("physics", "physics steps/s", entries, rows, NOTE)
 
 
 def _describe(mjcf: Path, keyframe: str | None) -> engines.Job:

@@ -162,11 +162,11 @@ class _Bench:
             case = f"{camera} {side}x{side} through the top-level tree"
             bridge = self.ours({camera: (side, side)})
             bridge.render(self.qpos)
-            scene_renderer = bridge._qpos_renderer.scene_renderer
+            scene_renderer = bridge.qpos_renderer.scene_renderer
             scene = scene_renderer.scene
             tracer = BTrace(scene, scene_renderer.buffers.targets, top_level=True)
             yield (whole := self.row(case, "btrace", tracer.render))
-            build = functools.partial(build_top_level, scene, tracer._tree)
+            build = functools.partial(build_top_level, scene, tracer.top_level)
             for name, launches in (("blink's sort alone", scene.sort), ("tree build alone", build)):
                 row = self.row(case, name, launches)
                 yield row | {"detail": f"{whole['rate'] / row['rate']:.1%} of the frame"}

@@ -36,7 +36,7 @@ class Recorder:
         self._policy: Policy = load_policy(job.policy) if job.policy else lambda _: expert.act()
 
     def record(self, attempts: range) -> bytes:
-        config = self._envs._config
+        config = self._envs.config
         with contextlib.ExitStack() as stack:
             reels = {
                 name: stack.enter_context(

@@ -21,15 +21,15 @@ def forward_kinematics(model: Model, q: Positions, frame: str, *, backend: str =
     """(batch, 4, 4) world_from_frame, of a body or a site."""
     values, node = _positions(model, q), _node(model, frame)
     if _is_fused(values, backend):
-        return operations.run("forward_kinematics", model._table, node, model.nv, [values])
-    return _cached(model, q)._pose(node)
+        return operations.run("forward_kinematics", model.table, node, model.nv, [values])
+    return _cached(model, q).pose(node)
 
 
 def jacobian(model: Model, q: Positions, frame: str, *, backend: str = "auto") -> Tensor:
     """(batch, 6, nv): the frame's linear and then angular velocity, in the world's axes."""
     values, node = _positions(model, q), _node(model, frame)
     if _is_fused(values, backend):
-        return operations.run("jacobian", model._table, node, model.nv, [values])
+        return operations.run("jacobian", model.table, node, model.nv, [values])
     return algorithms.jacobian(_cached(model, q), node)
 
 
@@ -51,7 +51,7 @@ def rnea(
     inputs = _dynamic_inputs(model, len(values), qd, "qdd", qdd, external)
     if _is_fused(values, backend):
         return operations.run(
-            "rnea", model._table, model._nodes.carrying, model.nv, [values, *inputs]
+            "rnea", model.table, model.nodes.carrying, model.nv, [values, *inputs]
         )
     return algorithms.rnea(_cached(model, q), *inputs)
 
@@ -59,10 +59,10 @@ def rnea(
 def crba(model: Model, q: Positions, *, backend: str = "auto") -> Tensor:
     """(batch, nv, nv): the mass matrix, armature included."""
     values = _positions(model, q)
-    inputs = model._checked_parameters(len(values))[:-1]
+    inputs = model.checked_parameters(len(values))[:-1]
     if _is_fused(values, backend):
         return operations.run(
-            "crba", model._table, model._nodes.carrying, model.nv, [values, *inputs]
+            "crba", model.table, model.nodes.carrying, model.nv, [values, *inputs]
         )
     return algorithms.crba(_cached(model, q), *inputs)
 
@@ -80,9 +80,7 @@ def aba(
     values = _positions(model, q)
     inputs = _dynamic_inputs(model, len(values), qd, "tau", tau, external)
     if _is_fused(values, backend):
-        return operations.run(
-            "aba", model._table, model._nodes.carrying, model.nv, [values, *inputs]
-        )
+        return operations.run("aba", model.table, model.nodes.carrying, model.nv, [values, *inputs])
     return algorithms.aba(_cached(model, q), *inputs)
 
 
@@ -91,8 +89,10 @@ def _is_fused(q: Tensor, backend: str) -> bool:
         return False
     one_of("backend", backend, _BACKENDS)
     # Under torch.func or forward-mode AD a tensor holds more than a kernel could see.
+    # Torch has no public way to ask for either.
     transformed = not torch.compiler.is_compiling() and (
-        torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
+        torch._C._are_functorch_transforms_active()  # noqa: SLF001
+        or torch.autograd.forward_ad._current_level >= 0  # noqa: SLF001
     )
     if transformed and backend == "warp":
         raise ValueError("torch.func and forward-mode derivatives need backend='torch'")
@@ -103,10 +103,10 @@ def _positions(model: Model, q: Positions) -> Tensor:
     if not isinstance(model, Model):
         raise ValueError(f"model must come from dynamics.load, and is a {type(model).__name__}")
     if isinstance(q, KinematicsCache):
-        if q._links is not model._links:
+        if q.links is not model.links:
             raise ValueError("that KinematicsCache was made for another model")
-        return q._q
-    model._check_positions(q)
+        return q.q
+    model.check_positions(q)
     return q
 
 
@@ -115,8 +115,8 @@ def _cached(model: Model, q: Positions) -> KinematicsCache:
 
 
 def _node(model: Model, frame: str) -> int:
-    one_of("frame", frame, model._nodes.frames)
-    return model._nodes.frames[frame]
+    one_of("frame", frame, model.nodes.frames)
+    return model.nodes.frames[frame]
 
 
 def _dynamic_inputs(
@@ -126,7 +126,7 @@ def _dynamic_inputs(
     wanted = [("qd", qd, (batch, model.nv)), (name, given, (batch, model.nv))]
     forces = [] if external is None else [("external", external, (batch, len(model.body_names), 6))]
     for what, value, shape in (*wanted, *forces):
-        model._check_tensor(what, value)
+        model.check_tensor(what, value)
         if value.shape != shape:
             raise ValueError(f"{what} must have shape {shape}, not {tuple(value.shape)}")
-    return [*model._checked_parameters(batch), qd, given, *([] if external is None else [external])]
+    return [*model.checked_parameters(batch), qd, given, *([] if external is None else [external])]

@@ -45,9 +45,9 @@ class Model:
     inertia: Tensor
     armature: Tensor
     gravity: Tensor
-    _nodes: Nodes
-    _links: Links  # for the PyTorch path
-    _table: Tensor  # for the fused one
+    nodes: Nodes
+    links: Links  # for the PyTorch path
+    table: Tensor  # for the fused one
 
     @property
     def device(self) -> torch.device:
@@ -69,8 +69,8 @@ class Model:
         moved = self._copy()
         for name in ("q0", *PARAMETERS):
             setattr(moved, name, getattr(self, name).to(device=device, dtype=dtype))
-        moved._links = Links(self._nodes, moved.q0)
-        moved._table = make_table(self._nodes, moved.q0)
+        moved.links = Links(self.nodes, moved.q0)
+        moved.table = make_table(self.nodes, moved.q0)
         return moved
 
     def replace(self, **parameters: Tensor) -> "Model":
@@ -79,18 +79,18 @@ class Model:
         for name, value in parameters.items():
             one_of("parameter", name, PARAMETERS)
             setattr(changed, name, value)
-        changed._checked_parameters(None)
+        changed.checked_parameters(None)
         return changed
 
     def _copy(self) -> "Model":
         """`torch.compile` cannot trace `copy.copy` in torch 2.11."""
         return Model(**{name: getattr(self, name) for name in _FIELDS})
 
-    def _checked_parameters(self, batch: int | None) -> list[Tensor]:
+    def checked_parameters(self, batch: int | None) -> list[Tensor]:
         bodies, values = len(self.body_names), [getattr(self, name) for name in PARAMETERS]
         shapes = ((bodies,), (bodies, 3), (bodies, 3, 3), (self.nv,), (3,))
         for name, value, shape in zip(PARAMETERS, values, shapes, strict=True):
-            self._check_tensor(name, value)
+            self.check_tensor(name, value)
             if value.shape != shape and (
                 value.shape[1:] != shape or batch not in (None, len(value))
             ):
@@ -100,12 +100,12 @@ class Model:
                 )
         return values
 
-    def _check_positions(self, q: Tensor) -> None:
-        self._check_tensor("q", q)
+    def check_positions(self, q: Tensor) -> None:
+        self.check_tensor("q", q)
         if q.ndim != 2 or q.shape[1] != self.nq:
             raise ValueError(f"q must have shape (batch, {self.nq}), not {tuple(q.shape)}")
 
-    def _check_tensor(self, name: str, value: object) -> None:
+    def check_tensor(self, name: str, value: object) -> None:
         if not isinstance(value, Tensor):
             raise ValueError(f"{name} must be a torch tensor, not a {type(value).__name__}")
         if value.dtype != self.q0.dtype or value.device != self.q0.device:
@@ -142,8 +142,8 @@ def make_model(description: Description) -> Model:
         joint_names=tuple(joint.name for joint in joints),
         body_names=tuple(body.name for body in bodies),
         frame_names=tuple(nodes.frames),
-        _nodes=nodes,
-        _links=Links(nodes, tensors["q0"]),
-        _table=make_table(nodes, tensors["q0"]),
+        nodes=nodes,
+        links=Links(nodes, tensors["q0"]),
+        table=make_table(nodes, tensors["q0"]),
         **tensors,
     )

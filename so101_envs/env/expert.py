@@ -18,14 +18,14 @@ class Expert:
     def __init__(self, env: Any) -> None:
         self._env = batch_of(env, "Expert")
         self._single = self._env is not getattr(env, "unwrapped", env)
-        simulation = self._env._simulation
-        self._params = make_expert_params(simulation.scene, simulation.config.action_repeat)
+        simulation = self._env.simulation
+        self.params = make_expert_params(simulation.scene, simulation.config.action_repeat)
         self._actions = wp.empty_like(simulation.actions)
 
     def act(self) -> Any:
         """The actions for the present state, in the environment's action mode and output form."""
-        simulation, transfer = self._env._simulation, self._env._transfer
-        inputs = [simulation.params, self._params, simulation.worlds, simulation.poses]
+        simulation, transfer = self._env.simulation, self._env.transfer
+        inputs = [simulation.params, self.params, simulation.worlds, simulation.poses]
         with transfer.stream():
             wp.launch(
                 expert.act,

@@ -32,7 +32,7 @@ class PickAndStackEnv(gymnasium.Env):
         if render_mode == "human":
             Window.check_display("render_mode='human'", "use render_mode='rgb_array'")
         self.render_mode = render_mode
-        self._batch = batch = PickAndStackVectorEnv(
+        self.batch = batch = PickAndStackVectorEnv(
             1,
             autoreset_mode="Disabled",
             max_episode_steps=None,
@@ -50,7 +50,7 @@ class PickAndStackEnv(gymnasium.Env):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         seed = seed if seed is None else whole_number("seed", seed, low=0)
-        observation, info = self._batch.reset(seed=seed, options=options)
+        observation, info = self.batch.reset(seed=seed, options=options)
         super().reset(seed=seed)
         return self._only(observation, info)
 
@@ -60,36 +60,36 @@ class PickAndStackEnv(gymnasium.Env):
             raise ValueError(
                 f"the action must have shape {self.action_space.shape}, not {tuple(action.shape)}"
             )
-        observation, reward, terminated, truncated, info = self._batch.step(action[None])
+        observation, reward, terminated, truncated, info = self.batch.step(action[None])
         observation, info = self._only(observation, info)
         return observation, float(reward[0]), bool(terminated[0]), bool(truncated[0]), info
 
     def get_state(self) -> State:
         """A `State` of one world."""
-        return self._batch.get_state()
+        return self.batch.get_state()
 
     def set_state(self, state: State, mask: Any = None) -> tuple[Any, Info]:
         """Put the world into a `State` of one world. Returns what `reset` does."""
-        return self._only(*self._batch.set_state(state, mask))
+        return self._only(*self.batch.set_state(state, mask))
 
     def drawn(self) -> dict[str, np.ndarray]:
         """As the vector environment's, without the leading axis."""
-        return {name: rows[0] for name, rows in self._batch.drawn().items()}
+        return {name: rows[0] for name, rows in self.batch.drawn().items()}
 
     def diagnostics(self) -> dict[str, int]:
         """As the vector environment's."""
-        return self._batch.diagnostics()
+        return self.batch.diagnostics()
 
     def render(self) -> Any:
         if self._window is not None:
             self._window.show(self.get_state().qpos[0])
-        pictures = self._batch.render()
+        pictures = self.batch.render()
         return None if pictures is None else pictures[0]
 
     def close(self) -> None:
         if self._window is not None:
             self._window.close()
-        self._batch.close()
+        self.batch.close()
 
     def _only(self, observation: Any, info: Info) -> tuple[Any, Info]:
         if self._window is not None:
@@ -109,4 +109,4 @@ def batch_of(env: Any, user: str) -> PickAndStackVectorEnv:
             f"{user} needs a so101_envs environment from gym.make, or from gym.make_vec in its "
             f"default vectorization mode, not a {type(base).__name__}"
         )
-    return base._batch if isinstance(base, PickAndStackEnv) else base
+    return base.batch if isinstance(base, PickAndStackEnv) else base

@@ -49,7 +49,7 @@ def batched(space: spaces.Space, count: int) -> spaces.Space:
         return spaces.Dict({name: batched(part, count) for name, part in space.items()})
     assert isinstance(space, spaces.Box)
     batch = copy.deepcopy(space)
-    batch._shape = (count, *space.shape)
+    batch._shape = (count, *space.shape)  # noqa: SLF001 (the constructor would copy the bounds)
     for bound in ("low", "high", "bounded_below", "bounded_above"):
         setattr(batch, bound, np.broadcast_to(getattr(space, bound), batch.shape))
     return batch

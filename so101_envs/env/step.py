@@ -1,7 +1,7 @@
 """The kernels of one call to `step`, a thread for each world, in the order in which they run.
 
-Physics runs for every world but only `evaluate_step` makes its result a world's state. So a world that
-has failed, has succeeded part-way through a repeated action, or awaits its reset simply stands.
+Physics runs for every world but only `evaluate_step` makes its result a world's state. So a world
+that has failed, has succeeded part-way through a repeated action, or awaits its reset simply stands.
 """
 
 import enum

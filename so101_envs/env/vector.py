@@ -53,13 +53,13 @@ class PickAndStackVectorEnv(VectorEnv):
     }
 
     def __init__(self, num_envs: int = 1, **keywords: Any) -> None:
-        self._config = config = Config.from_keywords(num_envs=num_envs, **keywords)
+        self.config = config = Config.from_keywords(num_envs=num_envs, **keywords)
         simulation = Simulation(config)
         self._open: Simulation | None = simulation
         transfer = TorchTransfer if config.output == "torch" else NumpyTransfer
-        self._transfer = transfer(simulation.device)
+        self.transfer = transfer(simulation.device)
         self._started = False
-        self._watcher: Watcher | None = None
+        self.watcher: Watcher | None = None
 
         self.num_envs = config.num_envs
         self.autoreset_mode = config.autoreset_mode
@@ -82,7 +82,7 @@ class PickAndStackVectorEnv(VectorEnv):
         self.segment_names = rig.scene_renderer.segment_names if rig else geom_names(self.mj_model)
 
     @property
-    def _simulation(self) -> Simulation:
+    def simulation(self) -> Simulation:
         if self._open is None:
             raise ClosedEnvironmentError("the environment has been closed")
         return self._open
@@ -99,13 +99,13 @@ class PickAndStackVectorEnv(VectorEnv):
         keys = self._keys(seed)
         if isinstance(seed, int | np.integer):
             super().reset(seed=int(seed))
-        with self._transfer.stream():
-            self._simulation.reset(mask, keys)
+        with self.transfer.stream():
+            self.simulation.reset(mask, keys)
             return self._begun(mask)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         """Raises CapacityError, DivergenceError or ValueError with every world as it was."""
-        simulation, transfer = self._simulation, self._transfer
+        simulation, transfer = self.simulation, self.transfer
         if not self._started:
             raise ResetNeeded("call reset before step")
         outcome = simulation.outcome
@@ -122,22 +122,22 @@ class PickAndStackVectorEnv(VectorEnv):
             if status & Status.BAD_ACTION:
                 simulation.undo_step()
                 check_finite(simulation.actions.numpy())
-            if status & Status.FAILED and self._config.on_failure == "raise":
+            if status & Status.FAILED and self.config.on_failure == "raise":
                 simulation.undo_step()
                 error = failures.explain(simulation)
-                if self._watcher:
-                    self._watcher.after_failure(error)
+                if self.watcher:
+                    self.watcher.after_failure(error)
                 raise error
             if status & Status.FINISHED and simulation.same_step:
                 info |= self._final_entries()
-            if self._watcher:
-                self._watcher.after_step()
+            if self.watcher:
+                self.watcher.after_step()
         return observation, results[0], results[1], results[2], info
 
     def get_state(self) -> State:
         """A copy of every world's state."""
-        with self._transfer.stream():
-            return self._simulation.get_state()
+        with self.transfer.stream():
+            return self.simulation.get_state()
 
     def set_state(self, state: State, mask: Any = None) -> tuple[Any, Info]:
         """Put the masked worlds, or all, into `state`. Returns what `reset` does.
@@ -157,8 +157,8 @@ class PickAndStackVectorEnv(VectorEnv):
                 f"the state holds {len(state)} worlds; it needs 1, or one for each of the "
                 f"{len(worlds)} worlds to be set, or all {self.num_envs}"
             )
-        with self._transfer.stream():
-            self._simulation.set_state(state, worlds)
+        with self.transfer.stream():
+            self.simulation.set_state(state, worlds)
             return self._begun(mask)
 
     def drawn(self) -> dict[str, np.ndarray]:
@@ -166,8 +166,8 @@ class PickAndStackVectorEnv(VectorEnv):
 
         It has every physical parameter, and the visual components' values in the latest frame.
         """
-        with self._transfer.stream():
-            return self._simulation.drawn()
+        with self.transfer.stream():
+            return self.simulation.drawn()
 
     def diagnostics(self) -> dict[str, int]:
         """Totals and peaks since the environment was made.
@@ -176,9 +176,9 @@ class PickAndStackVectorEnv(VectorEnv):
         which the solver reached an iteration limit. `peak_contacts` and `peak_rows` are the most
         that any sound step used of `nconmax` and `njmax`.
         """
-        simulation = self._simulation
+        simulation = self.simulation
         usage = simulation.usage
-        with self._transfer.stream():
+        with self.transfer.stream():
             return {
                 "failures": int(usage.failures.numpy().sum()),
                 "unconverged": int(usage.unconverged.numpy().sum()),
@@ -195,7 +195,7 @@ class PickAndStackVectorEnv(VectorEnv):
         """
         if self.render_mode is None:
             return None
-        with self._transfer.stream():
+        with self.transfer.stream():
             self._video_rig.render()
             drawn = self._video_rig.scene_renderer.buffers.arrays["front_rgb"].numpy().copy()
         black = np.broadcast_to(np.uint8(0), drawn.shape[1:])
@@ -203,22 +203,22 @@ class PickAndStackVectorEnv(VectorEnv):
 
     @functools.cached_property
     def _video_rig(self) -> CameraRig:
-        count = min(self.num_envs, self._config.render_worlds)
-        return self._simulation.make_rig(video_render_config(self._config), count)
+        count = min(self.num_envs, self.config.render_worlds)
+        return self.simulation.make_rig(video_render_config(self.config), count)
 
     def close_extras(self, **kwargs: Any) -> None:
         """Let go of everything that holds device memory."""
-        if self._watcher:
-            self._watcher.close()
+        if self.watcher:
+            self.watcher.close()
         self._open = None
-        self._transfer = NumpyTransfer(None)
+        self.transfer = NumpyTransfer(None)
         self.__dict__.pop("_spectator", None)
 
     def _begun(self, mask: np.ndarray) -> tuple[Any, Info]:
         self._started = True
-        if self._watcher:
-            self._watcher.after_reset(mask)
-        return self._observation(), self._info(lambda: self._transfer.flags(mask))
+        if self.watcher:
+            self.watcher.after_reset(mask)
+        return self._observation(), self._info(lambda: self.transfer.flags(mask))
 
     def _mask(self, mask: Any, what: str) -> np.ndarray:
         if mask is None:
@@ -242,29 +242,29 @@ class PickAndStackVectorEnv(VectorEnv):
         return [s if s is None else int(keys_for(whole_number("seed", s, 0), 1)[0]) for s in seed]
 
     def _observation(self, final: bool = False) -> Any:
-        simulation, take = self._simulation, self._transfer.take
+        simulation, take = self.simulation, self.transfer.take
         readings = simulation.final_readings if final else simulation.readings
         if simulation.rig is None:
             return take(readings.state)
         parts = {"proprio": readings.proprio}
-        if self._config.include_state:
+        if self.config.include_state:
             parts["state"] = readings.state
         parts |= simulation.images(final)
         return {name: take(parts[name]) for name in sorted(parts)}
 
     def _info(self, new_mask: Callable[[], Any], final: bool = False) -> Info:
-        readings = self._simulation.final_readings if final else self._simulation.readings
+        readings = self.simulation.final_readings if final else self.simulation.readings
         buffers = {name: getattr(readings, name) for name in ("is_success", "xy_err", "dz")}
         info = {}
-        for name, buffer in (buffers | {"failed": self._simulation.outcome.failed}).items():
-            info[name], info[f"_{name}"] = self._transfer.take(buffer), new_mask()
+        for name, buffer in (buffers | {"failed": self.simulation.outcome.failed}).items():
+            info[name], info[f"_{name}"] = self.transfer.take(buffer), new_mask()
         return info
 
     def _final_entries(self) -> Info:
-        simulation = self._simulation
-        finished = functools.partial(self._transfer.take, simulation.outcome.restart)
+        simulation = self.simulation
+        finished = functools.partial(self.transfer.take, simulation.outcome.restart)
         final = self._observation(final=True)
-        if self._config.output == "numpy":
+        if self.config.output == "numpy":
             final = _one_object_each(final, finished())
         return {
             "final_obs": final,

@@ -13,7 +13,7 @@ def require(envs: Any, user: str, **keywords: str) -> PickAndStackVectorEnv:
             f"{user} needs a so101_envs environment from gym.make_vec in its default "
             f"vectorization mode, not a {type(base).__name__}"
         )
-    given = {name: getattr(base._config, name) for name in keywords}
+    given = {name: getattr(base.config, name) for name in keywords}
     wrong = [
         f"{name}={wanted!r}"
         for name, wanted in keywords.items()

@@ -36,7 +36,7 @@ class Follower:
         if env is None:
             scene = build_scene(SO101.name, "builtin", ())
         else:
-            scene = batch_of(env, "Follower")._simulation.scene
+            scene = batch_of(env, "Follower").simulation.scene
         if scene.robot is not SO101:
             raise ValueError(f"the follower is an SO-101, and this is robot={scene.robot.name!r}")
         self._radians = scene.servo_limits

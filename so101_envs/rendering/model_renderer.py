@@ -88,11 +88,11 @@ class ModelRenderer:
             groups=groups,
             opaque=opaque,
         )
-        self._qpos_renderer = QposRenderer(
+        self.qpos_renderer = QposRenderer(
             model, whole_number("worlds", worlds), render_config, device
         )
-        self._qpos_renderer.seed_state.key.assign(keys_of_seeds(range(worlds)))
-        self.segment_names = self._qpos_renderer.scene_renderer.segment_names
+        self.qpos_renderer.seed_state.key.assign(keys_of_seeds(range(worlds)))
+        self.segment_names = self.qpos_renderer.scene_renderer.segment_names
 
     def render(self, qpos: Any, seeds: Sequence[int] | None = None) -> dict[str, wp.array]:
         """Draw (worlds, nq) joint positions: a NumPy array, or a Warp array on the device.
@@ -104,7 +104,7 @@ class ModelRenderer:
         `track` one for each `<camera>_tracks`. The next call overwrites them. Mocap bodies stand
         where the model puts them.
         """
-        qpos_renderer = self._qpos_renderer
+        qpos_renderer = self.qpos_renderer
         if not isinstance(qpos, wp.array):
             qpos = np.asarray(qpos, dtype=np.float64)
             if not np.isfinite(qpos).all():
@@ -128,4 +128,4 @@ class ModelRenderer:
 
     def drawn(self) -> dict[str, np.ndarray]:
         """What the randomization drew for the last `render`, with a row for each world."""
-        return self._qpos_renderer.scene_renderer.drawn()
+        return self.qpos_renderer.scene_renderer.drawn()

@@ -155,7 +155,7 @@ def _scene_id(model: mujoco.MjModel, render_config: RenderConfig) -> str:
 
 
 class Engine:
-    """`render_config` has the renderer's options and the first randomization; its cameras are not used."""
+    """`render_config` has the options and the first randomization. Its cameras are not used."""
 
     def __init__(self, model: mujoco.MjModel, render_config: RenderConfig, device: Any) -> None:
         self.model, self._render_config, self._device = model, render_config, wp.get_device(device)

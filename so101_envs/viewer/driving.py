@@ -63,8 +63,8 @@ class Driver:
         self._env, self._policy, self._expert = env, policy, Expert(env)
         self._random = np.random.default_rng(0)
         self._taken: tuple[Any, ...] = ()
-        self._action = wp.zeros_like(env._simulation.actions[0])
-        gui, scene = server.gui, env._simulation.scene
+        self._action = wp.zeros_like(env.simulation.actions[0])
+        gui, scene = server.gui, env.simulation.scene
         modes = [POLICY] * bool(policy) + [EXPERT, RANDOM, SLIDERS, TARGET]
         self.mode = gui.add_dropdown("Driver", modes)
         self._servos = scene.servos
@@ -94,7 +94,7 @@ class Driver:
 
     def act(self, observation: Any, now: Snapshot) -> Any:
         self.follow(now)
-        mode, simulation = self._taken[0], self._env._simulation
+        mode, simulation = self._taken[0], self._env.simulation
         if mode == POLICY and self._policy:
             return self._policy(observation)
         if mode == RANDOM:
@@ -108,7 +108,7 @@ class Driver:
         goal.by_joints, goal.gripper = mode == SLIDERS, gripper
         inputs = [
             simulation.params,
-            self._expert._params,
+            self._expert.params,
             simulation.worlds,
             now.world,
             simulation.poses,

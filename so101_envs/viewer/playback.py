@@ -21,12 +21,12 @@ class Playback:
     def __init__(
         self, env: PickAndStackVectorEnv, host: str, port: int | None, speed: str, world: int = 0
     ) -> None:
-        if env._watcher is not None:
+        if env.watcher is not None:
             raise ValueError("that environment has a viewer already")
         check_address(host, port if port is None else whole_number("port", port, 0, 65535))
         self._env = env
-        with env._transfer.stream():
-            self.timeline = Timeline(env._simulation, world)
+        with env.transfer.stream():
+            self.timeline = Timeline(env.simulation, world)
             self.page = page = Page(self.timeline, host, port, speed)
             page.refresh(paused=False)
         self.paused = self._one_step = self._seeking = self._missed = self._just_stepped = False
@@ -35,7 +35,7 @@ class Playback:
         page.play.on_click(page.press(self._toggle))
         page.step.on_click(page.press(self._step_once))
         page.find.on_click(page.press(self._seek))
-        env._watcher = self
+        env.watcher = self
 
     @property
     def is_watched(self) -> bool:
@@ -150,6 +150,6 @@ class Playback:
             )
 
     def close(self) -> None:
-        if self._env._watcher is self:
-            self._env._watcher = None
+        if self._env.watcher is self:
+            self._env.watcher = None
             self.page.close()

@@ -111,7 +111,7 @@ def run_native(
     window = Window(env.mj_model, env.metadata["render_fps"])
     try:
         while not window.was_closed:
-            window.show(env._simulation.get_state(slice(world, world + 1)).qpos[0])
+            window.show(env.simulation.get_state(slice(world, world + 1)).qpos[0])
             observation = env.step(policy(observation) if policy else expert.act())[0]
     finally:
         window.close()

@@ -40,7 +40,7 @@ def run(worlds: int | None, seed: int, out: Path, device: str, **keywords: Any) 
     def keep(observation: dict[str, Any]) -> None:
         images = [to_numpy(observation[f"{camera}_rgb"][:shown]) for camera in BUILTIN_CAMERAS]
         frames.append(np.stack(images, axis=1))
-        qpos.append(env._simulation.worlds.motion.qpos[:shown].numpy().copy())
+        qpos.append(env.simulation.worlds.motion.qpos[:shown].numpy().copy())
 
     keep(env.reset(seed=seed)[0])
     lengths, succeeded, seconds = np.zeros(worlds, int), np.zeros(worlds, bool), []

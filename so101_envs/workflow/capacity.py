@@ -49,7 +49,7 @@ def _roll(env: PickAndStackVectorEnv, kind: str, steps: int, seed: int) -> None:
     expert, random = Expert(env), np.random.default_rng(seed)
 
     def noise() -> np.ndarray:
-        return random.random((env.num_envs, len(env._simulation.scene.servos)), np.float32) * 2 - 1
+        return random.random((env.num_envs, len(env.simulation.scene.servos)), np.float32) * 2 - 1
 
     env.reset(seed=seed)
     for step in counted(range(steps), f"{kind} steps"):
@@ -90,7 +90,7 @@ def measure(
                     raise
                 lines.append(f"{kind}: OVERFLOWED: {error}")
                 keywords, overflows = keywords | error.suggested, overflows + 1
-            scene, backend = env._simulation.scene, env.backend
+            scene, backend = env.simulation.scene, env.backend
             env.close()
     nconmax, njmax = (
         with_headroom(max(p[key] for p in peaks.values())) for key in ("peak_contacts", "peak_rows")

@@ -47,7 +47,7 @@ class Comparison:
 
 
 def _differing_parameters(cpu: PickAndStackVectorEnv, warp: PickAndStackVectorEnv) -> list[str]:
-    backend = warp._simulation.backend
+    backend = warp.simulation.backend
     assert isinstance(backend, WarpBackend)
     differing = []
     for name in _PARAMETERS:
@@ -80,7 +80,7 @@ def compare(
         report = {"passed": False, "failures": [failure], "lines": [f"FAILED: {failure}"]}
         return Comparison(report, np.empty(0), np.empty(0))
 
-    scene, difference = cpu._simulation.scene, replay.qpos - reference.qpos
+    scene, difference = cpu.simulation.scene, replay.qpos - reference.qpos
     joints = np.abs(difference[:, scene.model.jnt_qposadr[scene.servo_joints]]).max(1)
     starts = [scene.model.joint(name).qposadr[0] for name in (RED, BLUE)]
     cubes = np.max([np.linalg.norm(difference[:, at : at + 3], axis=1) for at in starts], axis=0)

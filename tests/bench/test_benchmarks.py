@@ -77,7 +77,7 @@ def test_the_recipe_really_repeats_the_environments_episodes(monkeypatch):
     monkeypatch.setattr(
         recipe.mjw, "make_data", lambda *a, **k: made.append(make_data(*a, **k)) or made[0]
     )
-    recipe.time_mjwarp(ours._simulation.scene, recording, {}, "cpu")
+    recipe.time_mjwarp(ours.simulation.scene, recording, {}, "cpu")
     np.testing.assert_allclose(made[0].qpos.numpy(), recording.qpos[-1], atol=2e-3)
 
 

@@ -58,7 +58,7 @@ def test_a_flailing_arm_passes_through_nothing(robot, deepest_m):
 def test_controls_from_builtin_stack_on_menagerie(menagerie):
     states = expert_states(make(48, autoreset_mode="Disabled"), 180)
     env = make(48, model="menagerie", action_mode="joint_position", autoreset_mode="Disabled")
-    low, high = env._simulation.scene.servo_limits.T
+    low, high = env.simulation.scene.servo_limits.T
     env.set_state(states[0])
     for state in states[1:]:
         info = env.step(2 * (state.ctrl - low) / (high - low) - 1)[4]

@@ -31,7 +31,7 @@ class Shot:
         self.rgb, self.depth = arrays["rgb"].astype(float), arrays["depth"][..., 0]
         self.ids, self.tracks = arrays["segmentation"][..., 0], arrays.get("tracks")
         self.drawn = self.renderer.drawn()
-        self.scene = self.renderer._qpos_renderer.scene_renderer.scene
+        self.scene = self.renderer.qpos_renderer.scene_renderer.scene
 
     def colour(self, geom, world=0):
         return self.rgb[world][self.ids[world] == geom].mean(0)
@@ -291,7 +291,7 @@ def test_red_stays_tellable_from_blue(device):
 
 def test_corners_of_the_preset_stay_finite_and_red(device):
     shot = Shot("visual", side=48, track="red_cube")
-    scene_renderer, random = shot.renderer._qpos_renderer.scene_renderer, np.random.default_rng(0)
+    scene_renderer, random = shot.renderer.qpos_renderer.scene_renderer, np.random.default_rng(0)
     draws = scene_renderer.randomizer._draws
     ranges = draws.numpy().copy()
     for ends in (0, 1, *random.integers(2, size=(150, len(ranges)))):

@@ -192,7 +192,7 @@ def test_both_cameras_show_the_task(robot):
         return ((geoms >= 0) & (model.geom_bodyid[geoms] == model.body(body).id)).sum((1, 2, 3))
 
     assert min(pixels("front", cube).min() for cube in ("red_cube", "blue_cube")) >= 12
-    for finger, _ in env._simulation.scene.robot.gripper.pads:
+    for finger, _ in env.simulation.scene.robot.gripper.pads:
         assert pixels("wrist", finger).min() >= 40
 
 

@@ -14,7 +14,7 @@ SIGNS = (1, 1, -1, -1, -1, -1, 1)  # away from the limit that the SO-101's wrist
 
 def hand(env):
     """Its position and orientation, by MuJoCo."""
-    gripper = env._simulation.scene.robot.gripper
+    gripper = env.simulation.scene.robot.gripper
     frames = [posed(env.mj_model, qpos).body(gripper.body) for qpos in env.get_state().qpos]
     turns = Rotation.from_quat([frame.xquat for frame in frames], scalar_first=True)
     return np.array([frame.xpos for frame in frames]) + turns.apply(gripper.grasp_point), turns
@@ -52,7 +52,7 @@ def test_out_of_reach_it_stays_calm_and_within_its_limits(robot):
     observations = hold(env, np.pad(directions, ((0, 0), (0, 4))), 300)
     targets, limits = (
         observations[..., env.observation_layout["joint_target"]],
-        env._simulation.scene.servo_limits,
+        env.simulation.scene.servo_limits,
     )
     assert (targets >= limits[:, 0] - 1e-6).all() and (targets <= limits[:, 1] + 1e-6).all()
     assert np.linalg.norm(hand(env)[0], axis=1).min() > 0.35
@@ -63,7 +63,7 @@ def test_out_of_reach_it_stays_calm_and_within_its_limits(robot):
 def test_singular_poses_and_the_joints_limits_stay_finite(backend, robot):
     env = make(8, robot=robot, action_mode="ee_delta", on_failure="truncate", **backend)
     env.reset(seed=0)
-    limits, random = env._simulation.scene.servo_limits, np.random.default_rng(0)
+    limits, random = env.simulation.scene.servo_limits, np.random.default_rng(0)
     upright = {"so101": (0, -0.1, -1.33, 0, 0), "rebot": (0, -1.57, -2.9, 0, 1.57, 0)}[robot]
     state = env.get_state()
     for world, (first, last) in enumerate(itertools.product(limits[0], limits[-2])):

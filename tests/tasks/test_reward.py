@@ -123,7 +123,7 @@ def test_two_fingertips_on_top_of_red_are_not_paid_as_a_grasp(jaw_rad):
         actions[:, 3:6] = 3 * np.cross(observation[:, layout["grasp_approach"]], [0, 0, -1])
         actions[:, 6] = 10 * (jaw_rad - observation[:, layout["joint_target"]][:, -1])
         observation, reward, *_ = env.step(actions)
-        touches = env._simulation.backend.report.touches.numpy()
+        touches = env.simulation.backend.report.touches.numpy()
         both += np.sum((touches & BOTH_PADS) == BOTH_PADS)
         assert reward.max() < -0.74
     assert both > 0

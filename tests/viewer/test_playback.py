@@ -167,7 +167,7 @@ def test_the_ghost_follows_and_shows_where_the_back_ends_part(watched, attach):
     playback.page.backends_tab.wanted.value, playback.page.world.value = True, 1
     rollout(env, 8)
     assert 0 < playback.page.backends_tab.differences(playback.timeline.snapshots[-1])[0] < 0.5
-    env._simulation.backend.model.opt.gravity.fill_((0.0, 20.0, -9.81))
+    env.simulation.backend.model.opt.gravity.fill_((0.0, 20.0, -9.81))
     for _ in range(3):
         env.step(idle(env))
     assert playback.page.backends_tab.differences(playback.timeline.snapshots[-1])[1] > 10

@@ -28,7 +28,7 @@ class BRast(Renderer):
         # times an even spread; `Scene.check` raises if a frame needs more.
         even = len(scene.instances.world) * -(-images // scene.worlds)
         capacity = min(images * scene.max_per_world, max(_ROOMY_VISIBLE, 4 * even))
-        self._visible = make_visible_meshes(len(scene._contents.library.shapes), capacity)
+        self._visible = make_visible_meshes(len(scene.contents.library.shapes), capacity)
         self._queue = queue = triangles.Queue()
         queued = min(max(images, 64) * _QUEUED_PER_IMAGE, _MOST_QUEUED)
         queue.squares, queue.count = wp.empty(queued, dtype=wp.vec4i), wp.zeros(1, dtype=int)
@@ -37,7 +37,7 @@ class BRast(Renderer):
         )
 
     def _find_surfaces(self, frame: Frame, images: int) -> None:
-        contents, threads = self.scene._contents, self._threads
+        contents, threads = self.scene.contents, self._threads
         self._trace(frame, images)
         find_visible_meshes(contents, self._eyes, frame, images, self._visible)
         self._queue.count.zero_()

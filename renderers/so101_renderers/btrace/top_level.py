@@ -35,8 +35,8 @@ def make_top_level(scene: Scene) -> TopLevel:
 
 
 def build_top_level(scene: Scene, tree: TopLevel) -> None:
-    keys = scene._instances.sorting.keys
-    wp.launch(_climb, len(tree.far_end), [scene._contents, keys, tree], block_dim=64)
+    keys = scene.instance_table.sorting.keys
+    wp.launch(_climb, len(tree.far_end), [scene.contents, keys, tree], block_dim=64)
 
 
 @wp.func

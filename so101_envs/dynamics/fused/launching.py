@@ -89,7 +89,8 @@ class _Launcher:
             for tensor in gradients:
                 words += _NO_ROWS if tensor is None else (tensor.data_ptr(), tensor.nbytes // batch)
         if self._gpu is not None:
-            handle = torch._C._cuda_getCurrentRawStream(self._gpu)
+            # torch.cuda.current_stream builds an object, and these calls are bound by the host.
+            handle = torch._C._cuda_getCurrentRawStream(self._gpu)  # noqa: SLF001
             if (stream := self._streams.get(handle)) is None:
                 stream = self._streams[handle] = wp.Stream(self._device, cuda_stream=handle)
         with self._lock:

@@ -22,8 +22,8 @@ from so101_envs.dynamics.pure.spatial import (
 
 def jacobian(cache: KinematicsCache, node: int) -> Tensor:
     """Each column straight from its joint's axis and origin."""
-    links, (bases, joints) = cache._links, cache._tier("world")
-    link, point = links.node_links[node], cache._pose(node)[:, :3, 3]
+    links, (bases, joints) = cache.links, cache.tier("world")
+    link, point = links.node_links[node], cache.pose(node)[:, :3, 3]
     poses = joints.index_select(0, links.path_joints[link])
     axes = links.axes.index_select(0, links.path_joints[link])
     turning, sliding = (apply(poses[..., :3, :3], part) for part in axes.split(3, -1))
@@ -90,7 +90,7 @@ def _bias(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """With no joint accelerating: what each base and joint adds to its link's acceleration, and
     the force on each link that its velocity and `external` call for."""
-    links, (subspaces, adjoints) = cache._links, cache._tier("adjoint")
+    links, (subspaces, adjoints) = cache.links, cache.tier("adjoint")
     base_rates, rates = _split(links, qd)
     base_motion, joint_motion = apply(subspaces, base_rates), links.axes * rates
     velocity = _propagate(links, adjoints, base_motion, joint_motion)
@@ -98,7 +98,7 @@ def _bias(
     lift = apply(subspaces[..., 3:, :3], -gravity) - cross(*base_motion.split(3, -1))
     force = cross_force(velocity, apply(inertias, velocity))
     if external is not None:
-        turns = torch.cat(cache._tier("world"))[..., :3, :3].index_select(0, links.body_links)
+        turns = torch.cat(cache.tier("world"))[..., :3, :3].index_select(0, links.body_links)
         push, twist = (
             apply_transposed(turns, part) for part in external.transpose(0, 1).split(3, -1)
         )
@@ -119,7 +119,7 @@ def rnea(
     qdd: Tensor,
     external: Tensor | None = None,
 ) -> Tensor:
-    links, (subspaces, adjoints) = cache._links, cache._tier("adjoint")
+    links, (subspaces, adjoints) = cache.links, cache.tier("adjoint")
     inertias = _inertias(links, mass, com, inertia)
     at_bases, at_joints, bias = _bias(cache, inertias, com, gravity, qd, external)
     base_rates, rates = _split(links, qdd)
@@ -140,8 +140,8 @@ def rnea(
 def crba(
     cache: KinematicsCache, mass: Tensor, com: Tensor, inertia: Tensor, armature: Tensor
 ) -> Tensor:
-    links, (subspaces, adjoints) = cache._links, cache._tier("adjoint")
-    batch, levels = len(cache._q), links.by_level(adjoints)
+    links, (subspaces, adjoints) = cache.links, cache.tier("adjoint")
+    batch, levels = len(cache.q), links.by_level(adjoints)
     composites = list(
         _inertias(links, mass, com, inertia).expand(-1, batch, 6, 6).split(links.sizes)
     )
@@ -177,7 +177,7 @@ def aba(
     tau: Tensor,
     external: Tensor | None = None,
 ) -> Tensor:
-    links, (subspaces, adjoints) = cache._links, cache._tier("adjoint")
+    links, (subspaces, adjoints) = cache.links, cache.tier("adjoint")
     own = _inertias(links, mass, com, inertia)
     at_bases, at_joints, bias = _bias(cache, own, com, gravity, qd, external)
     # What is left to find is how the joints' own accelerations add to these.

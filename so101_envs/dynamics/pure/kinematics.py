@@ -21,12 +21,12 @@ class KinematicsCache:
     """
 
     def __init__(self, model: "Model", q: Tensor) -> None:
-        model._check_positions(q)
-        self._links, self._q = model._links, q.clone()
+        model.check_positions(q)
+        self.links, self.q = model.links, q.clone()
         self._tiers: dict[str, tuple[Tensor, Tensor]] = {}
         self._with_gradient = torch.is_grad_enabled()
 
-    def _tier(self, name: str) -> tuple[Tensor, Tensor]:
+    def tier(self, name: str) -> tuple[Tensor, Tensor]:
         """The bases' part, and the joints'."""
         if name not in self._tiers:
             make = {"local": self._local, "adjoint": self._adjoint, "world": self._world}[name]
@@ -36,13 +36,13 @@ class KinematicsCache:
 
     def _local(self) -> tuple[Tensor, Tensor]:
         """parent_from_link, 4 by 4."""
-        links, q = self._links, self._q.T
+        links, q = self.links, self.q.T
         angle, terms = q.index_select(0, links.joint_qpos)[..., None, None], links.rodrigues
         joints = torch.addcmul(terms[:, 0], terms[:, 1], angle.sin())
         joints = torch.addcmul(torch.addcmul(joints, terms[:, 2], angle.cos()), terms[:, 3], angle)
         bases = links.unit[:4, :4].expand(1, q.shape[1], 4, 4)
         if links.bases > 1:
-            free = torch.stack([self._q[:, columns] for columns in links.free_qpos])
+            free = torch.stack([self.q[:, columns] for columns in links.free_qpos])
             products = (
                 outer(free[..., 3:], free[..., 3:])
                 / free[..., 3:].square().sum(-1)[..., None, None]
@@ -55,24 +55,24 @@ class KinematicsCache:
 
     def _adjoint(self) -> tuple[Tensor, Tensor]:
         """6 by 6: a base's motion from its joint's velocity; a link's from its parent's motion."""
-        bases, joints = self._tier("local")
+        bases, joints = self.tier("local")
         back = joints[..., :3, :3].mT
         lever = cross(joints[..., None, :3, 3], back)
         adjoints = blocks(back, torch.zeros_like(back), lever, back)
         back = bases[..., :3, :3].mT
         zero = torch.zeros_like(back)
-        return blocks(zero, zero + self._links.unit[:3, :3], back, zero), adjoints
+        return blocks(zero, zero + self.links.unit[:3, :3], back, zero), adjoints
 
     def _world(self) -> tuple[Tensor, Tensor]:
         """world_from_link, 4 by 4."""
-        links, (bases, joints) = self._links, self._tier("local")
+        links, (bases, joints) = self.links, self.tier("local")
         poses = [bases]
         for level, local in enumerate(links.by_level(joints)):
             poses.append(compose(links.down(level, poses[-1]), local))
         return bases, torch.cat([joints[:0], *poses[1:]])
 
-    def _pose(self, node: int) -> Tensor:
-        links = self._links
-        link, (bases, joints) = links.node_links[node], self._tier("world")
+    def pose(self, node: int) -> Tensor:
+        links = self.links
+        link, (bases, joints) = links.node_links[node], self.tier("world")
         carrier = bases[link] if link < links.bases else joints[link - links.bases]
         return compose(carrier, links.node_offsets[node])

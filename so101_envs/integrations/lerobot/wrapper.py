@@ -26,8 +26,8 @@ class LeRobotView:
 
     def __init__(self, envs: PickAndStackVectorEnv) -> None:
         self.follower, self._layout = Follower(envs), envs.observation_layout
-        self._cameras = envs._config.camera_names
-        if self._cameras and "rgb" not in envs._config.modalities:
+        self._cameras = envs.config.camera_names
+        if self._cameras and "rgb" not in envs.config.modalities:
             raise ValueError("LeRobot reads the cameras' rgb, so modalities must include it")
 
     def joints(self, observation: Any, part: str) -> np.ndarray:
@@ -57,13 +57,13 @@ class LeRobotEnv(VectorWrapper):
         base = require(envs, "LeRobotEnv", **needs)
         super().__init__(envs)
         self._view = LeRobotView(base)
-        self._max_episode_steps = base._config.max_episode_steps
+        self._max_episode_steps = base.config.max_episode_steps
         # A reading may pass a limit a little, by noise or under load.
         parts: dict[str, Any] = {"agent_pos": spaces.Box(-360.0, 360.0, (len(NAMES),), np.float32)}
         ours: Any = envs.single_observation_space
-        if cameras := base._config.camera_names:
+        if cameras := base.config.camera_names:
             parts["pixels"] = spaces.Dict({name: ours[f"{name}_rgb"] for name in cameras})
-        if not cameras or base._config.include_state:
+        if not cameras or base.config.include_state:
             parts["environment_state"] = ours["state"] if cameras else ours
         self.single_observation_space = spaces.Dict(parts)
         self.single_action_space = spaces.Box(*self._view.follower.limits.T.astype(np.float32))
