@@ -7,7 +7,7 @@ LEROBOT_VENV ?= .venv-lerobot
 .PHONY: run test test-lerobot lint clean
 
 run: $(VENV)/.installed  ## the three stages; pictures go to out/
-	$(BIN)/so101-envs run --out out $(ARGS)
+	$(BIN)/so101-envs run --task PickAndStack-v1 --out out $(ARGS)
 
 test: $(VENV)/.installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)

@@ -1,16 +1,15 @@
-"""SO-101 cube stacking as a Gymnasium environment. Importing this package registers it."""
+"""Tasks for the SO-101 arm as Gymnasium environments. Importing this package registers them."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-import gymnasium
-
-from so101_envs import randomization
-from so101_envs.config import ENV_ID, MAX_EPISODE_STEPS
-from so101_envs.errors import CapacityError, DivergenceError
+from so101_envs import objects, randomization
+from so101_envs.config import BUILTIN_TASKS, register_with_gymnasium
+from so101_envs.errors import CapacityError, DivergenceError, TaskError
 from so101_envs.rendering.camera import Camera, Intrinsics
 
 if TYPE_CHECKING:
+    from so101_envs import tasks
     from so101_envs.env.expert import Expert
     from so101_envs.env.state import State
     from so101_envs.env.statistics import EpisodeStatistics
@@ -29,16 +28,15 @@ __all__ = [
     "Intrinsics",
     "ModelRenderer",
     "State",
+    "TaskError",
     "Viewer",
+    "objects",
     "randomization",
+    "tasks",
 ]
 
-gymnasium.register(
-    ENV_ID,
-    entry_point="so101_envs.env.single:PickAndStackEnv",
-    vector_entry_point="so101_envs.env.vector:PickAndStackVectorEnv",
-    max_episode_steps=MAX_EPISODE_STEPS,
-)
+for _task, (_, _time_limit) in BUILTIN_TASKS.items():
+    register_with_gymnasium(_task, _time_limit)
 
 # These pull in MuJoCo and Warp, so they load on first use.
 _LAZY = {
@@ -52,6 +50,8 @@ _LAZY = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "tasks":
+        return importlib.import_module("so101_envs.tasks")
     if name not in _LAZY:
         raise AttributeError(f"module 'so101_envs' has no attribute {name!r}")
     return getattr(importlib.import_module(_LAZY[name]), name)

@@ -8,15 +8,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from so101_envs._support.messages import one_of, whole_number
+from so101_envs.objects import Object
 from so101_envs.randomization.collection import resolve
 from so101_envs.rendering.camera import Camera
 
 ENV_ID = "so101_envs/PickAndStack-v0"
 MAX_EPISODE_STEPS = 400
+# Each one's module in `tasks.builtin`, which is imported only when it is made; and its time limit.
+BUILTIN_TASKS = {
+    "so101_envs/Reach-v1": ("reach", 200),
+    "so101_envs/Lift-v1": ("lift", 300),
+    "so101_envs/Push-v1": ("push", 400),
+    "so101_envs/PickAndPlace-v1": ("pick_and_place", 400),
+    "so101_envs/PickAndStack-v1": ("pick_and_stack", 400),
+    "so101_envs/StackThree-v1": ("stack_three", 800),
+    ENV_ID: ("pick_and_stack_v0", MAX_EPISODE_STEPS),
+}
 BUILTIN_CAMERAS = ("front", "wrist")
 MODALITIES = ("rgb", "depth", "segmentation", "normals")
 DEFAULT_RESOLUTION = 64
@@ -37,6 +49,8 @@ _FLAGS = ("include_state", "terminate_on_success", "deterministic", "shadows")
 class Config:
     """Every keyword of `gym.make_vec`. docs/environment.md describes them."""
 
+    task: str = ENV_ID
+    objects: Mapping[str, Object] | None = None
     num_envs: int = 1
     backend: str = "auto"
     device: str | None = None
@@ -158,6 +172,16 @@ class Config:
         if not isinstance(sizes, Mapping):
             sizes = dict.fromkeys(self.camera_names, sizes)
         return {n: image_size(sizes.get(n, DEFAULT_RESOLUTION)) for n in self.camera_names}
+
+
+def register_with_gymnasium(task: str, max_episode_steps: int) -> None:
+    gymnasium.register(
+        task,
+        entry_point="so101_envs.env.single:TaskEnv",
+        vector_entry_point="so101_envs.env.vector:TaskVectorEnv",
+        max_episode_steps=max_episode_steps,
+        kwargs={"task": task},
+    )
 
 
 def names_in(keyword: str, value: Any) -> tuple[Any, ...]:

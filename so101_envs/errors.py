@@ -1,4 +1,4 @@
-"""The errors with which a step fails."""
+"""The errors of a step that fails, and of a task that is written wrongly."""
 
 from __future__ import annotations
 
@@ -38,3 +38,13 @@ class CapacityError(StepError):
 
 class DivergenceError(StepError):
     """The state stopped being finite."""
+
+
+class TaskError(ValueError):
+    """A task's definition or its functions are wrong. A step that raises it has been undone."""
+
+    def __init__(self, task: object, cause: str) -> None:
+        super().__init__(task, cause)
+
+    def __str__(self) -> str:
+        return "task {}: {}".format(*self.args)

@@ -81,3 +81,18 @@ def assert_same(first, second):
             assert_same(*pair)
     else:
         np.testing.assert_array_equal(first, second)
+
+
+def write_bowl(path, diameter=0.12, height=0.04, wall=0.004):
+    """A round bowl with a flat foot, in whatever format the path's suffix names."""
+    import trimesh
+
+    angles = np.linspace(0, 1.2, 7)
+    flare = np.column_stack(
+        [np.sin(angles) / np.sin(1.2), (1 - np.cos(angles)) / (1 - np.cos(1.2))]
+    )
+    outside = flare * (0.28 * diameter, height) + (0.22 * diameter, 0)
+    inside = flare * (0.28 * diameter - wall, height - wall) + (0.22 * diameter, wall)
+    bowl = trimesh.creation.revolve([(0, 0), *outside, *inside[::-1], (0, wall)], sections=32)
+    bowl.export(path)
+    return path

@@ -27,7 +27,7 @@ trainers = pytest.mark.parametrize("name", SMALL)
 # Runs a trainer, and saves this rank's layouts and final weights.
 WATCHED = """
 import os, runpy, sys, torch
-from so101_envs.env.vector import PickAndStackVectorEnv as Env
+from so101_envs.env.vector import TaskVectorEnv as Env
 layouts, networks = [], []
 reset, wrap = Env.reset, torch.nn.parallel.DistributedDataParallel
 def noting(self, **keywords):

@@ -1,7 +1,9 @@
 """Recording Warp launches once, to replay them with no Python in between."""
 
+import functools
 import gc
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 
 import warp as wp
 
@@ -19,3 +21,19 @@ def capture(launches: Callable[[], object], device: wp.Device) -> Callable[[], N
             gc.enable()
     graph = scope.graph
     return lambda: wp.capture_launch(graph)
+
+
+def capture_runs(
+    stages: Sequence[tuple[Callable[[], None], bool]], device: wp.Device
+) -> list[Callable[[], None]]:
+    """Replace each run of the stages that are marked as capturable with one graph."""
+
+    @functools.cache
+    def graph_of(run: tuple[Callable[[], None], ...]) -> Callable[[], None]:
+        return capture(lambda: [stage() for stage in run], device)
+
+    replayed: list[Callable[[], None]] = []
+    for capturable, group in itertools.groupby(stages, key=lambda stage: stage[1]):
+        run = tuple(stage for stage, _ in group)
+        replayed += [graph_of(run)] if capturable else run
+    return replayed

@@ -7,10 +7,12 @@ from dataclasses import asdict, dataclass
 from so101_envs._support.messages import one_of
 from so101_envs.bench import episodes, recipe, results
 from so101_envs.bench.episodes import Recording
-from so101_envs.config import BUILTIN_CAMERAS, MAX_EPISODE_STEPS
-from so101_envs.env.vector import PickAndStackVectorEnv
+from so101_envs.config import BUILTIN_CAMERAS, ENV_ID, MAX_EPISODE_STEPS
+from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.errors import StepError
-from so101_envs.scene.build import Scene, build_scene
+from so101_envs.scene.build import Scene
+from so101_envs.tasks import registry
+from so101_envs.tasks.scenes import scene_of
 
 NOTE = (
     "The bare engine is fed the controls that the environment applied, and does nothing else. "
@@ -20,12 +22,13 @@ NOTE = (
 
 @dataclass(frozen=True)
 class EnvSettings:
+    task: str = ENV_ID
     robot: str = "so101"
     model: str = "builtin"
     baselines: Sequence[str] = ()  # the models for the bare engine; by default `model` itself
     backend: str = "auto"
     worlds: Sequence[int] = (2048,)
-    policies: Sequence[str] = episodes.POLICIES
+    policies: Sequence[str] = ()  # by default, random actions and any expert
     resolutions: Sequence[int] = (0, 64)  # of both cameras; 0 for none
     renderer: str = "btrace"
     randomization: str | None = None  # if given, the baseline is the environment without it
@@ -39,7 +42,9 @@ def run(settings: EnvSettings) -> results.Results:
     for policy in settings.policies:
         one_of("policy", policy, episodes.POLICIES)
     models = settings.baselines or (() if settings.randomization else (settings.model,))
-    scenes = [(model, build_scene(settings.robot, model)) for model in models]
+    scenes = [(model, scene_of(settings.task, settings.robot, model)) for model in models]
+    has_expert = registry.get(settings.task).expert is not None
+    policies = settings.policies or (episodes.POLICIES if has_expert else ("random",))
     rows = []
     for worlds in settings.worlds:
         for side in settings.resolutions:
@@ -51,8 +56,10 @@ def run(settings: EnvSettings) -> results.Results:
                 *([(settings.randomization, [])] if settings.randomization else []),
             ]
             for randomization, baselines in variants:
-                env = episodes.make_env(worlds, randomization=randomization, **options, **cameras)
-                for policy in settings.policies:
+                env = episodes.make_env(
+                    settings.task, worlds, randomization=randomization, **options, **cameras
+                )
+                for policy in policies:
                     rows += _compare(settings, env, baselines, policy, side)
                 env.close()
     note = NOTE if scenes else "The same environment, without and with the randomization."
@@ -61,7 +68,7 @@ def run(settings: EnvSettings) -> results.Results:
 
 def _compare(
     settings: EnvSettings,
-    env: PickAndStackVectorEnv,
+    env: TaskVectorEnv,
     scenes: list[tuple[str, Scene]],
     policy: str,
     side: int,

@@ -1,6 +1,7 @@
 """Timing the environment over whole episodes, and recording what it did for others to repeat."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import warp as wp
 
 from so101_envs._support.progress import COMPILING, counted, waiting
 from so101_envs.env.expert import Expert
-from so101_envs.env.vector import PickAndStackVectorEnv
+from so101_envs.env.vector import TaskVectorEnv, make_envs
 
 POLICIES = ("expert", "random")
 
@@ -24,15 +25,32 @@ class Recording:
     qpos: np.ndarray  # (steps, worlds, nq) after each step
 
 
-def make_env(worlds: int, **keywords: Any) -> PickAndStackVectorEnv:
+def make_env(task: str, worlds: int, **keywords: Any) -> TaskVectorEnv:
     """With its results left on the GPU, if it is on one, as a trainer would have them."""
     on_cpu = keywords.get("backend") == "mujoco" or keywords.get("device") == "cpu"
     output = "torch" if wp.is_cuda_available() and not on_cpu else "numpy"
     with waiting(COMPILING):
-        return PickAndStackVectorEnv(worlds, **{"output": output} | keywords)
+        return make_envs(task, worlds, **{"output": output} | keywords)
 
 
-def timed_step(env: PickAndStackVectorEnv, actions: Any) -> tuple[Any, float]:
+def best_policy(env: TaskVectorEnv) -> str:
+    return "random" if env.task.expert is None else "expert"
+
+
+def make_policy(env: TaskVectorEnv, policy: str, seed: int) -> Callable[[], Any]:
+    """Make a function that gives one of POLICIES' actions, in the environment's output form."""
+    if policy == "expert":
+        return Expert(env).act
+    buffer, random = env.simulation.actions, np.random.default_rng(seed)
+
+    def act() -> Any:
+        buffer.assign(random.uniform(-1, 1, buffer.shape).astype("f"))
+        return env.transfer.take(buffer)
+
+    return act
+
+
+def timed_step(env: TaskVectorEnv, actions: Any) -> tuple[Any, float]:
     """What `step` returned, and its seconds, without the wait for whatever made the actions."""
     wp.synchronize_device(env.device)
     began = time.perf_counter()
@@ -41,21 +59,16 @@ def timed_step(env: PickAndStackVectorEnv, actions: Any) -> tuple[Any, float]:
 
 
 def time_episodes(
-    env: PickAndStackVectorEnv, policy: str, steps: int, seed: int = 0
+    env: TaskVectorEnv, policy: str, steps: int, seed: int = 0
 ) -> tuple[np.ndarray, Recording]:
     """The seconds that each call to `step` took, from a reset on. The policy's time is left out."""
-    simulation, expert, random = env.simulation, Expert(env), np.random.default_rng(seed)
+    simulation, act = env.simulation, make_policy(env, policy, seed)
     motion = simulation.worlds.motion
     env.reset(seed=seed)
     start = motion.qpos.numpy().astype(np.float32)
     seconds, rows = [], []
     for _ in counted(range(steps), f"{policy} steps"):
-        if policy == "expert":
-            actions = expert.act()
-        else:
-            simulation.actions.assign(random.uniform(-1, 1, env.action_space.shape).astype("f"))
-            actions = env.transfer.take(simulation.actions)
-        seconds.append(timed_step(env, actions)[1])
+        seconds.append(timed_step(env, act())[1])
         ctrl, qpos = (array.numpy().astype(np.float32) for array in (motion.ctrl, motion.qpos))
         rows.append((ctrl, simulation.outcome.restart.numpy().copy(), qpos))
     return np.array(seconds), Recording(start, *map(np.stack, zip(*rows, strict=True)))

@@ -14,8 +14,10 @@ import mujoco
 from so101_envs._support.messages import one_of
 from so101_envs._support.progress import waiting
 from so101_envs.bench import engines, results
-from so101_envs.scene.build import build_scene, keep_log_out_of_cwd
-from so101_envs.scene.export import export_mjcf
+from so101_envs.config import ENV_ID
+from so101_envs.scene.build import keep_log_out_of_cwd
+from so101_envs.scene.engine import export_mjcf
+from so101_envs.tasks.scenes import scene_of
 
 NOTE = (
     "The engines are not numerically equivalent: they differ in precision, solvers, contact "
@@ -28,7 +30,8 @@ _J = mujoco.mjtJoint
 class PhysicsSettings:
     """Each call takes `steps` physics steps from the keyframe on, with its controls held."""
 
-    mjcf: str | None = None  # by default, our scene for `robot` and `model`
+    task: str = ENV_ID
+    mjcf: str | None = None  # by default, our scene for `task`, `robot` and `model`
     robot: str = "so101"
     model: str = "builtin"
     keyframe: str | None = None  # by default, the first
@@ -52,7 +55,7 @@ def run(settings: PhysicsSettings) -> results.Results:
     with tempfile.TemporaryDirectory() as scratch:
         mjcf = Path(settings.mjcf or Path(scratch) / "scene.xml").resolve()
         if settings.mjcf is None:
-            export_mjcf(build_scene(settings.robot, settings.model), mjcf)
+            export_mjcf(scene_of(settings.task, settings.robot, settings.model), mjcf)
         job = asdict(settings) | _describe(mjcf, settings.keyframe)
         rows = [row for engine in settings.engines for row in _run_engine(settings, job, engine)]
     rows.sort(key=lambda row: row["worlds"])

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 
 import mujoco
 import mujoco_warp as mjw
+import numpy as np
 import warp as wp
 from mujoco.batch import Batch
 
@@ -18,6 +19,7 @@ from so101_envs.bench.episodes import Recording
 from so101_envs.physics.mjwarp import lost_buffers, put_model
 from so101_envs.scene.build import Scene
 from so101_envs.scene.constants import SUBSTEPS
+from so101_envs.scene.engine import engine_model, set_qpos
 
 wp.set_module_options({"enable_backward": False})
 
@@ -78,6 +80,15 @@ def _play(
 
 
 @wp.kernel
+def _place_fixed(tape: _Tape, pos: wp.array2d[wp.vec3], quat: wp.array2d[wp.quat]) -> None:
+    world, back = wp.tid()
+    row, mocap = tape.qpos[tape.step[0], world], pos.shape[1] - 1 - back
+    at = row.shape[0] - 7 * (back + 1)
+    pos[world, mocap] = wp.vec3(row[at], row[at + 1], row[at + 2])
+    quat[world, mocap] = wp.quat(row[at + 3], row[at + 4], row[at + 5], row[at + 6])
+
+
+@wp.kernel
 def _wind(tape: _Tape) -> None:
     tape.step[0] = tape.step[0] + 1
 
@@ -86,11 +97,12 @@ def time_mjwarp(
     scene: Scene, recording: Recording, cameras: Mapping[str, tuple[int, int]], device: str
 ) -> float:
     """Seconds for the whole recording, with no wait between steps."""
-    host = scene.without_sensors()
+    host = engine_model(scene, sensors=False)
     steps, worlds = recording.restart.shape
     with wp.ScopedDevice(device), waiting(COMPILING):
         model = put_model(host)
-        data = mjw.make_data(host, worlds, nconmax=scene.robot.nconmax, njmax=scene.robot.njmax)
+        nconmax, njmax = scene.default_capacity
+        data = mjw.make_data(host, worlds, nconmax=nconmax, njmax=njmax)
         render = mjwarp_renderer(host, model, data, cameras) if cameras else lambda: None
         tape = _Tape()
         tape.step = wp.zeros(1, dtype=int)
@@ -99,6 +111,8 @@ def time_mjwarp(
 
         def launches() -> None:
             wp.launch(_play, data.qpos.shape, [tape, data.ctrl, data.qpos, data.qvel])
+            if fixed := (scene.model.nq - host.nq) // 7:
+                wp.launch(_place_fixed, (worlds, fixed), [tape, data.mocap_pos, data.mocap_quat])
             wp.launch(_wind, 1, [tape])
             for _ in range(SUBSTEPS):
                 mjw.step(model, data)
@@ -106,7 +120,7 @@ def time_mjwarp(
 
         def rewind() -> None:
             mjw.reset_data(model, data)
-            data.qpos.assign(recording.start)
+            data.qpos.assign(np.ascontiguousarray(recording.start[:, : host.nq]))
             tape.step.zero_()
 
         rewind()
@@ -128,11 +142,13 @@ def time_mjwarp(
 
 def time_mujoco(scene: Scene, recording: Recording) -> float:
     """Seconds that `mujoco.batch` spends stepping through the whole recording."""
-    batch = Batch(scene.without_sensors(), len(recording.start))
-    batch.qpos, seconds = recording.start, 0.0
+    batch = Batch(engine_model(scene, sensors=False), len(recording.start))
+    set_qpos(batch, recording.start)
+    seconds, width = 0.0, batch.qpos.shape[1]
     for ctrl, restart, qpos in zip(recording.ctrl, recording.restart, recording.qpos, strict=True):
         batch.ctrl = ctrl
-        batch.qpos[restart], batch.qvel[restart] = qpos[restart], 0.0
+        batch.qpos[restart], batch.qvel[restart] = qpos[restart, :width], 0.0
+        set_qpos(batch, np.hstack([batch.qpos, qpos[:, width:]]))
         began = time.perf_counter()
         batch.step(nstep=SUBSTEPS)
         seconds += time.perf_counter() - began

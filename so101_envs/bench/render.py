@@ -15,12 +15,11 @@ from so101_envs._support import graphs
 from so101_envs._support.messages import one_of
 from so101_envs._support.progress import counted, waiting
 from so101_envs.bench import episodes, generated, recipe, results
-from so101_envs.config import BUILTIN_CAMERAS, Camera
-from so101_envs.env.expert import Expert
+from so101_envs.config import BUILTIN_CAMERAS, ENV_ID, Camera
 from so101_envs.physics.mjwarp import put_model
 from so101_envs.rendering.model_renderer import ModelRenderer
 from so101_envs.rendering.scene_renderer import RENDERERS
-from so101_envs.scene.build import build_scene
+from so101_envs.tasks.scenes import scene_of
 from so101_renderers import BTrace, Images
 from so101_renderers.btrace.top_level import build_top_level
 
@@ -38,6 +37,7 @@ Sizes = Mapping[str, tuple[int, int]]
 
 @dataclass(frozen=True)
 class RenderSettings:
+    task: str = ENV_ID
     model: str = "cad"
     worlds: int = 2048
     resolutions: Sequence[int] = (64, 128, 256)
@@ -46,14 +46,15 @@ class RenderSettings:
     calls: int = 3
 
 
-def task_poses(worlds: int) -> np.ndarray:
+def task_poses(task: str, worlds: int) -> np.ndarray:
     """(worlds, nq): each world has its own layout and its own moment of the expert's episodes."""
-    env = episodes.make_env(worlds, backend="mujoco")
-    expert, moment = Expert(env), np.arange(worlds) * 37 % _EPISODE_STEPS
+    env = episodes.make_env(task, worlds, backend="mujoco")
+    act = episodes.make_policy(env, episodes.best_policy(env), 0)
+    moment = np.arange(worlds) * 37 % _EPISODE_STEPS
     env.reset(seed=0)
     qpos = env.get_state().qpos
     for step in counted(range(1, _EPISODE_STEPS), "posing"):
-        env.step(expert.act())
+        env.step(act())
         qpos[moment == step] = env.get_state().qpos[moment == step]
     return qpos
 
@@ -84,14 +85,16 @@ class _Bench:
             for i, a in enumerate(np.arange(8) * math.pi / 4)
         ]
         self.ring = [camera.name for camera in ring]
-        self.model: mujoco.MjModel = build_scene(model=settings.model, cameras=ring).model
+        self.model: mujoco.MjModel = scene_of(
+            settings.task, model=settings.model, cameras=ring
+        ).model
         self.small = [side for side in settings.resolutions if side <= 128] or settings.resolutions[
             :1
         ]
 
     @functools.cached_property
     def qpos(self) -> wp.array:
-        return wp.array(task_poses(self.settings.worlds), dtype=wp.float64)
+        return wp.array(task_poses(self.settings.task, self.settings.worlds), dtype=wp.float64)
 
     def row(
         self, case: str, name: str, launches: Callable[[], object], views: int = 1, worlds: int = 0

@@ -13,6 +13,7 @@ import numpy as np
 
 from so101_envs._support.progress import COMPILING, waiting
 from so101_envs.bench import results
+from so101_envs.config import ENV_ID
 from so101_envs.randomization.collection import resolve
 from so101_envs.serve import RenderClient
 
@@ -26,6 +27,7 @@ NOTE = (
 
 @dataclass(frozen=True)
 class ServeSettings:
+    task: str = ENV_ID
     model: str = "builtin"
     randomization: str = "visual"
     renderer: str = "btrace"
@@ -113,8 +115,10 @@ def run(settings: ServeSettings) -> results.Results:
     render_config = RenderConfig(
         cameras={}, randomization=resolve(settings.randomization), renderer=settings.renderer
     )
-    env = episodes.make_env(8, model=settings.model, backend="mujoco")
-    poses = episodes.time_episodes(env, "expert", 80)[1].qpos.reshape(-1, env.mj_model.nq)
+    env = episodes.make_env(settings.task, 8, model=settings.model, backend="mujoco")
+    poses = episodes.time_episodes(env, episodes.best_policy(env), 80)[1].qpos.reshape(
+        -1, env.mj_model.nq
+    )
     with waiting(COMPILING):
         engine = Engine(env.mj_model, render_config, None)
     rows: list[results.Row] = []

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from so101_envs import __version__
-from so101_envs.config import MAX_EPISODE_STEPS, MODALITIES
+from so101_envs.config import ENV_ID, MODALITIES
 
 
 def _whole(low: int, high: float = math.inf) -> Callable[[str], int]:
@@ -66,7 +66,13 @@ def _command(commands: Any, name: str, summary: str, **options: Any) -> argparse
     return parser
 
 
+def _task_flag(parser: Any, **default: str) -> None:
+    words = "an ID such as Lift-v1, or FILE.py:NAME (default: PickAndStack-v0)"
+    parser.add_argument("--task", help=words, **default)
+
+
 def _scene_flags(parser: argparse.ArgumentParser, **defaults: str) -> None:
+    _task_flag(parser)
     parser.add_argument("--robot", help="so101 (the default) or rebot")
     parser.add_argument("--model", help=_MODEL)
     parser.set_defaults(**defaults)
@@ -74,7 +80,7 @@ def _scene_flags(parser: argparse.ArgumentParser, **defaults: str) -> None:
 
 def _check_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
     parser = _command(commands, name, summary)
-    _scene_flags(parser, robot="so101", model="builtin")
+    _scene_flags(parser, task=ENV_ID, robot="so101", model="builtin")
     parser.add_argument("--device", help="cpu or cuda:N (default: the best there is)")
     parser.add_argument("--nconmax", type=_COUNT, help="contacts for each world")
     parser.add_argument("--njmax", type=_COUNT, help="constraint rows for each world")
@@ -136,6 +142,7 @@ def _add_benchmarks(commands: Any) -> None:
     env.add_argument("--repeats", type=_COUNT, help="rollouts (default: 3)")
 
     render = _benchmark(benchmarks, "render", "time our renderers, beside MJWarp's")
+    _task_flag(render)
     render.add_argument("--model", help="cad (the default), builtin, menagerie, or an MJCF's path")
     render.add_argument("--worlds", type=_COUNT, help="default: 2048")
     render.add_argument("--resolutions", type=_COUNT, nargs="+", help="default: 64 128 256")
@@ -144,6 +151,7 @@ def _add_benchmarks(commands: Any) -> None:
     render.add_argument("--calls", type=_COUNT, help="timed calls (default: 3)")
 
     serve = _benchmark(benchmarks, "serve", "time the render server, with client processes")
+    _task_flag(serve)
     serve.add_argument("--model", help=_MODEL)
     serve.add_argument("--randomization", help=f"{_RANDOMIZATION} (default: visual)")
     serve.add_argument("--renderer", help="btrace (the default) or brast")
@@ -217,7 +225,7 @@ def _add_calibrate(commands: Any) -> None:
     calibrate = _command(
         commands, "calibrate", "fit a camera's pose and field of view to a real one"
     )
-    _scene_flags(calibrate, robot="so101", model="builtin")
+    _scene_flags(calibrate, task=ENV_ID, robot="so101", model="builtin")
     add = calibrate.add_argument
     add("csv", type=Path, help="a column for each joint, then point, x and y")
     image = calibrate.add_mutually_exclusive_group(required=True)
@@ -268,7 +276,7 @@ def _keyword_flags(parser: argparse.ArgumentParser, resolution: int, action_mode
         help=f"joint_delta, joint_position or ee_delta (default: {action_mode})",
     )
     add("--action-repeat", type=_COUNT, default=1, help="default: 1")
-    add("--max-episode-steps", type=_COUNT, default=MAX_EPISODE_STEPS, help="default: 400")
+    add("--max-episode-steps", type=_COUNT, help="default: the task's")
     add("--nconmax", type=_COUNT, help="contacts for each world")
     add("--njmax", type=_COUNT, help="constraint rows for each world")
     return keywords
@@ -294,12 +302,13 @@ def _add_view(commands: Any) -> None:
 
 def _add_collect(commands: Any) -> None:
     collect = _command(commands, "collect", "record episodes as a LeRobot dataset")
+    _task_flag(collect, default=ENV_ID)
     add = collect.add_argument
     add("out", type=Path, help="a new or empty folder, or an unfinished dataset's to resume it")
     add("--episodes", type=_whole(1, 2**24), default=100, help="default: 100")
     add("--seed", type=_whole(0, 2**30), default=0, help="default: 0")
     add("--policy", metavar="FILE.py:NAME", help=f"{_POLICY} (default: the expert)")
-    add("--successes-only", action="store_true", help="replace each episode that fails to stack")
+    add("--successes-only", action="store_true", help="replace each episode that does not succeed")
     add(
         "--on-failure",
         choices=("raise", "skip"),
@@ -321,13 +330,15 @@ def _add_collect(commands: Any) -> None:
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="so101-envs",
-        description="SO-101 cube stacking: checks, benchmarks and tools.",
+        description="SO-101 environments: checks, benchmarks and tools.",
         epilog="Exit status: 0 passed, 1 a check failed, 2 wrong use.",
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
 
-    run = _check_command(commands, "run", "stack on the CPU, check parity, then run many worlds")
+    run = _check_command(
+        commands, "run", "do the task on the CPU, check parity, then run many worlds"
+    )
     run.add_argument("--worlds", type=_COUNT, help="in stage 3 (default: 2048, or 8 with no GPU)")
     run.add_argument("--out", type=Path, help="folder for the pictures (default: a temporary one)")
 

@@ -14,7 +14,8 @@ from so101_envs.real.calibration.correspondences import Correspondences, read_co
 from so101_envs.real.calibration.fit import Fit, fit_camera
 from so101_envs.real.calibration.overlay import arm_outline, draw_overlay
 from so101_envs.rendering.camera import Camera
-from so101_envs.scene.build import Scene, build_scene
+from so101_envs.scene.build import Scene
+from so101_envs.tasks.scenes import scene_of
 from so101_renderers.randomize.pictures import read_picture
 
 _WORST_SHOWN = 3
@@ -24,7 +25,7 @@ def run(arguments: Namespace) -> dict[str, Any]:
     out, overlay = _outputs(arguments)
     photo = read_picture(arguments.photo) if arguments.photo else None
     size = arguments.size if photo is None else photo.shape[:2]
-    scene = build_scene(arguments.robot, arguments.model)
+    scene = scene_of(arguments.task, arguments.robot, arguments.model)
     body = arguments.body or {c.name: c.body for c in scene.robot.cameras}.get(
         arguments.name, "world"
     )
@@ -46,7 +47,7 @@ def run(arguments: Namespace) -> dict[str, Any]:
         )
     if photo is not None:
         row = list(correspondences.lines).index(arguments.photo_line) if arguments.photo_line else 0
-        fitted = build_scene(arguments.robot, arguments.model, [camera])
+        fitted = scene_of(arguments.task, arguments.robot, arguments.model, [camera])
         _save_overlay(overlay, photo, fitted, camera.name, correspondences, row, fit)
     return report
 

@@ -13,10 +13,11 @@ from typing import Any
 
 import warp as wp
 
+from so101_envs import tasks
 from so101_envs.bench import results
 from so101_envs.cli.checks import check_file, check_writable
 from so101_envs.env import devices
-from so101_envs.workflow import batch, capacity, parity, stack
+from so101_envs.workflow import batch, capacity, parity, reference
 
 Report = dict[str, Any]
 _CPU_CAPACITY_WORLDS = 64
@@ -41,7 +42,9 @@ def _say(report: Report) -> Report:
 
 
 def _scene_keywords(arguments: Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in ("robot", "model", "nconmax", "njmax")}
+    return {
+        name: getattr(arguments, name) for name in ("task", "robot", "model", "nconmax", "njmax")
+    }
 
 
 def _device(arguments: Namespace, backend: str = "warp") -> str:
@@ -52,19 +55,23 @@ def _run(arguments: Namespace) -> Report:
     keywords, device = _scene_keywords(arguments), _device(arguments)
     if arguments.out:
         check_writable(arguments.out)
-    cpu = stack.one_world(backend="mujoco", **keywords)
+    cpu = reference.one_world(backend="mujoco", **keywords)
     print("[1/3] CPU MuJoCo", flush=True)
-    reference = stack.stack(cpu, arguments.seed)
-    stages = {"stack": _say(stack.report(reference))}
+    episode = reference.run(cpu, arguments.seed)
+    stages = {"stack": _say(reference.report(episode))}
     if stages["stack"]["passed"]:
         print(f"[2/3] one MJWarp world on {device}, same controls", flush=True)
-        warp = stack.one_world(backend="warp", device=device, **keywords)
-        stages["parity"] = _say(parity.compare(cpu, reference, warp).report)
+        warp = reference.one_world(backend="warp", device=device, **keywords)
+        stages["parity"] = _say(parity.compare(cpu, episode, warp).report)
         warp.close()
     if all(stage["passed"] for stage in stages.values()):
         print("[3/3] many worlds with cameras", flush=True)
         out = arguments.out or Path(tempfile.mkdtemp(prefix="so101-envs-"))
-        stages["batch"] = _say(batch.run(arguments.worlds, arguments.seed, out, device, **keywords))
+        stages["batch"] = _say(
+            batch.run(
+                worlds=arguments.worlds, seed=arguments.seed, out=out, device=device, **keywords
+            )
+        )
     passed = all(stage["passed"] for stage in stages.values())
     print("all three stages passed" if passed else f"stopped at stage {len(stages)}")
     return {"passed": passed, "stages": stages}
@@ -73,13 +80,14 @@ def _run(arguments: Namespace) -> Report:
 def _parity(arguments: Namespace) -> Report:
     keywords, device = _scene_keywords(arguments), _device(arguments)
     # The reference has all the room that it wants: the limits under test are MJWarp's.
-    cpu = stack.one_world(backend="mujoco", **keywords | {"nconmax": 2**20, "njmax": 2**20})
-    warp = stack.one_world(backend="warp", device=device, **keywords)
+    roomy: dict[str, Any] = {"nconmax": 2**20, "njmax": 2**20}
+    cpu = reference.one_world(backend="mujoco", **keywords | roomy)
+    warp = reference.one_world(backend="warp", device=device, **keywords)
     comparisons = {}
     for seed in range(arguments.seed, arguments.seed + arguments.seeds):
-        reference = stack.stack(cpu, seed)
-        print(f"seed {seed}, CPU MuJoCo\n{reference.stack_check}\nseed {seed}, MJWarp on {device}")
-        comparisons[seed] = parity.compare(cpu, reference, warp)
+        episode = reference.run(cpu, seed)
+        print(f"seed {seed}, CPU MuJoCo\n{episode.check}\nseed {seed}, MJWarp on {device}")
+        comparisons[seed] = parity.compare(cpu, episode, warp)
         _say(comparisons[seed].report)
     if arguments.plot:
         parity.plot(comparisons, arguments.plot)
@@ -94,8 +102,12 @@ def _capacity(arguments: Namespace) -> Report:
     device = _device(arguments, arguments.backend)
     worlds = arguments.worlds or (_CPU_CAPACITY_WORLDS if device == "cpu" else batch.GPU_WORLDS)
     keywords = _scene_keywords(arguments) | {"backend": arguments.backend, "device": device}
-    rollouts = arguments.rollouts or capacity.ROLLOUTS
-    return _say(capacity.measure(rollouts, worlds, arguments.steps, arguments.seed, **keywords))
+    task = keywords.pop("task")
+    possible = [kind for kind in capacity.ROLLOUTS if kind != "expert" or tasks.get(task).expert]
+    rollouts = arguments.rollouts or possible
+    return _say(
+        capacity.measure(task, rollouts, worlds, arguments.steps, arguments.seed, **keywords)
+    )
 
 
 def _bench(arguments: Namespace) -> Report:

@@ -10,17 +10,19 @@ import mujoco
 
 from so101_envs._support import documents
 from so101_envs._support.progress import waiting
+from so101_envs.config import ENV_ID
 from so101_envs.env import devices
 from so101_envs.randomization.collection import resolve
 from so101_envs.rendering.camera import Camera
 from so101_envs.rendering.scene_renderer import RenderConfig
 from so101_envs.robots.sources import read_mjcf
-from so101_envs.scene.build import build_scene, keep_log_out_of_cwd
+from so101_envs.scene.build import keep_log_out_of_cwd
 from so101_envs.scene.cameras import add_camera
 from so101_envs.serve import protocol
 from so101_envs.serve.engine import Engine
 from so101_envs.serve.server import Listener, Server
 from so101_envs.serve.service import MIB, Limits, Service
+from so101_envs.tasks.scenes import scene_of
 
 
 def run(arguments: Namespace) -> dict[str, Any]:
@@ -72,9 +74,12 @@ def _token(arguments: Namespace) -> str | None:
 def _model(arguments: Namespace) -> mujoco.MjModel:
     cameras = [Camera.load(path) for path in arguments.cameras]
     if arguments.mjcf is None:
-        return build_scene(arguments.robot or "so101", arguments.model or "builtin", cameras).model
-    if arguments.robot or arguments.model:
-        raise ValueError("--mjcf is a whole scene, so it goes with neither --robot nor --model")
+        robot, model = arguments.robot or "so101", arguments.model or "builtin"
+        return scene_of(arguments.task or ENV_ID, robot, model, cameras).model
+    if arguments.task or arguments.robot or arguments.model:
+        raise ValueError(
+            "--mjcf is a whole scene, so it goes with neither --robot nor --model nor --task"
+        )
     keep_log_out_of_cwd()
     spec = read_mjcf(arguments.mjcf)
     for camera in cameras:

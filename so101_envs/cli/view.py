@@ -5,16 +5,19 @@ from argparse import Namespace
 from typing import Any
 
 from so101_envs._support.messages import whole_number
-from so101_envs._support.policies import load_policy
 from so101_envs._support.progress import COMPILING, waiting
+from so101_envs._support.references import load_policy
 from so101_envs.cli.arguments import KEYWORDS
+from so101_envs.config import ENV_ID
 from so101_envs.env import devices
 from so101_envs.env.state import State
-from so101_envs.env.vector import PickAndStackVectorEnv
+from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.env.window import Window
 from so101_envs.randomization.collection import labelled, resolve
-from so101_envs.randomization.parameters import changed_parameters
+from so101_envs.randomization.parameters import Parameters
 from so101_envs.randomization.physical import Payload
+from so101_envs.tasks import registry
+from so101_envs.tasks.scenes import scene_of
 from so101_envs.viewer.page import check_address
 from so101_envs.viewer.standalone import Standalone, run_native
 from so101_envs.workflow.batch import GPU_WORLDS
@@ -36,7 +39,7 @@ def run(arguments: Namespace) -> dict[str, Any]:
     world = whole_number("--world", arguments.world, 0, keywords["num_envs"] - 1)
     start = arguments.seed if state is None else state
     with waiting(COMPILING):
-        env = PickAndStackVectorEnv(**keywords)
+        env = TaskVectorEnv(**keywords)
     with contextlib.closing(env):
         if arguments.native:
             run_native(env, start, world, policy)
@@ -62,14 +65,24 @@ def _keywords(arguments: Namespace, state: State | None) -> dict[str, Any]:
         name: getattr(arguments, name) for name in (*KEYWORDS, "model", "modalities", "output")
     }
     randomization, worlds = resolve(arguments.randomization), arguments.worlds
+    robot = arguments.robot or ("so101" if state is None else state.robot)
+    task = arguments.task or (str(state.task[0]) if state else ENV_ID)
+    keywords["max_episode_steps"] = arguments.max_episode_steps or registry.time_limit(task)
     if state is not None:
+        scene = scene_of(task, robot, arguments.model)
+        table = Parameters(scene.shapes, scene.robot.servos)
+        varies = state.physics.dtype == table.dtype and table.changed(state.physics)
         if worlds not in (None, len(state)):
             raise ValueError(f"{arguments.state} holds {len(state)} worlds, so leave --worlds out")
         worlds = len(state)
-        if changed_parameters(state.physics) and not labelled(randomization, physical=True):
+        if varies and not labelled(randomization, physical=True):
             randomization += Payload(mass_kg=0)  # any physical component lets its own values in
     elif worlds is None:
         device = devices.device_for(arguments.backend, arguments.device)
         worlds = GPU_WORLDS if device.is_cuda else _CPU_WORLDS
-    robot = arguments.robot or ("so101" if state is None else state.robot)
-    return keywords | {"num_envs": worlds, "robot": robot, "randomization": randomization}
+    return keywords | {
+        "task": task,
+        "num_envs": worlds,
+        "robot": robot,
+        "randomization": randomization,
+    }

@@ -1,5 +1,6 @@
 """From shards to a LeRobot v3 dataset. LeRobot's own code writes everything in `meta`."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,11 @@ from lerobot.datasets.io_utils import write_info
 
 from so101_envs._support.progress import counted
 from so101_envs.config import Config
-from so101_envs.env.observation import state_layout
-from so101_envs.integrations.lerobot.wrapper import ROBOT_TYPE, TASK
+from so101_envs.env.vector import make_envs
+from so101_envs.integrations.lerobot.wrapper import ROBOT_TYPE
 from so101_envs.real.follower import NAMES
 from so101_envs.scene.constants import CONTROL_HZ
+from so101_envs.tasks import registry
 
 _IMAGES = "observation.images."
 
@@ -28,7 +30,8 @@ def _features(config: Config) -> dict[str, dict[str, Any]]:
 
     features = {name: feature("float32", NAMES) for name in ("action", "observation.state")}
     if config.include_state or not config.cameras:
-        parts = state_layout(len(NAMES)).items()
+        with contextlib.closing(make_envs(config.task, 1, backend="mujoco")) as envs:
+            parts = envs.observation_layout.items()
         names = [f"{part}.{i}" for part, at in parts for i in range(at.stop - at.start)]
         features["observation.environment_state"] = feature("float32", names)
     for camera, size in config.image_sizes.items():
@@ -49,13 +52,14 @@ def build(root: Path, config: Config, shards: Sequence[Path]) -> list[int]:
         root=root,
         use_videos=bool(config.cameras),
     )
-    meta.save_episode_tasks([TASK])
+    instruction = registry.get(config.task).sentence
+    meta.save_episode_tasks([instruction])
     attempts: list[int] = []
     files = 0
     for path in counted(shards, "merging shards"):
         with np.load(path) as shard:
             if shard["kept"].size:
-                _add_shard(meta, shard, *divmod(files, meta.chunks_size))
+                _add_shard(meta, shard, instruction, *divmod(files, meta.chunks_size))
                 attempts, files = attempts + shard["kept"].tolist(), files + 1
     meta.update_video_info()
     write_info(meta.info, root)
@@ -63,7 +67,7 @@ def build(root: Path, config: Config, shards: Sequence[Path]) -> list[int]:
     return attempts
 
 
-def _add_shard(meta: Any, shard: Any, chunk: int, file: int) -> None:
+def _add_shard(meta: Any, shard: Any, instruction: str, chunk: int, file: int) -> None:
     def new_path(template: str, **names: str) -> Path:
         path = meta.root / template.format(chunk_index=chunk, file_index=file, **names)
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -101,7 +105,7 @@ def _add_shard(meta: Any, shard: Any, chunk: int, file: int) -> None:
                     f"videos/{key}/from_timestamp": start / meta.fps,
                     f"videos/{key}/to_timestamp": stop / meta.fps,
                 }
-            meta.save_episode(meta.total_episodes, length, [TASK], stats, place)
+            meta.save_episode(meta.total_episodes, length, [instruction], stats, place)
 
 
 def _image_stats(pixels: np.ndarray, frames: int) -> dict[str, np.ndarray]:

@@ -20,6 +20,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from so101_envs._support.files import write_atomically
+from so101_envs.config import ENV_ID
 
 VERSION = 1
 RECORD = "so101_envs.json"  # in `unfinished`, and at last in `meta`
@@ -84,7 +85,7 @@ class Folder:
         begun = (self.work / RECORD).exists() and any(self.work.glob("shard-*.npz"))
         if self.is_complete or begun:
             path = (self.root / "meta" if self.is_complete else self.work) / RECORD
-            theirs = read_record(path)["settings"]
+            theirs = {"task": ENV_ID} | read_record(path)["settings"]  # release 0.1 had one task
             changes = [
                 f"another {name}" if "\n" in str(value) else f"{name} {theirs.get(name)!r}"
                 for name, value in self.settings.items()

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from so101_envs._support.policies import load_policy
-from so101_envs.config import Config
+from so101_envs._support.references import load_policy, with_absolute_file
+from so101_envs.config import ENV_ID, Config
+from so101_envs.errors import TaskError
 from so101_envs.randomization.collection import to_text
 from so101_envs.robots.sources import MODELS
+from so101_envs.tasks import registry
 
 # The keywords on which the episodes depend. The others may change when a job is resumed.
 _DEFINING = ("model", "include_state", "action_mode", "action_repeat", "max_episode_steps")
@@ -34,6 +36,13 @@ class Job:
         cls, episodes: int, seed: int, policy: str | None, successes_only: bool, **keywords: Any
     ) -> "Job":
         """Raises ValueError for whatever can be found wrong without making an environment."""
+        reference = keywords.get("task", ENV_ID)
+        task = registry.get(reference)
+        if task.expert is None and not policy:
+            raise TaskError(task.name, "it has no expert, so collect needs --policy")
+        keywords["task"] = with_absolute_file(reference) if ":" in reference else task.name
+        if keywords.get("max_episode_steps") is None:
+            keywords["max_episode_steps"] = registry.time_limit(reference)
         config = Config.from_keywords(**keywords)
         for height, width in config.image_sizes.values():
             if height % 2 or width % 2:
@@ -43,8 +52,7 @@ class Job:
             keywords["model"] = str(Path(config.model).resolve())
         if policy:
             load_policy(policy)
-            source, _, name = policy.rpartition(":")
-            policy = f"{Path(source).resolve()}:{name}" if source.endswith(".py") else policy
+            policy = with_absolute_file(policy)
         return cls(keywords, episodes, seed, policy, successes_only)
 
     @property
@@ -57,11 +65,12 @@ class Job:
 
     def settings(self) -> dict[str, Any]:
         """All that decides the dataset's contents, as JSON has it."""
-        config, (source, _, name) = self.config, (self.policy or "").rpartition(":")
+        config = self.config
         settings = {
             "episodes": self.episodes,
             "seed": self.seed,
-            "policy": f"{_fingerprint(source)}:{name}" if source.endswith(".py") else self.policy,
+            "task": _by_contents(config.task),
+            "policy": self.policy and _by_contents(self.policy),
             "successes_only": self.successes_only,
             "cameras": [c if isinstance(c, str) else dataclasses.asdict(c) for c in config.cameras],
             "resolution": config.image_sizes,
@@ -70,6 +79,11 @@ class Job:
         if Path(config.model).is_absolute():
             settings["model"] = _fingerprint(str(config.model))
         return json.loads(json.dumps(settings))
+
+
+def _by_contents(reference: str) -> str:
+    source, _, name = reference.rpartition(":")
+    return f"{_fingerprint(source)}:{name}" if source.endswith(".py") else reference
 
 
 def _fingerprint(path: str) -> str:

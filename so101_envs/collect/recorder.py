@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from so101_envs._support.policies import Policy, load_policy
+from so101_envs._support.references import Policy, load_policy
 from so101_envs.collect.job import Job
 from so101_envs.collect.video import Reel
 from so101_envs.env.expert import Expert
-from so101_envs.env.vector import PickAndStackVectorEnv
+from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.integrations.lerobot.wrapper import LeRobotView
 from so101_envs.scene.constants import CONTROL_HZ
 
@@ -30,10 +30,14 @@ class Recorder:
 
     def __init__(self, job: Job, worlds: int, scratch: Path | None = None) -> None:
         self._job, self._scratch = job, scratch
-        self._envs = PickAndStackVectorEnv(worlds, autoreset_mode="Disabled", **job.keywords)
+        self._envs = TaskVectorEnv(worlds, autoreset_mode="Disabled", **job.keywords)
         self._view = LeRobotView(self._envs)
-        expert = Expert(self._envs)
-        self._policy: Policy = load_policy(job.policy) if job.policy else lambda _: expert.act()
+        self._policy: Policy
+        if job.policy:
+            self._policy = load_policy(job.policy)
+        else:
+            expert = Expert(self._envs)
+            self._policy = lambda _: expert.act()
 
     def record(self, attempts: range) -> bytes:
         config = self._envs.config

@@ -58,9 +58,10 @@ def _merge(job: Job, folder: Folder) -> None:
 
 
 def _summary(totals: dict[str, int]) -> str:
-    unstacked = totals["attempts"] - totals["episodes"] - totals["failed"]
+    unsuccessful = totals["attempts"] - totals["episodes"] - totals["failed"]
     return (
-        f"{totals['episodes']} episodes ({totals['successes']} stacked), {totals['frames']} frames"
+        f"{totals['episodes']} episodes ({totals['successes']} succeeded), "
+        f"{totals['frames']} frames"
         + (f"; left out {totals['failed']} whose physics failed" if totals["failed"] else "")
-        + (f"; left out {unstacked} that did not stack" if unstacked else "")
+        + (f"; left out {unsuccessful} that did not succeed" if unsuccessful else "")
     )

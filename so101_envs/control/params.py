@@ -1,4 +1,4 @@
-"""The scene and the options, in the form that kernels read."""
+"""The arm and the environment's options, in the form that kernels read."""
 
 import mujoco
 import numpy as np
@@ -7,9 +7,9 @@ import warp as wp
 from so101_envs.config import Config
 from so101_envs.physics.kinematics import Tree, make_tree
 from so101_envs.randomization.collection import labelled
-from so101_envs.randomization.parameters import plan_draws
+from so101_envs.randomization.parameters import Parameters
 from so101_envs.randomization.rng import Draw
-from so101_envs.scene.build import BLUE, RED, Scene
+from so101_envs.scene.build import Scene
 
 
 @wp.struct
@@ -26,22 +26,37 @@ class Servo:
 
 
 @wp.struct
-class Cube:
-    body: int
-    qposadr: int
-    dofadr: int
+class Arm:
+    """What a task may need of the robot's profile, under the profile's names."""
+
+    reach_m: wp.vec2d
+    bearing_rad: wp.float64
+    base_radius_m: float
+    headroom_m: float
+    tip_m: float
+    open_gap_m: float
+    widest_m: float
+    home_opening: wp.vec3  # the opening axis at home
+    middle_opening: wp.vec3  # the same, with the last joint in the middle of its posture
+
+
+@wp.struct
+class Columns:
+    """Where some physical parameters are in a world's row."""
+
+    delay_steps: int
+    encoder_step_rad: int
+    encoder_noise_rad: int
+    offset_rad: int
 
 
 @wp.struct
 class EnvParams:
     tree: Tree
     servos: wp.array[Servo]  # the gripper's is last
-    red: Cube
-    blue: Cube
+    arm: Arm
     home_qpos: wp.array[wp.float64]
     home_ctrl: wp.array[wp.float64]
-    reach_m: wp.vec2d
-    bearing_rad: wp.float64
     hand_body: int
     grasp_point: wp.vec3
     approach_axis: wp.vec3
@@ -51,6 +66,7 @@ class EnvParams:
     second_pad: wp.vec3
     randomized: bool  # the physics is
     draws: wp.array[Draw]  # one for each physical parameter
+    columns: Columns
     absolute_actions: bool
     hand_actions: bool
     dense_reward: bool
@@ -62,17 +78,40 @@ class EnvParams:
 class Hand:
     """The gripper, in the world's frame."""
 
-    point: wp.vec3  # where a cube's centre should be: midway between the pads, however open
-    approach: wp.vec3
-    opening: wp.vec3
+    point: wp.vec3  # where a 44 mm cube's centre should be: midway between the pads, however open
+    approach: wp.vec3  # towards the fingertips
+    opening: wp.vec3  # across the jaws
     gap_m: float
     between_pads: wp.vec3
+    pinch: wp.vec3  # in line with `point`, and level with the first pad
 
 
-def make_params(scene: Scene, config: Config) -> EnvParams:
-    model, robot, gripper = scene.model, scene.robot, scene.robot.gripper
+def make_params(scene: Scene, config: Config, table: Parameters) -> EnvParams:
+    model, gripper = scene.model, scene.robot.gripper
     params = EnvParams()
-    params.tree = make_tree(model)
+    params.tree, params.servos, params.arm = make_tree(model), _make_servos(scene), _make_arm(scene)
+    params.home_qpos = wp.array(model.key_qpos[0], dtype=wp.float64)
+    params.home_ctrl = wp.array(model.key_ctrl[0], dtype=wp.float64)
+    params.hand_body = model.body(gripper.body).id
+    params.grasp_point = wp.vec3(*gripper.grasp_point)
+    params.approach_axis = wp.vec3(*gripper.approach_axis)
+    params.opening_axis = wp.vec3(*gripper.opening_axis)
+    params.pad_bodies = wp.vec2i(*(model.body(name).id for name, _ in gripper.pads))
+    params.first_pad, params.second_pad = (wp.vec3(*point) for _, point in gripper.pads)
+    params.randomized = bool(labelled(config.randomization, physical=True))
+    params.draws = wp.array(table.plan_draws(config.randomization), dtype=Draw)
+    for name in Columns.vars:
+        setattr(params.columns, name, table.column(name))
+    params.absolute_actions = config.action_mode == "joint_position"
+    params.hand_actions = config.action_mode == "ee_delta"
+    params.dense_reward = config.reward == "dense"
+    params.terminate_on_success = bool(config.terminate_on_success)
+    params.max_episode_steps = config.max_episode_steps or 0
+    return params
+
+
+def _make_servos(scene: Scene) -> wp.array:
+    model, robot = scene.model, scene.robot
     servos = np.zeros(len(robot.servos), dtype=Servo.numpy_dtype())
     servos["actuator"], servos["joint"] = scene.servos, scene.servo_joints
     servos["qposadr"] = model.jnt_qposadr[scene.servo_joints]
@@ -81,29 +120,27 @@ def make_params(scene: Scene, config: Config) -> EnvParams:
     servos["max_move"], servos["max_lead"] = robot.max_move, robot.max_lead
     slides = model.jnt_type[scene.servo_joints] == mujoco.mjtJoint.mjJNT_SLIDE
     servos["radian"] = np.where(slides, servos["high"] - servos["low"], 1.0)
-    params.servos = wp.array(servos, dtype=Servo)
-    for cube, name in ((params.red, RED), (params.blue, BLUE)):
-        cube.body = model.body(name).id
-        cube.qposadr = int(model.joint(name).qposadr[0])
-        cube.dofadr = int(model.joint(name).dofadr[0])
-    params.home_qpos = wp.array(model.key_qpos[0], dtype=wp.float64)
-    params.home_ctrl = wp.array(model.key_ctrl[0], dtype=wp.float64)
-    params.reach_m = wp.vec2d(*robot.reach_m)
-    params.bearing_rad = robot.bearing_rad
-    params.hand_body = model.body(gripper.body).id
-    params.grasp_point = wp.vec3(*gripper.grasp_point)
-    params.approach_axis = wp.vec3(*gripper.approach_axis)
-    params.opening_axis = wp.vec3(*gripper.opening_axis)
-    params.pad_bodies = wp.vec2i(*(model.body(name).id for name, _ in gripper.pads))
-    params.first_pad, params.second_pad = (wp.vec3(*point) for _, point in gripper.pads)
-    params.randomized = bool(labelled(config.randomization, physical=True))
-    params.draws = wp.array(plan_draws(config.randomization, robot.servos), dtype=Draw)
-    params.absolute_actions = config.action_mode == "joint_position"
-    params.hand_actions = config.action_mode == "ee_delta"
-    params.dense_reward = config.reward == "dense"
-    params.terminate_on_success = bool(config.terminate_on_success)
-    params.max_episode_steps = config.max_episode_steps or 0
-    return params
+    return wp.array(servos, dtype=Servo)
+
+
+def _make_arm(scene: Scene) -> Arm:
+    robot, arm = scene.robot, Arm()
+    arm.reach_m, arm.bearing_rad = wp.vec2d(*robot.reach_m), robot.bearing_rad
+    arm.base_radius_m, arm.headroom_m = robot.base_radius_m, robot.headroom_m
+    for name in ("tip_m", "open_gap_m", "widest_m"):
+        setattr(arm, name, getattr(robot.gripper, name))
+    arm.home_opening = _opening_at(scene, {})
+    arm.middle_opening = _opening_at(scene, {robot.servos[-2]: scene.posture[-1].mean()})
+    return arm
+
+
+def _opening_at(scene: Scene, moved_from_home: dict[str, float]) -> wp.vec3:
+    data, gripper = mujoco.MjData(scene.model), scene.robot.gripper
+    data.qpos[:] = scene.model.key_qpos[0]
+    for joint, position in moved_from_home.items():
+        data.joint(joint).qpos = position
+    mujoco.mj_kinematics(scene.model, data)
+    return wp.vec3(*data.body(gripper.body).xmat.reshape(3, 3) @ gripper.opening_axis)
 
 
 @wp.func
@@ -118,14 +155,5 @@ def locate_hand(params: EnvParams, poses: wp.array[wp.transform]) -> Hand:
     hand.gap_m = wp.dot(second - first, hand.opening)
     hand.between_pads = 0.5 * (first + second)
     hand.point = point + hand.opening * wp.dot(hand.between_pads - point, hand.opening)
+    hand.pinch = hand.point + hand.approach * wp.dot(first - hand.point, hand.approach)
     return hand
-
-
-@wp.func
-def centre(cube: Cube, poses: wp.array[wp.transform]) -> wp.vec3:
-    return wp.transform_get_translation(poses[cube.body])
-
-
-@wp.func
-def flat(vector: wp.vec3) -> wp.vec3:
-    return wp.vec3(vector[0], vector[1], 0.0)

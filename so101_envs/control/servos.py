@@ -1,17 +1,20 @@
-"""How a real servo falls short: its encoder's offset, noise and steps, and its delay."""
+"""What a servo reads and is told: its encoder's errors, its delay, and the gripper's effort."""
 
 import warp as wp
 
 from so101_envs.control.params import EnvParams
 from so101_envs.control.worlds import Worlds
-from so101_envs.randomization.parameters import DELAY, ENCODER_NOISE, ENCODER_STEP, OFFSET
 from so101_envs.randomization.rng import ENCODERS, episode_stream, normal, substream
+from so101_envs.scene.constants import CONTROL_HZ
 
 
 @wp.func
 def encoder_offset(params: EnvParams, worlds: Worlds, world: int, servo: int) -> float:
     """What the arm believes of a position or a target, less the truth."""
-    return float(worlds.physics[world, OFFSET + servo]) * params.servos[servo].radian
+    return (
+        float(worlds.physics[world, params.columns.offset_rad + servo])
+        * params.servos[servo].radian
+    )
 
 
 @wp.func
@@ -22,8 +25,8 @@ def read_encoder(params: EnvParams, worlds: Worlds, world: int, servo: int) -> f
         stream = episode_stream(worlds.key[world], worlds.episode[world], ENCODERS)
         noise = normal(substream(stream, worlds.steps[world]), servo)
         reading += encoder_offset(params, worlds, world, servo)
-        reading += noise * float(worlds.physics[world, ENCODER_NOISE]) * radian
-        step = float(worlds.physics[world, ENCODER_STEP]) * radian
+        reading += noise * float(worlds.physics[world, params.columns.encoder_noise_rad]) * radian
+        step = float(worlds.physics[world, params.columns.encoder_step_rad]) * radian
         if step > 1e-9:
             reading = wp.round(reading / step) * step
     return reading
@@ -38,8 +41,8 @@ def target_of_age(worlds: Worlds, world: int, actuator: int, age: int) -> wp.flo
 
 
 @wp.func
-def delay_of(worlds: Worlds, world: int) -> int:
-    return int(worlds.physics[world, DELAY])
+def delay_of(params: EnvParams, worlds: Worlds, world: int) -> int:
+    return int(worlds.physics[world, params.columns.delay_steps])
 
 
 @wp.func
@@ -51,4 +54,22 @@ def command(
         for age in range(worlds.earlier_ctrl.shape[1] - 1, -1, -1):
             worlds.earlier_ctrl[world, age, actuator] = target_of_age(worlds, world, actuator, age)
     worlds.motion.ctrl[world, actuator] = wp.float64(target)
-    return target_of_age(worlds, world, actuator, delay_of(worlds, world))
+    return target_of_age(worlds, world, actuator, delay_of(params, worlds, world))
+
+
+@wp.func
+def squeeze_of(params: EnvParams, worlds: Worlds, world: int) -> float:
+    """How hard the gripper's servo is told to close, from 0 to 1."""
+    servo, motion = params.servos[params.servos.shape[0] - 1], worlds.motion
+    lead = float(motion.qpos[world, servo.qposadr] - motion.ctrl[world, servo.actuator])
+    return wp.clamp(lead / servo.max_lead, 0.0, 1.0)
+
+
+@wp.func
+def gripper_is_stalled(params: EnvParams, worlds: Worlds, world: int) -> bool:
+    """Whether the gripper stands still, short of a target that would close it further."""
+    servo, motion = params.servos[params.servos.shape[0] - 1], worlds.motion
+    obeyed = target_of_age(worlds, world, servo.actuator, delay_of(params, worlds, world))
+    lead = float(motion.qpos[world, servo.qposadr] - obeyed)
+    speed = wp.abs(float(motion.qvel[world, servo.dofadr])) / float(CONTROL_HZ)
+    return lead > 0.25 * servo.max_move and speed < 0.3 * servo.max_move

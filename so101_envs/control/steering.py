@@ -1,6 +1,5 @@
 """From where the hand or the joints should go to actions, in any action mode."""
 
-import mujoco
 import numpy as np
 import warp as wp
 
@@ -27,8 +26,6 @@ class ExpertParams:
     high: Joints
     open: float
     closed: float
-    home_opening: wp.vec3  # the opening axis at home, to be turned with the cube's bearing
-    middle_opening: wp.vec3  # the same, with the last joint in the middle of its posture
     repeat: float
     gravity: wp.vec3
     stiffness: Joints
@@ -37,15 +34,10 @@ class ExpertParams:
 
 def make_expert_params(scene: Scene, repeat: int) -> ExpertParams:
     robot = scene.robot
-    ranges = np.zeros((MAX_ARM_JOINTS, 2))
-    for i, name in enumerate(robot.servos[:-1]):
-        ranges[i] = robot.posture.get(name, scene.servo_limits[i])
+    ranges = np.pad(scene.posture, ((0, MAX_ARM_JOINTS - len(scene.posture)), (0, 0)))
     expert = ExpertParams()
     expert.low, expert.high = Joints(*ranges[:, 0]), Joints(*ranges[:, 1])
     expert.open, expert.closed = robot.gripper.open, robot.gripper.closed
-    expert.home_opening = _opening_at(scene, {})
-    last = len(robot.servos) - 2
-    expert.middle_opening = _opening_at(scene, {robot.servos[last]: ranges[last].mean()})
     expert.repeat = repeat
 
     model, servos = scene.model, scene.servos[:-1]
@@ -59,17 +51,9 @@ def make_expert_params(scene: Scene, repeat: int) -> ExpertParams:
     return expert
 
 
-def _opening_at(scene: Scene, moved_from_home: dict[str, float]) -> wp.vec3:
-    data, gripper = mujoco.MjData(scene.model), scene.robot.gripper
-    data.qpos[:] = scene.model.key_qpos[0]
-    for joint, position in moved_from_home.items():
-        data.joint(joint).qpos = position
-    mujoco.mj_kinematics(scene.model, data)
-    return wp.vec3(*data.body(gripper.body).xmat.reshape(3, 3) @ gripper.opening_axis)
-
-
 @wp.func
 def capped(vector: wp.vec3, most: float) -> wp.vec3:
+    """Shorten a vector to a length, if it is longer."""
     return vector * wp.min(1.0, most / wp.max(wp.length(vector), 1e-9))
 
 
@@ -103,7 +87,7 @@ def _underway(
 ) -> float:
     """How far delayed targets have yet to move a joint that the target `rest` would hold still."""
     moved = float(0.0)
-    for age in range(delay_of(worlds, world) - 1, -1, -1):
+    for age in range(delay_of(params, worlds, world) - 1, -1, -1):
         target = float(target_of_age(worlds, world, params.servos[i].actuator, age))
         moved += (target - rest - moved) / (1.0 + expert.lag[i])
     return moved
@@ -138,7 +122,10 @@ def steer(
     action: wp.array[float],
 ) -> None:
     motion, hand, arm = worlds.motion, locate_hand(params, poses), params.servos.shape[0] - 1
-    delay, position = float(delay_of(worlds, world)), arm_position(params, motion.qpos[world])
+    delay, position = (
+        float(delay_of(params, worlds, world)),
+        arm_position(params, motion.qpos[world]),
+    )
     sag, underway = Joints(), Joints()
     for i in range(arm):
         sag[i] = _weight_on(params, expert, params.servos[i].joint, poses) / expert.stiffness[i]

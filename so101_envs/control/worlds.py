@@ -1,9 +1,12 @@
 """Everything that a world needs to carry on exactly."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import warp as wp
 
 from so101_envs.physics.backend import Motion, copy_motion, copy_row, make_motion, zeroed
-from so101_envs.randomization.parameters import as_matrix, nominal
+from so101_envs.randomization.parameters import Parameters, as_matrix
 from so101_envs.randomization.physical import MAX_DELAY_STEPS
 from so101_envs.scene.build import Scene
 
@@ -12,19 +15,22 @@ from so101_envs.scene.build import Scene
 class Worlds:
     motion: Motion  # its ctrl holds the latest servo targets
     earlier_ctrl: wp.array3d[wp.float64]  # those of one control step before, of two, and so on
-    physics: wp.array2d[wp.float64]  # the columns of `parameters.record`
+    physics: wp.array2d[wp.float64]  # the columns of `Parameters`
+    memory: wp.array2d[float]  # the task's own
     key: wp.array[wp.uint64]  # from the seed and the world's index
     episode: wp.array[int]  # episodes begun since seeding, less one
     steps: wp.array[int]  # calls to step in this episode
-    settled: wp.array[int]  # control steps running for which the stack has stood
+    settled: wp.array[int]  # control steps running for which the task's conditions have held
+    touches: wp.array[int]  # a bit for each of the task's contacts, after the last control step
     finished: wp.array[bool]  # the last step ended the episode
 
 
-def make_worlds(scene: Scene, count: int) -> Worlds:
+def make_worlds(scene: Scene, table: Parameters, memory: int, count: int) -> Worlds:
     worlds = zeroed(Worlds, count)
     worlds.motion = make_motion(scene.model, count)
     worlds.earlier_ctrl = wp.zeros((count, MAX_DELAY_STEPS, scene.model.nu), dtype=wp.float64)
-    worlds.physics = wp.array(as_matrix(nominal(len(scene.robot.servos), count)))
+    worlds.physics = wp.array(as_matrix(table.nominal(count)))
+    worlds.memory = wp.zeros((count, memory), dtype=float)
     return worlds
 
 
@@ -32,6 +38,13 @@ def columns(worlds: Worlds) -> dict[str, wp.array]:
     """Every array of `worlds` by name, each with a row for each world."""
     motion = {name: getattr(worlds.motion, name) for name in Motion.vars}
     return motion | {name: getattr(worlds, name) for name in Worlds.vars if name != "motion"}
+
+
+def write_rows(array: wp.array, rows: Sequence[int] | np.ndarray, values: object) -> None:
+    if array.size:
+        host = array.numpy().copy()
+        host[rows] = values
+        array.assign(host)
 
 
 @wp.func
@@ -43,6 +56,9 @@ def copy_world(source: Worlds, target: Worlds, world: int, randomized: bool) -> 
         copy_row(source.physics[world], target.physics[world])
         for age in range(MAX_DELAY_STEPS):
             copy_row(source.earlier_ctrl[world, age], target.earlier_ctrl[world, age])
+    for i in range(source.memory.shape[1]):
+        target.memory[world, i] = source.memory[world, i]
+    target.touches[world] = source.touches[world]
     target.key[world] = source.key[world]
     target.episode[world] = source.episode[world]
     target.steps[world] = source.steps[world]

@@ -1,5 +1,8 @@
 """Which back end and device to use, and whether the batch fits there."""
 
+import contextlib
+from collections.abc import Iterator
+
 import psutil
 import warp as wp
 
@@ -50,17 +53,28 @@ def check_memory(
     per_world = physics_bytes(scene, backend, nconmax, njmax) + images
     free = device.free_memory if device.is_cuda else psutil.virtual_memory().available
     if per_world * config.num_envs > free:
-        raise too_large(
+        raise _too_large(
             config,
             device,
             f"it needs about {per_world * config.num_envs / 2**30:,.1f} GiB and "
             f"{free / 2**30:.1f} GiB is free, enough for about {free // per_world:,} worlds",
         )
     if config.num_envs * max(0, *pixels, nconmax if backend == "warp" else 0) > _MAX_ELEMENTS:
-        raise too_large(config, device, "an array would have more than 2**31 elements")
+        raise _too_large(config, device, "an array would have more than 2**31 elements")
 
 
-def too_large(config: Config, device: wp.Device, detail: str) -> ValueError:
+@contextlib.contextmanager
+def fitting(config: Config, device: wp.Device) -> Iterator[None]:
+    """Turn a failure to allocate into a ValueError that says what to lower."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not any(words in str(error) for words in ("Failed to allocate", "out of memory")):
+            raise
+        raise _too_large(config, device, str(error)) from error
+
+
+def _too_large(config: Config, device: wp.Device, detail: str) -> ValueError:
     return ValueError(
         f"num_envs={config.num_envs} does not fit in the memory of {device}: {detail}. "
         "Lower num_envs, resolution, nconmax or njmax."

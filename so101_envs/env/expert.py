@@ -1,38 +1,82 @@
-"""The scripted policy, bound to an environment."""
+"""A task's scripted policy, bound to an environment."""
 
+import functools
 from typing import Any
 
 import warp as wp
 
-from so101_envs.control.steering import make_expert_params
+from so101_envs.control.steering import (
+    ExpertParams,
+    SteeringGoal,
+    arm_position,
+    is_outside_posture,
+    make_expert_params,
+    steer,
+)
 from so101_envs.env.single import batch_of
-from so101_envs.tasks import expert
+from so101_envs.env.warp_runner import compile_kernel, task_kernel
+from so101_envs.errors import TaskError
+from so101_envs.tasks.motions import Command
+from so101_envs.tasks.scenes import Context, world_at
+
+_ROLL_WEIGHT_M = 0.05
+
+
+@wp.func
+def follow(
+    context: Context, expert: ExpertParams, command: Command, world: int, action: wp.array[float]
+) -> None:
+    """Turn a command into an action. From outside its posture, the arm first heads for home."""
+    params, goal = context.params, SteeringGoal()
+    position = arm_position(params, context.worlds.motion.qpos[world])
+    goal.move.shift = command.shift
+    goal.move.turn = command.turn
+    goal.move.roll_weight = wp.where(command.steer_roll, _ROLL_WEIGHT_M, 0.0)
+    goal.joints = arm_position(params, params.home_qpos)
+    goal.by_joints = is_outside_posture(params, expert, position)
+    opening = wp.where(goal.by_joints, wp.where(command.holding, 0.0, 1.0), command.opening)
+    goal.gripper = wp.lerp(expert.closed, expert.open, opening)
+    steer(params, expert, context.worlds, world, context.poses[world], goal, action)
+
+
+@functools.cache
+def _act_kernel(decide: wp.Function) -> wp.Kernel:
+    @task_kernel
+    def act(context: Context, expert: ExpertParams, actions: wp.array2d[float]) -> None:
+        index = wp.tid()
+        follow(context, expert, decide(world_at(context, index)), index, actions[index])
+
+    return act
 
 
 class Expert:
-    """Stacks the cubes from whatever state each world is in. It runs on the environment's device.
+    """Does the task from whatever state each world is in. It runs on the environment's device.
 
     It has no memory, so it needs no reset, and it can label states that another policy reached.
+
+    Args:
+        env: From `gym.make_vec` or `gym.make`, with any wrappers. If its task has no expert, that
+            raises TaskError.
     """
 
     def __init__(self, env: Any) -> None:
         self._env = batch_of(env, "Expert")
         self._single = self._env is not getattr(env, "unwrapped", env)
         simulation = self._env.simulation
-        self.params = make_expert_params(simulation.scene, simulation.config.action_repeat)
+        task = simulation.task
+        if task.expert is None:
+            raise TaskError(task.name, "it has no expert")
+        self._kernel = compile_kernel(task, "expert", _act_kernel(task.expert), simulation.device)
+        self._params = make_expert_params(simulation.scene, simulation.config.action_repeat)
         self._actions = wp.empty_like(simulation.actions)
 
     def act(self) -> Any:
         """The actions for the present state, in the environment's action mode and output form."""
         simulation, transfer = self._env.simulation, self._env.transfer
-        inputs = [simulation.params, self.params, simulation.worlds, simulation.poses]
+        inputs = [simulation.context, self._params, self._actions]
         with transfer.stream():
             wp.launch(
-                expert.act,
-                self._env.num_envs,
-                [*inputs, self._actions],
-                device=simulation.device,
-                block_dim=32,
+                self._kernel, len(self._actions), inputs, device=simulation.device, block_dim=32
             )
             actions = transfer.take(self._actions)
         return actions[0] if self._single else actions

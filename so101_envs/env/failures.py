@@ -5,6 +5,7 @@ import numpy as np
 from so101_envs._support.messages import name_worlds
 from so101_envs.env.simulation import Simulation
 from so101_envs.env.state import State
+from so101_envs.env.state_access import read_state
 from so101_envs.errors import CapacityError, DivergenceError, StepError
 from so101_envs.physics.backend import Fault
 from so101_envs.physics.capacity import needs_on_cpu, with_headroom
@@ -16,7 +17,7 @@ _HEAVIEST = 5
 def explain(simulation: Simulation) -> StepError:
     """The error for the step that has just failed and been undone."""
     faults = simulation.outcome.faults.numpy()
-    before = simulation.get_state()
+    before = read_state(simulation)
     # Losing constraints can make a world diverge, and a diverged world can flood the contact
     # pool. So a world's own overflow is the cause if there is one, and the pool comes last.
     own = faults & (Fault.CONTACTS | Fault.ROWS | Fault.INTERNAL) != 0

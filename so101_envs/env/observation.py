@@ -1,109 +1,104 @@
-"""The state vector, and the part of it that the real arm can measure."""
+"""The state vector: the arm's parts, then the task's, then how far its success has settled."""
+
+from collections.abc import Mapping, Sequence
 
 import warp as wp
 
-from so101_envs.control.params import Cube, EnvParams, centre, locate_hand
+from so101_envs._support.messages import one_of
+from so101_envs.control.params import Hand
 from so101_envs.control.servos import encoder_offset, read_encoder
-from so101_envs.control.worlds import Worlds
-from so101_envs.physics.backend import zeroed
-from so101_envs.physics.kinematics import read_vec3
-from so101_envs.randomization.parameters import cube_edges
-from so101_envs.scene.constants import SETTLED_STEPS
-from so101_envs.tasks.success import is_success, stack_error
+from so101_envs.env.step import all_hold, flag_mistake
+from so101_envs.tasks.conditions import Condition
+from so101_envs.tasks.scenes import Context, settled_share
+from so101_envs.tasks.world import Mistake, report
 
 PROPRIO_PARTS = ("joint_pos", "joint_target")
+_OWN_INFO = ("is_success", "failed", "episode", "final_obs", "final_info")
 
 
 @wp.struct
 class Readings:
-    """The observed vectors, and the entries of `info` that describe a state."""
+    """The observed vectors, and what `info` says of a state."""
 
     state: wp.array2d[float]
     proprio: wp.array2d[float]  # the first columns of state
+    conditions: wp.array2d[Condition]
     is_success: wp.array[bool]
-    xy_err: wp.array[float]
-    dz: wp.array[float]
+    info: wp.array2d[float]  # a row for each key, and a column for each world
+    info_conditions: wp.array[int]  # which condition each key reports
 
 
-def state_layout(servos: int) -> dict[str, slice]:
-    """Each part's slice of the state vector, in the order in which `observe_world` writes."""
-    cube = {"pos": 3, "quat": 4, "linvel": 3, "angvel": 3}
-    widths = {
-        **dict.fromkeys((*PROPRIO_PARTS, "joint_vel"), servos),
-        **dict.fromkeys(("grasp_pos", "grasp_approach", "grasp_opening"), 3),
-        **{f"{colour}_{part}": n for colour in ("red", "blue") for part, n in cube.items()},
-        "grasp_to_red": 3,
-        "red_to_blue": 3,
-        "settled": 1,
-    }
-    layout, start = {}, 0
-    for name, width in widths.items():
-        layout[name] = slice(start, start + width)
-        start += width
-    return layout
+class Layout:
+    """What a task's functions return. Raises ValueError for a name that clashes or is unknown.
 
+    Attributes:
+        state: Each part's slice of the state vector.
+        own: The slice that the task's parts take up.
+        conditions: The names of its conditions.
+        info: Those whose values go into `info`.
+    """
 
-def make_readings(servos: int, worlds: int) -> Readings:
-    layout = state_layout(servos)
-    readings = zeroed(Readings, worlds)
-    readings.state = wp.zeros((worlds, max(part.stop for part in layout.values())), dtype=float)
-    readings.proprio = wp.zeros((worlds, layout[PROPRIO_PARTS[-1]].stop), dtype=float)
-    return readings
+    def __init__(
+        self, servos: int, widths: Mapping[str, int], conditions: Sequence[str], info: Sequence[str]
+    ) -> None:
+        arm = dict.fromkeys((*PROPRIO_PARTS, "joint_vel"), servos)
+        arm |= dict.fromkeys(("grasp_pos", "grasp_approach", "grasp_opening"), 3)
+        for name in widths:
+            if name in (*arm, "settled"):
+                raise ValueError(f"observe returns {name!r}, which every observation has already")
+        if not conditions:
+            raise ValueError("success must return at least one condition")
+        for name in info:
+            one_of("condition in info:", name, conditions)
+            if name in _OWN_INFO:
+                raise ValueError(f"info names {name!r}, which is one of the environment's own keys")
+        self.conditions, self.info = tuple(conditions), tuple(info)
+        self.state, start = {}, 0
+        for name, width in {**arm, **widths, "settled": 1}.items():
+            self.state[name] = slice(start, start + width)
+            start += width
+        self.own = slice(sum(arm.values()), start - 1)
 
-
-@wp.func
-def _put(row: wp.array[float], at: int, vector: wp.vec3) -> int:
-    for i in range(3):
-        row[at + i] = vector[i]
-    return at + 3
-
-
-@wp.func
-def _put_cube(
-    row: wp.array[float],
-    start: int,
-    cube: Cube,
-    poses: wp.array[wp.transform],
-    qvel: wp.array[wp.float64],
-) -> int:
-    turn = wp.transform_get_rotation(poses[cube.body])
-    sign = wp.where(turn[3] < 0.0, -1.0, 1.0)
-    at = _put(row, start, centre(cube, poses))
-    row[at] = sign * turn[3]
-    at = _put(row, at + 1, sign * wp.vec3(turn[0], turn[1], turn[2]))
-    at = _put(row, at, read_vec3(qvel, cube.dofadr))
-    return _put(row, at, wp.quat_rotate(turn, read_vec3(qvel, cube.dofadr + 3)))
+    def make_readings(self, worlds: int) -> Readings:
+        """Make them on the current device."""
+        readings = Readings()
+        readings.state = wp.zeros((worlds, self.own.stop + 1), dtype=float)
+        readings.proprio = wp.zeros((worlds, self.state[PROPRIO_PARTS[-1]].stop), dtype=float)
+        readings.conditions = wp.zeros((worlds, len(self.conditions)), dtype=Condition)
+        readings.is_success = wp.zeros(worlds, dtype=bool)
+        readings.info = wp.zeros((len(self.info), worlds), dtype=float)
+        readings.info_conditions = wp.array([*map(self.conditions.index, self.info)], dtype=int)
+        return readings
 
 
 @wp.func
-def observe_world(
-    params: EnvParams, worlds: Worlds, poses: wp.array[wp.transform], world: int, out: Readings
+def complete_readings(
+    context: Context, hand: Hand, world: int, out: Readings, status: wp.array[int]
 ) -> None:
-    motion, row = worlds.motion, out.state[world]
+    """Fill in all but the task's parts and its conditions, which must be there already."""
+    params, worlds, row = context.params, context.worlds, out.state[world]
     count = params.servos.shape[0]
     for i in range(count):
         servo = params.servos[i]
         position = read_encoder(params, worlds, world, i)
-        target = float(motion.ctrl[world, servo.actuator]) + encoder_offset(
-            params, worlds, world, i
-        )
+        target = float(worlds.motion.ctrl[world, servo.actuator])
+        target += encoder_offset(params, worlds, world, i)
         row[i] = position
         row[count + i] = target
-        row[2 * count + i] = float(motion.qvel[world, servo.dofadr])
+        row[2 * count + i] = float(worlds.motion.qvel[world, servo.dofadr])
         out.proprio[world, i] = position
         out.proprio[world, count + i] = target
-    hand = locate_hand(params, poses)
-    at = _put(row, 3 * count, hand.point)
-    at = _put(row, at, hand.approach)
-    at = _put(row, at, hand.opening)
-    at = _put_cube(row, at, params.red, poses, motion.qvel[world])
-    at = _put_cube(row, at, params.blue, poses, motion.qvel[world])
-    at = _put(row, at, centre(params.red, poses) - hand.point)
-    at = _put(row, at, centre(params.blue, poses) - centre(params.red, poses))
-    row[at] = float(worlds.settled[world]) / float(SETTLED_STEPS)
-
-    error = stack_error(params, poses)
-    edges = cube_edges(worlds.physics[world])
-    out.is_success[world] = is_success(params, poses, edges, worlds.settled[world])
-    out.xy_err[world] = error[0]
-    out.dz[world] = error[1]
+    for i in range(3):
+        row[3 * count + i] = hand.point[i]
+        row[3 * count + 3 + i] = hand.approach[i]
+        row[3 * count + 6 + i] = hand.opening[i]
+    settled = settled_share(context, world)
+    row[row.shape[0] - 1] = settled
+    for i in range(3 * count + 9, row.shape[0] - 1):
+        if not wp.isfinite(row[i]):
+            report(context.task.notes[world], wp.static(int(Mistake.BAD_OBSERVATION)), i, 0)
+    # The conditions count again here, since a user may have set the objects elsewhere.
+    out.is_success[world] = settled >= 1.0 and all_hold(out.conditions[world])
+    for key in range(out.info_conditions.shape[0]):
+        out.info[key, world] = out.conditions[world, out.info_conditions[key]].value
+    flag_mistake(context, world, status)

@@ -1,33 +1,14 @@
-"""The start of an episode."""
-
-import math
+"""The start of an episode, up to the point at which the task lays it out."""
 
 import warp as wp
 
-from so101_envs.control.params import Cube, EnvParams
+from so101_envs.control.params import EnvParams
 from so101_envs.control.worlds import Worlds
 from so101_envs.physics.backend import copy_row
-from so101_envs.randomization.parameters import EDGE
-from so101_envs.randomization.rng import LAYOUT, drawn_value, episode_stream, substream, uniform
-from so101_envs.scene.constants import CUBE_MIN_APART_M
-
-_MAX_TRIES = 1000  # about one draw in three is too close
-
-
-@wp.func
-def _draw_spot(params: EnvParams, stream: wp.uint64) -> wp.vec2d:
-    radius = uniform(stream, 0, params.reach_m[0], params.reach_m[1])
-    bearing = uniform(stream, 1, -params.bearing_rad, params.bearing_rad)
-    return radius * wp.vec2d(wp.cos(bearing), wp.sin(bearing))
-
-
-@wp.func
-def _place(cube: Cube, spot: wp.vec2d, stream: wp.uint64, qpos: wp.array[wp.float64]) -> None:
-    half_yaw = uniform(stream, 2, wp.float64(0.0), wp.float64(math.pi))
-    qpos[cube.qposadr] = spot[0]
-    qpos[cube.qposadr + 1] = spot[1]
-    qpos[cube.qposadr + 3] = wp.cos(half_yaw)
-    qpos[cube.qposadr + 6] = wp.sin(half_yaw)
+from so101_envs.physics.kinematics import forward_kinematics
+from so101_envs.randomization.rng import drawn_value
+from so101_envs.tasks.scenes import Context
+from so101_envs.tasks.world import PLACED, resting_height
 
 
 @wp.func
@@ -39,8 +20,9 @@ def draw_physics(params: EnvParams, worlds: Worlds, world: int, new_episode: boo
 
 
 @wp.func
-def reset_world(params: EnvParams, worlds: Worlds, world: int) -> None:
-    """Begin the next episode. Only the key and the episode count survive."""
+def _begin_episode(context: Context, world: int) -> None:
+    """Only the key and the episode count survive."""
+    params, worlds = context.params, context.worlds
     motion = worlds.motion
     copy_row(params.home_qpos, motion.qpos[world])
     copy_row(params.home_ctrl, motion.ctrl[world])
@@ -49,22 +31,30 @@ def reset_world(params: EnvParams, worlds: Worlds, world: int) -> None:
     for i in range(motion.qvel.shape[1]):
         motion.qvel[world, i] = wp.float64(0.0)
         motion.warmstart[world, i] = wp.float64(0.0)
-    episode = worlds.episode[world] + 1
-    worlds.episode[world] = episode
+    for i in range(worlds.memory.shape[1]):
+        worlds.memory[world, i] = 0.0
+    worlds.episode[world] = worlds.episode[world] + 1
     worlds.steps[world] = 0
     worlds.settled[world] = 0
+    worlds.touches[world] = 0
     worlds.finished[world] = False
+    context.task.notes[world, PLACED] = 0
     if params.randomized:
         draw_physics(params, worlds, world, True)
-        half = wp.float64(0.5)
-        motion.qpos[world, params.red.qposadr + 2] = half * worlds.physics[world, EDGE]
-        motion.qpos[world, params.blue.qposadr + 2] = half * worlds.physics[world, EDGE + 1]
+        for item in range(context.task.objects.shape[0]):
+            info = context.task.objects[item]
+            motion.qpos[world, info.qposadr + 2] = resting_height(info, worlds.physics[world])
 
-    layout = episode_stream(worlds.key[world], episode, LAYOUT)
-    for attempt in range(_MAX_TRIES):
-        red_stream, blue_stream = substream(layout, 2 * attempt), substream(layout, 2 * attempt + 1)
-        red, blue = _draw_spot(params, red_stream), _draw_spot(params, blue_stream)
-        if wp.length(red - blue) >= wp.float64(CUBE_MIN_APART_M):
-            _place(params.red, red, red_stream, motion.qpos[world])
-            _place(params.blue, blue, blue_stream, motion.qpos[world])
-            break
+
+@wp.func
+def refresh(context: Context, changed: wp.array[bool], restart: bool, world: int) -> bool:
+    """Pose a world that is marked in `changed`, after starting its next episode if asked.
+
+    Returns whether the task is now to lay it out.
+    """
+    if changed.shape[0] == 0 or not changed[world]:
+        return False
+    if restart:
+        _begin_episode(context, world)
+    forward_kinematics(context.params.tree, context.worlds.motion.qpos[world], context.poses[world])
+    return restart

@@ -8,14 +8,14 @@ import numpy as np
 from so101_envs._support.messages import one_of, whole_number
 from so101_envs.env.state import State
 from so101_envs.env.transfer import is_tensor
-from so101_envs.env.vector import Info, PickAndStackVectorEnv
+from so101_envs.env.vector import Info, TaskVectorEnv
 from so101_envs.env.window import Window
 from so101_envs.scene.constants import CONTROL_HZ
 
 _VECTOR_ONLY = ("num_envs", "autoreset_mode", "max_episode_steps")
 
 
-class PickAndStackEnv(gymnasium.Env):
+class TaskEnv(gymnasium.Env):
     """A batch of one that never resets itself. `gym.make` adds the time limit."""
 
     metadata: dict[str, Any] = {  # noqa: RUF012 (Gymnasium reads it from the class)
@@ -32,7 +32,7 @@ class PickAndStackEnv(gymnasium.Env):
         if render_mode == "human":
             Window.check_display("render_mode='human'", "use render_mode='rgb_array'")
         self.render_mode = render_mode
-        self.batch = batch = PickAndStackVectorEnv(
+        self.batch = batch = TaskVectorEnv(
             1,
             autoreset_mode="Disabled",
             max_episode_steps=None,
@@ -44,7 +44,7 @@ class PickAndStackEnv(gymnasium.Env):
         self.observation_space = batch.single_observation_space
         self.backend, self.device, self.mj_model = batch.backend, batch.device, batch.mj_model
         self.observation_layout, self.segment_names = batch.observation_layout, batch.segment_names
-        self._window = None
+        self.task, self._window = batch.task, None
         if render_mode == "human":
             self._window = Window(self.mj_model, self.metadata["render_fps"])
 
@@ -101,12 +101,16 @@ class PickAndStackEnv(gymnasium.Env):
         return observation, {k: v[0].item() for k, v in info.items() if not k.startswith("_")}
 
 
-def batch_of(env: Any, user: str) -> PickAndStackVectorEnv:
+# A spec that was saved with the first release names the class so.
+PickAndStackEnv = TaskEnv
+
+
+def batch_of(env: Any, user: str) -> TaskVectorEnv:
     """The vector environment behind any wrappers, or behind a single environment."""
     base = getattr(env, "unwrapped", env)
-    if not isinstance(base, PickAndStackEnv | PickAndStackVectorEnv):
+    if not isinstance(base, TaskEnv | TaskVectorEnv):
         raise ValueError(
             f"{user} needs a so101_envs environment from gym.make, or from gym.make_vec in its "
             f"default vectorization mode, not a {type(base).__name__}"
         )
-    return base.batch if isinstance(base, PickAndStackEnv) else base
+    return base.batch if isinstance(base, TaskEnv) else base

@@ -22,12 +22,12 @@ def observation_space(simulation: Simulation) -> spaces.Space:
         spaces.Box(-_FLOAT_MAX, _FLOAT_MAX, vector.shape[1:], np.float32)
         for vector in (readings.state, readings.proprio)
     )
-    if simulation.rig is None:
+    if simulation.cameras is None:
         return state
     bounds = {
         "rgb": (0, 255, 3, np.uint8),
         "depth": (0.0, _FLOAT_MAX, 1, np.float32),
-        "segmentation": (-1, len(simulation.rig.scene_renderer.segment_names) - 1, 1, np.int32),
+        "segmentation": (-1, len(simulation.cameras.renderer.segment_names) - 1, 1, np.int32),
         "normals": (-1.0, 1.0, 3, np.float32),
     }
     parts: dict[str, spaces.Space] = {"proprio": proprio}

@@ -10,18 +10,24 @@ from typing import Any
 import numpy as np
 
 from so101_envs._support.files import write_atomically
+from so101_envs.config import ENV_ID
 from so101_envs.randomization import parameters
 from so101_envs.randomization.physical import MAX_DELAY_STEPS
 
 FORMAT = "so101_envs.State"
-VERSION = 2
+VERSION = 3
+_ADDED_IN = {"earlier_ctrl": 2, "physics": 2, "task": 3, "touches": 3, "memory": 3}
 
-_DIMENSIONS = dict.fromkeys(("qpos", "qvel", "warmstart", "ctrl"), 2) | {"earlier_ctrl": 3}
+_DIMENSIONS = dict.fromkeys(("qpos", "qvel", "warmstart", "ctrl", "memory"), 2) | {
+    "earlier_ctrl": 3
+}
 _DTYPES: dict[str, Any] = {
     **dict.fromkeys(_DIMENSIONS, np.float64),
+    "memory": np.float32,
     "physics": None,
+    "task": np.str_,
     "key": np.uint64,
-    **dict.fromkeys(("episode", "steps", "settled"), np.int32),
+    **dict.fromkeys(("episode", "steps", "settled", "touches"), np.int32),
     "finished": np.bool_,
 }
 
@@ -34,6 +40,7 @@ class State:
 
     Attributes:
         robot: The robot's name.
+        task: (N,) the task's ID.
         qpos: (N, nq) positions, as in `mj_model`.
         qvel: (N, nv) velocities.
         warmstart: (N, nv) the solver's starting point.
@@ -43,7 +50,9 @@ class State:
         key: (N,) the source of each world's random draws.
         episode: (N,) episodes since seeding, from 0.
         steps: (N,) calls to `step` in this episode.
-        settled: (N,) control steps running for which the stack has stood.
+        settled: (N,) control steps running for which the task's conditions have held.
+        touches: (N,) a bit for each contact that the task lists, after the last control step.
+        memory: (N, memory) the task's own numbers.
         finished: (N,) whether the last step ended the episode.
     """
 
@@ -59,15 +68,24 @@ class State:
     finished: np.ndarray
     earlier_ctrl: Any = None
     physics: Any = None
+    task: Any = None
+    touches: Any = None
+    memory: Any = None
 
     def __post_init__(self) -> None:
-        # Those of a world without randomization, as is every world of a version 1 file.
+        # Older files are of PickAndStack-v0, and version 1 has no randomization.
         if np.ndim(self.ctrl) == 2:
             worlds, servos = np.shape(self.ctrl)
             if self.earlier_ctrl is None:
                 self.earlier_ctrl = np.repeat(np.asarray(self.ctrl)[:, None], MAX_DELAY_STEPS, 1)
             if self.physics is None:
-                self.physics = parameters.nominal(servos, worlds)
+                self.physics = parameters.of_two_cubes(servos).nominal(worlds)
+            if self.task is None:
+                self.task = np.full(worlds, ENV_ID)
+            if self.touches is None:
+                self.touches = np.zeros(worlds, np.int32)
+            if self.memory is None:
+                self.memory = np.zeros((worlds, 0), np.float32)
 
     def __len__(self) -> int:
         return len(self.qpos)
@@ -95,12 +113,12 @@ class State:
                     entries = dict(archive)
                 if str(entries.get("format")) != FORMAT:
                     raise ValueError("it was not written by State.save")
-                if (version := int(entries["version"])) not in (1, VERSION):
+                if (version := int(entries["version"])) not in range(1, VERSION + 1):
                     raise ValueError(
                         f"it has format version {version} and this release reads up to "
                         f"{VERSION}; upgrade so101-envs"
                     )
-                names = [n for n in _DTYPES if version > 1 or n not in ("earlier_ctrl", "physics")]
+                names = [n for n in _DTYPES if version >= _ADDED_IN.get(n, 1)]
                 state = cls(robot=str(entries["robot"]), **{n: entries[n] for n in names})
                 arrays_of(state)
             except KeyError as error:
@@ -120,6 +138,6 @@ def arrays_of(state: State) -> dict[str, np.ndarray]:
                 f"state.{name} has shape {array.shape}; it should have {dimensions} "
                 "dimension(s) and, like every other field, one row for each world"
             )
-    if arrays["physics"].dtype != parameters.record(arrays["ctrl"].shape[1]):
+    if arrays["physics"].dtype.names is None:
         raise ValueError("state.physics must keep the fields that get_state gave it")
     return arrays

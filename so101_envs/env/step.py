@@ -1,7 +1,7 @@
-"""The kernels of one call to `step`, a thread for each world, in the order in which they run.
+"""The parts of one call to `step`, a thread for each world, in the order in which they run.
 
-Physics runs for every world but only `evaluate_step` makes its result a world's state. So a world
-that has failed, has succeeded part-way through a repeated action, or awaits its reset simply stands.
+Physics runs for every world, but only `accept_physics` makes its result a world's state. So a world
+that has failed, has succeeded part-way through a repeated action, or awaits its reset stands still.
 """
 
 import enum
@@ -12,14 +12,12 @@ from so101_envs.control.actions import next_target
 from so101_envs.control.params import EnvParams
 from so101_envs.control.servos import command, encoder_offset
 from so101_envs.control.worlds import Worlds, copy_world
-from so101_envs.env.observation import Readings, observe_world
-from so101_envs.env.reset import draw_physics, reset_world
-from so101_envs.physics.backend import Motion, Report, copy_motion, zeroed
+from so101_envs.env.reset import draw_physics
+from so101_envs.physics.backend import Backend, Motion, Report, copy_motion, zeroed
 from so101_envs.physics.kinematics import forward_kinematics
-from so101_envs.randomization.parameters import cube_edges
-from so101_envs.scene.constants import SETTLED_STEPS
-from so101_envs.tasks.reward import reward, squeeze_of, worst_reward
-from so101_envs.tasks.success import is_settled
+from so101_envs.tasks.conditions import Condition, holds
+from so101_envs.tasks.scenes import Context
+from so101_envs.tasks.world import MISTAKE, Mistake, report
 
 wp.set_module_options({"enable_backward": False})
 
@@ -30,6 +28,7 @@ class Status(enum.IntFlag):
     BAD_ACTION = 1
     FAILED = 2
     FINISHED = 4
+    MISTAKE = 8  # in the task's functions
 
 
 class Autoreset(enum.IntEnum):
@@ -64,6 +63,25 @@ class Usage:
     rows: wp.array[int]
 
 
+@wp.struct
+class Evaluation:
+    """What a control step's physics gave, and where its consequences go."""
+
+    result: Motion
+    report: Report
+    conditions: wp.array2d[Condition]
+    outcome: Outcome
+    usage: Usage
+
+
+def make_evaluation(backend: Backend, outcome: Outcome, usage: Usage, count: int) -> Evaluation:
+    evaluation = Evaluation()
+    evaluation.result, evaluation.report = backend.result, backend.report
+    evaluation.conditions = wp.zeros((len(outcome.reward), count), dtype=Condition)
+    evaluation.outcome, evaluation.usage = outcome, usage
+    return evaluation
+
+
 def make_outcome(worlds: int) -> Outcome:
     outcome = zeroed(Outcome, worlds)
     outcome.status = wp.zeros(1, dtype=int)
@@ -71,11 +89,9 @@ def make_outcome(worlds: int) -> Outcome:
 
 
 @wp.kernel
-def begin(
-    params: EnvParams, worlds: Worlds, before: Worlds, autoreset: int, outcome: Outcome
-) -> None:
-    world = wp.tid()
-    copy_world(worlds, before, world, params.randomized)
+def begin(context: Context, before: Worlds, autoreset: int, outcome: Outcome) -> None:
+    world, worlds = wp.tid(), context.worlds
+    copy_world(worlds, before, world, context.params.randomized)
     restart = autoreset == wp.static(int(Autoreset.NEXT_STEP)) and worlds.finished[world]
     outcome.restart[world] = restart
     outcome.running[world] = not restart
@@ -107,68 +123,77 @@ def apply_actions(
         arriving[world, servo.actuator] = command(params, worlds, world, servo.actuator, moved)
 
 
-@wp.kernel
-def evaluate_step(
-    params: EnvParams,
-    result: Motion,
-    report: Report,
-    worlds: Worlds,
-    poses: wp.array2d[wp.transform],
-    outcome: Outcome,
-    usage: Usage,
-) -> None:
-    world = wp.tid()
+@wp.func
+def accept_physics(context: Context, evaluation: Evaluation, world: int) -> bool:
+    """Make the result the world's state, unless it stands or has failed. Returns whether it did."""
+    outcome, usage, seen = evaluation.outcome, evaluation.usage, evaluation.report
     if not outcome.running[world]:
-        return
-    if report.faults[world] != 0:
+        return False
+    if seen.faults[world] != 0:
         outcome.running[world] = False
-        outcome.faults[world] = report.faults[world]
-        outcome.contacts[world] = report.contacts[world]
-        outcome.rows[world] = report.rows[world]
-        return
-    usage.contacts[world] = wp.max(usage.contacts[world], report.contacts[world])
-    usage.rows[world] = wp.max(usage.rows[world], report.rows[world])
-    usage.unconverged[world] = usage.unconverged[world] + report.unconverged[world]
+        outcome.faults[world] = seen.faults[world]
+        outcome.contacts[world] = seen.contacts[world]
+        outcome.rows[world] = seen.rows[world]
+        return False
+    usage.contacts[world] = wp.max(usage.contacts[world], seen.contacts[world])
+    usage.rows[world] = wp.max(usage.rows[world], seen.rows[world])
+    usage.unconverged[world] = usage.unconverged[world] + seen.unconverged[world]
+    copy_motion(evaluation.result, context.worlds.motion, world)
+    context.worlds.touches[world] = seen.touches[world]
+    forward_kinematics(context.params.tree, evaluation.result.qpos[world], context.poses[world])
+    return True
 
-    copy_motion(result, worlds.motion, world)
-    forward_kinematics(params.tree, result.qpos[world], poses[world])
-    touches, edges = report.touches[world], cube_edges(worlds.physics[world])
-    settled = 0
-    if is_settled(params, poses[world], edges, result.qvel[world], touches):
-        settled = wp.min(worlds.settled[world] + 1, SETTLED_STEPS)
-    worlds.settled[world] = settled
-    squeeze = squeeze_of(params, worlds.motion, world)
-    earned = reward(params, poses[world], edges, squeeze, touches, settled)
+
+@wp.func
+def all_hold(conditions: wp.array[Condition]) -> bool:
+    for i in range(conditions.shape[0]):
+        if not holds(conditions[i]):
+            return False
+    return True
+
+
+@wp.func
+def count_settled(context: Context, evaluation: Evaluation, world: int) -> None:
+    longer = wp.min(context.worlds.settled[world] + 1, context.task.hold_steps)
+    context.worlds.settled[world] = wp.where(all_hold(evaluation.conditions[world]), longer, 0)
+
+
+@wp.func
+def _has_succeeded(context: Context, world: int) -> bool:
+    return context.worlds.settled[world] >= context.task.hold_steps
+
+
+@wp.func
+def pay(context: Context, evaluation: Evaluation, world: int, dense: float) -> None:
+    outcome, succeeded = evaluation.outcome, _has_succeeded(context, world)
+    if not wp.isfinite(dense):
+        report(context.task.notes[world], wp.static(int(Mistake.BAD_REWARD)), 0, 0)
+    earned = wp.where(context.params.dense_reward, dense, wp.where(succeeded, 1.0, 0.0))
     outcome.reward[world] = outcome.reward[world] + earned
-    if params.terminate_on_success and settled >= SETTLED_STEPS:
+    if context.params.terminate_on_success and succeeded:
         outcome.running[world] = False
 
 
 @wp.kernel
 def conclude(
-    params: EnvParams,
-    before: Worlds,
-    autoreset: int,
-    repeat: int,
-    worlds: Worlds,
-    poses: wp.array2d[wp.transform],
-    outcome: Outcome,
-    usage: Usage,
+    context: Context, before: Worlds, autoreset: int, repeat: int, outcome: Outcome, usage: Usage
 ) -> None:
-    world = wp.tid()
+    world, params, worlds = wp.tid(), context.params, context.worlds
     failed = outcome.faults[world] != 0
     if failed:
         # Its last sound state is what it shows, and failing must never pay.
         copy_world(before, worlds, world, params.randomized)
-        forward_kinematics(params.tree, worlds.motion.qpos[world], poses[world])
+        forward_kinematics(params.tree, worlds.motion.qpos[world], context.poses[world])
         worlds.settled[world] = 0
-        outcome.reward[world] = float(repeat) * worst_reward(params)
+        outcome.reward[world] = float(repeat) * wp.where(
+            params.dense_reward, context.task.worst_reward, 0.0
+        )
         usage.failures[world] = usage.failures[world] + 1
         wp.atomic_or(outcome.status, 0, wp.static(int(Status.FAILED)))
     steps = worlds.steps[world] + 1
     stepped = not outcome.restart[world]
     timed_out = params.max_episode_steps > 0 and steps >= params.max_episode_steps
-    terminated = stepped and params.terminate_on_success and worlds.settled[world] >= SETTLED_STEPS
+    terminated = stepped and params.terminate_on_success and _has_succeeded(context, world)
     truncated = stepped and (failed or timed_out)
     finished = terminated or truncated
     worlds.steps[world] = steps
@@ -183,29 +208,7 @@ def conclude(
         outcome.restart[world] = autoreset == wp.static(int(Autoreset.SAME_STEP))
 
 
-@wp.kernel
-def observe(
-    params: EnvParams,
-    changed: wp.array[bool],
-    restart: bool,
-    worlds: Worlds,
-    poses: wp.array2d[wp.transform],
-    readings: Readings,
-) -> None:
-    """Pose the worlds marked in `changed`, if given, after resetting them if asked. Read all."""
-    world = wp.tid()
-    if changed.shape[0] > 0 and changed[world]:
-        if restart:
-            reset_world(params, worlds, world)
-        forward_kinematics(params.tree, worlds.motion.qpos[world], poses[world])
-    observe_world(params, worlds, poses[world], world, readings)
-
-
-@wp.kernel
-def choose_frames(
-    worlds: Worlds, outcome: Outcome, period: int, undone: int, due: wp.array[bool]
-) -> None:
-    """An episode's first and last frames are fresh. A status in `undone` keeps the old ones."""
-    world = wp.tid()
-    wanted = worlds.steps[world] % period == 0 or worlds.finished[world]
-    due[world] = wanted and (outcome.status[0] & undone) == 0
+@wp.func
+def flag_mistake(context: Context, world: int, status: wp.array[int]) -> None:
+    if context.task.notes[world, MISTAKE] != 0:
+        wp.atomic_or(status, 0, wp.static(int(Status.MISTAKE)))

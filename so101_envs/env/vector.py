@@ -12,16 +12,19 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from so101_envs._support.messages import one_of, whole_number
 from so101_envs.config import Config
 from so101_envs.env import failures, spaces
-from so101_envs.env.observation import PROPRIO_PARTS, state_layout
+from so101_envs.env.cameras import make_rig
+from so101_envs.env.observation import PROPRIO_PARTS
 from so101_envs.env.simulation import Simulation
 from so101_envs.env.state import State
+from so101_envs.env.state_access import read_state, write_state
 from so101_envs.env.step import Status
 from so101_envs.env.transfer import NumpyTransfer, TorchTransfer, check_finite, is_tensor, to_numpy
-from so101_envs.errors import StepError
+from so101_envs.errors import StepError, TaskError
 from so101_envs.randomization.rng import keys_for
 from so101_envs.rendering.rig import CameraRig, video_render_config
 from so101_envs.scene.constants import CONTROL_HZ
 from so101_envs.scene.naming import geom_names
+from so101_envs.tasks import registry
 
 Info = dict[str, Any]
 
@@ -35,12 +38,13 @@ class Watcher(Protocol):
     def close(self) -> None: ...
 
 
-class PickAndStackVectorEnv(VectorEnv):
-    """Many arms, each putting a red cube on a blue one. docs/environment.md has the keywords.
+class TaskVectorEnv(VectorEnv):
+    """Many arms, each doing the same task. docs/environment.md has the keywords.
 
     Attributes:
         backend: "mujoco" or "warp".
         device: "cpu" or "cuda:N".
+        task: The task's definition, with any replaced objects.
         mj_model: The scene. It is there to be read: changing it does not change the simulation.
         observation_layout: Each part's slice of the state vector. `proprio` is its beginning.
         segment_names: The name of each id in a segmentation image.
@@ -58,6 +62,14 @@ class PickAndStackVectorEnv(VectorEnv):
         self._open: Simulation | None = simulation
         transfer = TorchTransfer if config.output == "torch" else NumpyTransfer
         self.transfer = transfer(simulation.device)
+        self._info_rows = {
+            final: {
+                "is_success": readings.is_success,
+                **{name: readings.info[row] for row, name in enumerate(simulation.task.info)},
+                "failed": simulation.outcome.failed,
+            }
+            for final, readings in ((False, simulation.readings), (True, simulation.final_readings))
+        }
         self._started = False
         self.watcher: Watcher | None = None
 
@@ -72,14 +84,17 @@ class PickAndStackVectorEnv(VectorEnv):
         self.single_observation_space = spaces.observation_space(simulation)
         self.action_space = spaces.batched(self.single_action_space, self.num_envs)
         self.observation_space = spaces.batched(self.single_observation_space, self.num_envs)
+        self.task = simulation.task
         self.backend = simulation.backend.name
         self.device = str(simulation.device)
         self.mj_model: mujoco.MjModel = simulation.scene.model
-        self.observation_layout = state_layout(len(simulation.scene.robot.servos))
+        self.observation_layout = dict(simulation.runner.layout.state)
         if config.cameras and not config.include_state:
             self.observation_layout = {n: self.observation_layout[n] for n in PROPRIO_PARTS}
-        rig = simulation.rig
-        self.segment_names = rig.scene_renderer.segment_names if rig else geom_names(self.mj_model)
+        cameras = simulation.cameras
+        self.segment_names = (
+            cameras.renderer.segment_names if cameras else geom_names(self.mj_model)
+        )
 
     @property
     def simulation(self) -> Simulation:
@@ -104,14 +119,18 @@ class PickAndStackVectorEnv(VectorEnv):
             return self._begun(mask)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
-        """Raises CapacityError, DivergenceError or ValueError with every world as it was."""
+        """A CapacityError, DivergenceError or ValueError leaves every world as it was."""
         simulation, transfer = self.simulation, self.transfer
         if not self._started:
             raise ResetNeeded("call reset before step")
         outcome = simulation.outcome
         with transfer.stream():
             transfer.put(actions, simulation.actions)
-            simulation.step()
+            try:
+                simulation.step()
+            except TaskError:  # from a function in torch, part of the way through
+                simulation.undo_step()
+                raise
             # These are queued while the device is still busy, and dropped if the step has failed.
             observation = self._observation()
             results = [
@@ -119,6 +138,9 @@ class PickAndStackVectorEnv(VectorEnv):
             ]
             info = self._info(lambda: transfer.all_true(self.num_envs))
             status = transfer.read_word(outcome.status)
+            if status & Status.MISTAKE:
+                simulation.undo_step()
+                simulation.raise_any_mistake()
             if status & Status.BAD_ACTION:
                 simulation.undo_step()
                 check_finite(simulation.actions.numpy())
@@ -137,7 +159,7 @@ class PickAndStackVectorEnv(VectorEnv):
     def get_state(self) -> State:
         """A copy of every world's state."""
         with self.transfer.stream():
-            return self.simulation.get_state()
+            return read_state(self.simulation)
 
     def set_state(self, state: State, mask: Any = None) -> tuple[Any, Info]:
         """Put the masked worlds, or all, into `state`. Returns what `reset` does.
@@ -158,7 +180,7 @@ class PickAndStackVectorEnv(VectorEnv):
                 f"{len(worlds)} worlds to be set, or all {self.num_envs}"
             )
         with self.transfer.stream():
-            self.simulation.set_state(state, worlds)
+            write_state(self.simulation, state, worlds)
             return self._begun(mask)
 
     def drawn(self) -> dict[str, np.ndarray]:
@@ -166,8 +188,11 @@ class PickAndStackVectorEnv(VectorEnv):
 
         It has every physical parameter, and the visual components' values in the latest frame.
         """
+        simulation = self.simulation
         with self.transfer.stream():
-            return self.simulation.drawn()
+            rows = simulation.parameters.as_records(simulation.worlds.physics.numpy())
+            looks = simulation.cameras.renderer.drawn() if simulation.cameras else {}
+        return {name: rows[name].copy() for name in rows.dtype.names or ()} | looks
 
     def diagnostics(self) -> dict[str, int]:
         """Totals and peaks since the environment was made.
@@ -204,13 +229,14 @@ class PickAndStackVectorEnv(VectorEnv):
     @functools.cached_property
     def _video_rig(self) -> CameraRig:
         count = min(self.num_envs, self.config.render_worlds)
-        return self.simulation.make_rig(video_render_config(self.config), count)
+        simulation, render_config = self.simulation, video_render_config(self.config)
+        return make_rig(simulation.scene, simulation.context, render_config, count)
 
     def close_extras(self, **kwargs: Any) -> None:
         """Let go of everything that holds device memory."""
         if self.watcher:
             self.watcher.close()
-        self._open = None
+        self._open, self._info_rows = None, {}
         self.transfer = NumpyTransfer(None)
         self.__dict__.pop("_spectator", None)
 
@@ -244,19 +270,17 @@ class PickAndStackVectorEnv(VectorEnv):
     def _observation(self, final: bool = False) -> Any:
         simulation, take = self.simulation, self.transfer.take
         readings = simulation.final_readings if final else simulation.readings
-        if simulation.rig is None:
+        if simulation.cameras is None:
             return take(readings.state)
         parts = {"proprio": readings.proprio}
         if self.config.include_state:
             parts["state"] = readings.state
-        parts |= simulation.images(final)
+        parts |= simulation.cameras.images(final)
         return {name: take(parts[name]) for name in sorted(parts)}
 
     def _info(self, new_mask: Callable[[], Any], final: bool = False) -> Info:
-        readings = self.simulation.final_readings if final else self.simulation.readings
-        buffers = {name: getattr(readings, name) for name in ("is_success", "xy_err", "dz")}
         info = {}
-        for name, buffer in (buffers | {"failed": self.simulation.outcome.failed}).items():
+        for name, buffer in self._info_rows[final].items():
             info[name], info[f"_{name}"] = self.transfer.take(buffer), new_mask()
         return info
 
@@ -272,6 +296,16 @@ class PickAndStackVectorEnv(VectorEnv):
             "final_info": self._info(finished, final=True),
             "_final_info": finished(),
         }
+
+
+# A spec that was saved with the first release names the class so.
+PickAndStackVectorEnv = TaskVectorEnv
+
+
+def make_envs(task: str, worlds: int, **keywords: Any) -> TaskVectorEnv:
+    """Do as `gym.make_vec` does, for any reference that `tasks.get` takes."""
+    keywords.setdefault("max_episode_steps", registry.time_limit(task))
+    return TaskVectorEnv(worlds, task=task, **keywords)
 
 
 def _one_object_each(batch: Any, mask: np.ndarray) -> np.ndarray:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from so101_envs.env.vector import PickAndStackVectorEnv
+from so101_envs.env.vector import TaskVectorEnv
 
 
-def require(envs: Any, user: str, **keywords: str) -> PickAndStackVectorEnv:
+def require(envs: Any, user: str, **keywords: str) -> TaskVectorEnv:
     """The environment behind any wrappers, or ValueError unless it was made with these keywords."""
     base = getattr(envs, "unwrapped", envs)
-    if not isinstance(base, PickAndStackVectorEnv):
+    if not isinstance(base, TaskVectorEnv):
         raise ValueError(
             f"{user} needs a so101_envs environment from gym.make_vec in its default "
             f"vectorization mode, not a {type(base).__name__}"

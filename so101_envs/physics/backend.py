@@ -23,7 +23,8 @@ class Fault(enum.IntFlag):
 class Motion:
     """All that physics carries from step to step, a row for each world.
 
-    It is float64 so that it holds either back end's state exactly.
+    It is float64 so that it holds either back end's state exactly. Its columns are the scene's,
+    so `qpos` ends with the fixed objects, which a back end reads and leaves as they are.
     """
 
     qpos: wp.array2d[wp.float64]
@@ -36,7 +37,7 @@ class Motion:
 class Report:
     """What happened to each world during a control step."""
 
-    touches: wp.array[int]  # Touch bits of the last substep
+    touches: wp.array[int]  # a bit for each of the scene's contacts, in the last substep
     faults: wp.array[int]  # Fault bits
     contacts: wp.array[int]  # most in any substep; where pooled, the pool's use for each world
     rows: wp.array[int]  # most in any substep

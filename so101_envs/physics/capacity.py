@@ -9,6 +9,7 @@ from mujoco.batch import Batch
 from so101_envs.randomization.variation import Variation
 from so101_envs.scene.build import Scene
 from so101_envs.scene.constants import SUBSTEPS
+from so101_envs.scene.engine import lean_model, set_qpos
 
 HEADROOM = 1.25
 
@@ -27,11 +28,11 @@ def needs_on_cpu(
     control_steps: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each world's most contacts and most rows over some control steps, with no limit on either."""
-    batch = Batch(scene.model, len(qpos))
-    Variation.on_host(
-        batch.expand, scene.model, scene.robot, wp.array(physics, device="cpu")
-    ).apply()
-    batch.qpos, batch.qvel, batch.ctrl = qpos, qvel, ctrl
+    model = lean_model(scene, resizable=True)
+    batch = Batch(model, len(qpos))
+    Variation.on_host(batch.expand, model, scene, wp.array(physics, device="cpu")).apply()
+    set_qpos(batch, qpos)
+    batch.qvel, batch.ctrl = qvel[:, : model.nv], ctrl
     records = batch.rollout(control_steps * SUBSTEPS, record=("ncon", "nefc"))
     contacts, rows = (record.reshape(len(qpos), -1).max(1) for record in records.values())
     return contacts, rows

@@ -7,9 +7,10 @@ from mujoco.batch import Batch, SimulationError
 
 from so101_envs.physics.backend import Fault, Motion, Report, make_motion, zeroed
 from so101_envs.randomization.variation import Variation
-from so101_envs.scene.build import Scene, Touch
+from so101_envs.scene.build import Scene
 from so101_envs.scene.constants import SUBSTEPS
-from so101_envs.scene.export import strip_visuals
+from so101_envs.scene.contacts import sensor_name
+from so101_envs.scene.engine import lean_model, set_qpos
 
 _W = mujoco.mjtWarning
 _ARENA_FULL = [int(_W.mjWARN_CONTACTFULL), int(_W.mjWARN_CNSTRFULL)]
@@ -30,27 +31,33 @@ class MujocoBackend:
     def __init__(
         self, scene: Scene, worlds: int, nconmax: int, njmax: int, physics: wp.array | None = None
     ) -> None:
-        model = strip_visuals(scene).compile()  # MuJoCo would pose every geom in every substep
+        # MuJoCo would pose every geom in every substep, even those that never collide.
+        model = lean_model(scene, resizable=physics is not None)
         self._nconmax, self._njmax, self._iterations = nconmax, njmax, model.opt.iterations
         self._batch = Batch(model, worlds)
+        self._has_fixed_objects = model.nq < scene.model.nq
         self._variation = None
         if physics is not None:
-            self._variation = Variation.on_host(self._batch.expand, model, scene.robot, physics)
+            self._variation = Variation.on_host(self._batch.expand, model, scene, physics)
         self._state = {ours: self._batch.bind(theirs) for ours, theirs in _FIELDS.items()}
         self._sensors = self._batch.bind("sensordata")
-        self._touch_columns = [model.sensor(touch.name).adr[0] for touch in Touch]
-        self._touch_bits = np.array(list(Touch), dtype=np.int32)
+        self._touch_columns = [model.sensor(sensor_name(pair)).adr[0] for pair in scene.contacts]
+        self._touch_bits = 1 << np.arange(len(scene.contacts), dtype=np.int32)
         self._records = self._batch.rollout(SUBSTEPS, record=("ncon", "nefc", "solver_niter"))
         self._batch.warning[:] = 0
         with wp.ScopedDevice("cpu"):
-            self.result = make_motion(model, worlds)
+            self.result = make_motion(scene.model, worlds)
             self.report = zeroed(Report, worlds)
         self._result = _views(self.result)
         self._report = {name: getattr(self.report, name).numpy() for name in Report.vars}
 
     def advance(self, start: Motion) -> None:
-        for name, rows in _views(start).items():
-            self._state[name][:] = rows
+        given = _views(start)
+        for name, rows in self._state.items():
+            rows[:] = given[name][:, : rows.shape[1]]
+        if self._has_fixed_objects:
+            set_qpos(self._batch, given["qpos"])
+            self._result["qpos"][:] = given["qpos"]
         if self._variation is not None:
             self._variation.apply()
         faults = self._report["faults"]
@@ -62,7 +69,7 @@ class MujocoBackend:
                 out_of_memory = "memory" in self._batch.error(int(world))
                 faults[world] = Fault.INTERNAL if out_of_memory else Fault.DIVERGED
         for name, rows in self._state.items():
-            self._result[name][:] = rows
+            self._result[name][:, : rows.shape[1]] = rows
         self._summarise()
 
     def _summarise(self) -> None:

@@ -6,10 +6,13 @@ import numpy as np
 import warp as wp
 
 from so101_envs.physics.backend import Fault, Motion, Report, make_motion, zeroed
+from so101_envs.physics.kinematics import read_vec3
 from so101_envs.physics.substep import Substep
 from so101_envs.randomization.variation import Variation, plan_edits
 from so101_envs.scene.build import Scene
 from so101_envs.scene.constants import SUBSTEPS
+from so101_envs.scene.contacts import bits_by_geoms
+from so101_envs.scene.engine import engine_model
 
 wp.set_module_options({"enable_backward": False})
 
@@ -21,7 +24,7 @@ _DIVERGED = int(_O.BADQACC)
 # Whatever is left lost something, bits that a later MJWarp adds included.
 _INTERNAL = ~(_UNCONVERGED | _POOL | _ROWS | _DIVERGED)
 _MAX_VALUE = float(mujoco.mjMAXVAL)
-_CPU_ONLY = ("dof_M0", "bvh_aabb")  # shortcuts that MJWarp does not take for a cube
+_CPU_ONLY = ("dof_M0", "bvh_aabb")  # shortcuts that MJWarp does not take
 
 
 def put_model(model: mujoco.MjModel, batch_sizes: dict[str, int] | None = None) -> mjw.Model:
@@ -42,7 +45,8 @@ def lost_buffers(overflow: np.ndarray) -> list[str]:
 
 def _numbers(field: wp.array) -> wp.array:
     """A (worlds, numbers) view."""
-    return field.view(wp.float32).reshape((len(field), -1))
+    scalars = field if field.dtype is wp.int32 else field.view(wp.float32)
+    return scalars.reshape((len(field), -1))
 
 
 @wp.struct
@@ -74,6 +78,18 @@ def _load(start: Motion, engine: _Engine, report: Report) -> None:
         report.faults[world] = 0
         report.contacts[world] = 0
         report.rows[world] = 0
+
+
+@wp.kernel
+def _load_fixed_objects(
+    qpos: wp.array2d[wp.float64], pos: wp.array2d[wp.vec3], quat: wp.array2d[wp.quat]
+) -> None:
+    """They are the last in `qpos` and the last mocap bodies, so `back` counts from both ends."""
+    world, back = wp.tid()
+    at, mocap = qpos.shape[1] - 7 * (back + 1), pos.shape[1] - 1 - back
+    pos[world, mocap] = read_vec3(qpos[world], at)
+    # MJWarp keeps w first, as `qpos` does.
+    quat[world, mocap] = wp.quat(read_vec3(qpos[world], at + 3), float(qpos[world, at + 6]))
 
 
 @wp.kernel
@@ -148,17 +164,20 @@ class WarpBackend:
         deterministic: bool = False,
     ) -> None:
         # The task reads the contact list once a control step, which is cheaper than sensors.
-        model = scene.without_sensors()
-        edits = {} if physics is None else plan_edits(model, scene.robot)
+        model = engine_model(scene, sensors=False, resizable=physics is not None)
+        self._fixed_objects = len(scene.shapes) - len(scene.free_objects)
+        edits = {} if physics is None else plan_edits(model, scene)
         varied = [name for name in edits if name not in _CPU_ONLY]
         self.model = put_model(model, dict.fromkeys(varied, worlds))
         fields = {name: _numbers(getattr(self.model, name)) for name in varied}
         self._variation = None if physics is None else Variation(edits, fields, physics)
         self.model.opt.deterministic = deterministic
         self.data = mjw.make_data(model, nworld=worlds, nconmax=nconmax, njmax=njmax)
-        self.result = make_motion(model, worlds)
+        self.result = make_motion(scene.model, worlds)
         self.report = zeroed(Report, worlds)
-        self._touches_of_pair = wp.array(scene.touches(), dtype=int)
+        self._touches_of_pair = wp.array(
+            bits_by_geoms(model, scene.robot, scene.contacts), dtype=int
+        )
         self._engine = _Engine()
         for name in _Engine.vars:
             setattr(self._engine, name, getattr(self.data, name))
@@ -169,6 +188,10 @@ class WarpBackend:
         if self._variation is not None:
             self._variation.apply()
         wp.launch(_load, data.qpos.shape, [start, engine, report])
+        if self._fixed_objects:
+            shape = (data.nworld, self._fixed_objects)
+            wp.launch(_load_fixed_objects, shape, [start.qpos, data.mocap_pos, data.mocap_quat])
+            wp.copy(self.result.qpos, start.qpos)
         counts = [engine, data.naconmax // data.nworld, data.njmax, report]
         for _ in range(SUBSTEPS):
             self._substep(lambda: wp.launch(_check_counts, data.nworld, counts))

@@ -154,7 +154,7 @@ class Distractors(Component):
         x_m, y_m: Where they stand.
         z_m: The height of what they stand on.
         size_m: Each one's width, depth and height.
-        hue: By default from orange to green, so that none passes for a cube.
+        hue: By default from orange to green, less any near the task's objects' own.
     """
 
     count: Range = span((0, 6), 0, 64, whole=True)

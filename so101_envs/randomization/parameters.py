@@ -1,124 +1,215 @@
 """The physical values that can differ between worlds: a row of float64 for each world."""
 
 import dataclasses
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import warp as wp
 
 from so101_envs._support.messages import matching
+from so101_envs.objects import Box, Mesh
 from so101_envs.randomization import physical, rng
 from so101_envs.randomization.collection import Randomization, labelled
-from so101_envs.randomization.presets import CUBES
-from so101_envs.scene.constants import CUBE_EDGE_M, CUBE_FRICTION, CUBE_MASS_KG
+from so101_envs.randomization.presets import CUBE, CUBES
+from so101_envs.scene.engine import MESH_SCALES
+from so101_envs.scene.shapes import Shape, measure
+
+Span = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Parameter:
-    """Its value without randomization, and the field of the component that draws it."""
+class Range:
+    """The field of a component from which a parameter is drawn."""
 
-    nominal: float
-    per: str | None  # "cubes" or "joints"; None for one in a world
     kind: type[physical.Physical]
     field: str
 
     @property
-    def rules(self) -> Any:
-        return next(f.metadata for f in dataclasses.fields(self.kind) if f.name == self.field)
+    def _declaration(self) -> Any:
+        return next(f for f in dataclasses.fields(self.kind) if f.name == self.field)
+
+    @property
+    def default(self) -> Span:
+        return self._declaration.default
+
+    @property
+    def limits(self) -> Span:
+        return self._declaration.metadata["limits"]
+
+    @property
+    def whole(self) -> bool:
+        return self._declaration.metadata["whole"]
 
 
-PARAMETERS = {
-    "cube_edge_m": Parameter(CUBE_EDGE_M, "cubes", physical.CubeSize, "edge_m"),
-    "cube_mass_kg": Parameter(CUBE_MASS_KG, "cubes", physical.CubeMass, "mass_kg"),
-    "cube_friction": Parameter(CUBE_FRICTION, "cubes", physical.CubeFriction, "friction"),
-    "payload_kg": Parameter(0.0, None, physical.Payload, "mass_kg"),
-    "delay_steps": Parameter(0.0, None, physical.ActionDelay, "steps"),
-    "encoder_step_rad": Parameter(0.0, None, physical.Encoder, "step_rad"),
-    "encoder_noise_rad": Parameter(0.0, None, physical.Encoder, "noise_rad"),
-    "offset_rad": Parameter(0.0, "joints", physical.CalibrationOffset, "offset_rad"),
-    "gain_scale": Parameter(1.0, "joints", physical.ServoGain, "scale"),
-    "damping_scale": Parameter(1.0, "joints", physical.Damping, "scale"),
-    "joint_friction_scale": Parameter(1.0, "joints", physical.JointFriction, "scale"),
+# Each object's longest side, mass and friction: from a factor, or from a value for a cube.
+SIZE, MASS, FRICTION = "object_size_m", "object_mass_kg", "object_friction"
+_OF_OBJECTS = {
+    SIZE: (Range(physical.ObjectSize, "scale"), Range(physical.CubeSize, "edge_m")),
+    MASS: (Range(physical.ObjectMass, "scale"), Range(physical.CubeMass, "mass_kg")),
+    FRICTION: (Range(physical.ObjectFriction, "scale"), Range(physical.CubeFriction, "friction")),
 }
+# Their names where every object is called a cube. A name salts its draws, so none may change.
+_FOR_CUBES = {SIZE: "cube_edge_m", MASS: "cube_mass_kg", FRICTION: "cube_friction"}
+# The arm's parameters, each with its value when there is no randomization.
+_OF_ARM = {
+    "payload_kg": (Range(physical.Payload, "mass_kg"), 0.0),
+    "delay_steps": (Range(physical.ActionDelay, "steps"), 0.0),
+    "encoder_step_rad": (Range(physical.Encoder, "step_rad"), 0.0),
+    "encoder_noise_rad": (Range(physical.Encoder, "noise_rad"), 0.0),
+    "offset_rad": (Range(physical.CalibrationOffset, "offset_rad"), 0.0),
+    "gain_scale": (Range(physical.ServoGain, "scale"), 1.0),
+    "damping_scale": (Range(physical.Damping, "scale"), 1.0),
+    "joint_friction_scale": (Range(physical.JointFriction, "scale"), 1.0),
+}
+_MESH_STEP = float(MESH_SCALES[1] - MESH_SCALES[0])
 
 
-def record(servos: int) -> np.dtype:
-    """One world's row, as a structured NumPy type."""
-    shapes = {"cubes": (len(CUBES),), "joints": (servos,), None: ()}
-    return np.dtype([(name, np.float64, shapes[p.per]) for name, p in PARAMETERS.items()])
+def _own_values(shape: Shape) -> dict[str, float]:
+    return {SIZE: float(shape.size_m.max()), MASS: shape.mass_kg, FRICTION: shape.object.friction}
 
 
-def column(name: str, servos: int) -> int:
-    """Where in the row the parameter begins."""
-    fields: Any = record(servos).fields
-    return int(fields[name][1]) // 8
+class Parameters:
+    """The columns of that row, for some objects and servos.
+
+    Attributes:
+        dtype: One row, as the structured type that `State.physics` has.
+    """
+
+    def __init__(self, shapes: Mapping[str, Shape], servos: Sequence[str]) -> None:
+        self._shapes = shapes
+        all_cubes = bool(shapes) and all(name.endswith("_cube") for name in shapes)
+        self._names = _FOR_CUBES if all_cubes else {}
+        self._items: dict[str, Sequence[str]] = dict.fromkeys(_OF_OBJECTS, tuple(shapes))
+        self._nominal: dict[str, Any] = {
+            name: np.array([_own_values(shape)[name] for shape in shapes.values()])
+            for name in _OF_OBJECTS
+        }
+        for name, (source, nominal) in _OF_ARM.items():
+            per_joint = issubclass(source.kind, physical.OnJoints)
+            self._items[name] = servos if per_joint else ("",)
+            self._nominal[name] = np.full(len(servos) if per_joint else (), nominal)
+        self.dtype = np.dtype(
+            [(self._stored(name), np.float64, x.shape) for name, x in self._nominal.items()]
+        )
+
+    def _stored(self, name: str) -> str:
+        return self._names.get(name, name)
+
+    def column(self, name: str) -> int:
+        """Where in the row a parameter begins."""
+        fields: Any = self.dtype.fields
+        return int(fields[self._stored(name)][1]) // 8
+
+    def nominal(self, worlds: int) -> np.ndarray:
+        """Make the records of worlds with no randomization."""
+        rows = np.zeros(worlds, dtype=self.dtype)
+        for name, values in self._nominal.items():
+            rows[self._stored(name)] = values
+        return rows
+
+    def as_records(self, matrix: np.ndarray) -> np.ndarray:
+        return np.array(matrix, order="C").view(self.dtype)[:, 0]
+
+    def scales(self, rows: np.ndarray) -> np.ndarray:
+        """(worlds, objects): each object's size in those records, over its own."""
+        return rows[self._stored(SIZE)] / self._nominal[SIZE]
+
+    def plan_draws(self, randomization: Randomization) -> np.ndarray:
+        """Make a `Draw` for each column. Raises ValueError for a name that nothing has."""
+        components, rows = labelled(randomization, physical=True), []
+        for name, items in self._items.items():
+            own = dict(zip(items, np.ravel(self._nominal[name]).tolist(), strict=True))
+            spans = {item: ((value, value), "episode") for item, value in own.items()}
+            for label, component in components.items():
+                for item, span in self._spans(name, label, component, own).items():
+                    spans[item] = (span, component.every)
+            whole = name in _OF_ARM and _OF_ARM[name][0].whole
+            for item, (span, every) in spans.items():
+                stepped = name == SIZE and isinstance(self._shapes[item].object, Mesh)
+                step = _MESH_STEP * own[item] if stepped else 0.0
+                rows.append(rng.describe(f"{self._stored(name)}/{item}", span, whole, every, step))
+        return np.array(rows, dtype=rng.Draw.numpy_dtype())
+
+    def _spans(
+        self, name: str, label: str, component: Any, own: dict[str, float]
+    ) -> dict[str, Span]:
+        """The range that one component gives to each item of one parameter."""
+        if name in _OF_ARM:
+            source = _OF_ARM[name][0]
+            if not isinstance(component, source.kind):
+                return {}
+            chosen = matching(f"name in {label}.joints:", getattr(component, "joints", "*"), own)
+            return dict.fromkeys(chosen, getattr(component, source.field))
+        factor, for_cube = _OF_OBJECTS[name]
+        if isinstance(component, factor.kind):
+            low, high = getattr(component, factor.field)
+            chosen = self._solids(f"name in {label}.objects:", component, "objects")
+            return {item: (low * own[item], high * own[item]) for item in chosen}
+        if not isinstance(component, for_cube.kind):
+            return {}
+        low, high = span = getattr(component, for_cube.field)
+        chosen = self._solids(f"name in {label}.cubes:", component, "cubes")
+        if span == for_cube.default:  # as in the presets, which must suit any object
+            ratios = {item: own[item] / _own_values(measure(CUBE))[name] for item in chosen}
+            return {item: (low * ratio, high * ratio) for item, ratio in ratios.items()}
+        if not (cubes := set(filter(self._is_cube, chosen))):
+            raise ValueError(
+                f"{label}.{for_cube.field} is for cubes, and there is none among "
+                f"{', '.join(self._shapes)}; {factor.kind.__name__} varies any object"
+            )
+        return dict.fromkeys(cubes, span)
+
+    def _solids(self, what: str, component: Any, field: str) -> set[str]:
+        solid = [name for name, shape in self._shapes.items() if not shape.object.marker]
+        patterns = getattr(component, field)
+        return set(solid) if patterns == ("*",) else matching(what, patterns, solid)
+
+    def _is_cube(self, name: str) -> bool:
+        item = self._shapes[name].object
+        return isinstance(item, Box) and item.is_cube
+
+    def changed(self, rows: np.ndarray) -> list[str]:
+        """List the parameters that are not at their nominal values in those records."""
+        nominal = self.nominal(1)
+        return [name for name in self.dtype.names or () if (rows[name] != nominal[name]).any()]
+
+    def check(self, rows: np.ndarray) -> None:
+        """Raise ValueError for a value that no component could draw."""
+        for name, items in self._items.items():
+            stored, whole = self._stored(name), name in _OF_ARM and _OF_ARM[name][0].whole
+            for item, values in zip(
+                items, rows[stored].reshape(len(rows), len(items)).T, strict=True
+            ):
+                low, high = self._limits(name, item)
+                sound = (values >= low - 1e-9) & (values <= high + 1e-9)
+                sound &= (values == np.round(values)) | (not whole)
+                if not sound.all():
+                    raise ValueError(
+                        f"state.physics[{stored!r}] must be {'whole, ' if whole else ''}"
+                        f"from {low:g} to {high:g}, not {values[~sound][0]:g}"
+                    )
+        for (item, shape), scales in zip(self._shapes.items(), self.scales(rows).T, strict=True):
+            off_grid = np.abs(scales[:, None] - MESH_SCALES).min(1) > 1e-6
+            if isinstance(shape.object, Mesh) and off_grid.any():
+                raise ValueError(
+                    f"state.physics[{self._stored(SIZE)!r}] scales the mesh {item!r} by "
+                    f"{scales[off_grid][0]:g}, and a mesh scales in steps of {_MESH_STEP:.3f}"
+                )
+
+    def _limits(self, name: str, item: str) -> Span:
+        if name in _OF_ARM:
+            return _OF_ARM[name][0].limits
+        factor, for_cube = _OF_OBJECTS[name]
+        ends = [limit * _own_values(self._shapes[item])[name] for limit in factor.limits]
+        ends += for_cube.limits if self._is_cube(item) else ()
+        return min(ends), max(ends)
 
 
-# These come before the first parameter whose place depends on the number of servos.
-EDGE, DELAY, ENCODER_STEP, ENCODER_NOISE, OFFSET = (
-    column(name, 1)
-    for name in (
-        "cube_edge_m",
-        "delay_steps",
-        "encoder_step_rad",
-        "encoder_noise_rad",
-        "offset_rad",
-    )
-)
-
-
-def nominal(servos: int, worlds: int) -> np.ndarray:
-    rows = np.zeros(worlds, dtype=record(servos))
-    for name, parameter in PARAMETERS.items():
-        rows[name] = parameter.nominal
-    return rows
+def of_two_cubes(servos: int) -> Parameters:
+    """The columns that a `State` had before it named its task."""
+    return Parameters(dict.fromkeys(CUBES, measure(CUBE)), [str(i) for i in range(servos)])
 
 
 def as_matrix(rows: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(rows).view(np.float64).reshape(len(rows), rows.itemsize // 8)
-
-
-def as_records(matrix: np.ndarray, servos: int) -> np.ndarray:
-    return np.array(matrix, order="C").view(record(servos))[:, 0]
-
-
-def plan_draws(randomization: Randomization, servos: tuple[str, ...]) -> np.ndarray:
-    """A `Draw` for each column. Raises ValueError for a cube or a joint that does not exist."""
-    components, rows = labelled(randomization, physical=True), []
-    for name, parameter in PARAMETERS.items():
-        items = {"cubes": CUBES, "joints": servos, None: ("",)}[parameter.per]
-        spans = dict.fromkeys(items, ((parameter.nominal, parameter.nominal), "episode"))
-        for label, component in components.items():
-            if isinstance(component, parameter.kind):
-                patterns = getattr(component, parameter.per) if parameter.per else ("*",)
-                for item in matching(f"name in {label}.{parameter.per}:", patterns, items):
-                    spans[item] = (getattr(component, parameter.field), component.every)
-        whole = parameter.rules["whole"]
-        rows += [rng.describe(f"{name}/{i}", s, whole, every) for i, (s, every) in spans.items()]
-    return np.array(rows, dtype=rng.Draw.numpy_dtype())
-
-
-def changed_parameters(rows: np.ndarray) -> list[str]:
-    """The names of those that are not at their nominal values."""
-    return [name for name, each in PARAMETERS.items() if (rows[name] != each.nominal).any()]
-
-
-def check_limits(rows: np.ndarray) -> None:
-    """Raise ValueError for a value that no component could draw."""
-    for name, parameter in PARAMETERS.items():
-        values, (low, high) = rows[name], parameter.rules["limits"]
-        sound = (values >= low) & (values <= high)
-        if parameter.rules["whole"]:
-            sound &= values == np.round(values)
-        if not sound.all():
-            raise ValueError(
-                f"state.physics[{name!r}] must be {'whole, ' if parameter.rules['whole'] else ''}"
-                f"from {low:g} to {high:g}, not {values[~sound][0]:g}"
-            )
-
-
-@wp.func
-def cube_edges(physics: wp.array[wp.float64]) -> wp.vec2:
-    """Red's and blue's."""
-    return wp.vec2(float(physics[EDGE]), float(physics[EDGE + 1]))

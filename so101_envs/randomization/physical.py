@@ -1,4 +1,4 @@
-"""Components for the cubes, the servos and the encoders.
+"""Components for the objects, the servos and the encoders.
 
 On a sliding joint, a radian stands for its whole travel.
 """
@@ -27,9 +27,20 @@ class Physical(Component):
 
 @dataclass(frozen=True, kw_only=True)
 class OnCubes(Physical):
-    """Each of the chosen `cubes` draws its own value."""
+    """Each of the chosen `cubes` draws its own value.
+
+    The default range, which the presets use, is for a cube of 44 mm, 80 g and friction 1.2. Any
+    other object then varies about its own value in the same proportions.
+    """
 
     cubes: Names = patterns("*")
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnObjects(Physical):
+    """Each of the chosen `objects` draws its own value."""
+
+    objects: Names = patterns("*")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +48,28 @@ class OnJoints(Physical):
     """Each of the chosen `joints` draws its own value."""
 
     joints: Names = patterns("*")
+
+
+@component
+class ObjectMass(OnObjects):
+    """A factor on the object's mass. Its inertia follows."""
+
+    scale: Range = span((0.5, 1.5), 0.1, 10.0)
+
+
+@component
+class ObjectSize(OnObjects):
+    """A factor on the object's size, which leaves its mass alone. A mesh's is rounded to 0.025."""
+
+    every: str = choice("episode")
+    scale: Range = span((0.9, 1.1), 0.5, 1.5)
+
+
+@component
+class ObjectFriction(OnObjects):
+    """A factor on the object's sliding friction, on the table and in the grasp."""
+
+    scale: Range = span((0.7, 1.3), 0.1, 2.5)
 
 
 @component

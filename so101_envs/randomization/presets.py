@@ -1,11 +1,15 @@
 """The three presets."""
 
+from so101_envs.objects import Box
 from so101_envs.randomization import looks, optics, physical
 from so101_envs.randomization.component import Component
 
+# The presets were written for these two cubes. In `exclude`, the pair of names stands for the
+# objects of whatever task it is, and the physical ranges scale from this cube to those objects.
 CUBES = ("red_cube", "blue_cube")
+CUBE = Box(0.044, mass_kg=0.08, friction=1.2)
 
-# Only the cubes are ever strongly red or blue.
+# Only the task's objects are ever strongly red or blue.
 _VISUAL: tuple[Component, ...] = (
     looks.FixedHue(saturation_shift=(-0.1, 0.1)),
     looks.Color(exclude=CUBES, saturation=(0.0, 0.55), value=(0.25, 1.0)),

@@ -9,7 +9,7 @@ import numpy as np
 import warp as wp
 
 # The substreams of an episode.
-LAYOUT, RANDOMIZATION, ENCODERS, GRAIN = range(4)
+LAYOUT, RANDOMIZATION, ENCODERS, GRAIN, TASK = range(5)
 
 
 @wp.struct
@@ -19,6 +19,7 @@ class Draw:
     salt: wp.uint64  # from its name, so that no other draw moves it
     low: wp.float64
     high: wp.float64
+    step: wp.float64  # it is rounded to a multiple of this, unless this is 0
     whole: int
     every_frame: int
 
@@ -61,9 +62,11 @@ def salt_of(name: str) -> int:
     return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), "little")
 
 
-def describe(name: str, span: tuple[float, float], whole: bool, every: str) -> tuple[float, ...]:
+def describe(
+    name: str, span: tuple[float, float], whole: bool, every: str, step: float = 0.0
+) -> tuple[float, ...]:
     """A row of `Draw.numpy_dtype()`."""
-    return salt_of(name), *span, whole, every == "frame"
+    return salt_of(name), *span, step, whole, every == "frame"
 
 
 @wp.func
@@ -108,4 +111,7 @@ def drawn_value(draw: Draw, key: wp.uint64, episode: int, step: int) -> wp.float
     if draw.whole != 0:  # where low and high are both a fraction, it is the chance of a 1
         return wp.floor(draw.low + (draw.high - draw.low + wp.float64(1.0)) * share)
     width = wp.float64(float(draw.high - draw.low))
-    return wp.min(draw.low + width * share, draw.high)
+    value = wp.min(draw.low + width * share, draw.high)
+    if draw.step > wp.float64(0.0):
+        return wp.round(value / draw.step) * draw.step
+    return value

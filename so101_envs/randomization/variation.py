@@ -1,6 +1,6 @@
 """How each world's parameters become the fields of its MuJoCo model, on either back end.
 
-Every number that changes is its nominal value times powers of a cube's mass, edge and so on. So
+Every number that changes is its nominal value times powers of an object's mass, size and so on. So
 neither back end needs `set_const`, which has no world mask.
 """
 
@@ -13,7 +13,10 @@ import numpy as np
 import warp as wp
 
 from so101_envs.randomization import parameters
-from so101_envs.robots.profiles import Robot
+from so101_envs.randomization.parameters import FRICTION, MASS, SIZE, Parameters
+from so101_envs.scene.build import Scene
+from so101_envs.scene.contacts import FIRST_PAD
+from so101_envs.scene.engine import MESH_SCALES, hull_geoms, scaled_hull_name
 
 wp.set_module_options({"enable_backward": False})
 
@@ -49,18 +52,18 @@ def apply_edits(
     field[world, edit.index] = field.dtype(edit.base + term)
 
 
-for _scalar in (wp.float32, wp.float64):
+for _scalar in (wp.float32, wp.float64, wp.int32):
     wp.overload(apply_edits, {"field": wp.array2d[_scalar]})
 
 
 class _Planner:
-    def __init__(self, model: mujoco.MjModel, servos: int) -> None:
-        self.model, self._servos = model, servos
-        self._nominal = parameters.as_matrix(parameters.nominal(servos, 1))[0]
+    def __init__(self, model: mujoco.MjModel, table: Parameters) -> None:
+        self.model, self._table = model, table
+        self._nominal = parameters.as_matrix(table.nominal(1))[0]
         self.edits: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
 
     def column(self, name: str, item: int = 0) -> int:
-        return parameters.column(name, self._servos) + item
+        return self._table.column(name) + item
 
     def _entries(self, field: str, where: Any) -> list[tuple[int, float]]:
         values = getattr(self.model, field)
@@ -78,29 +81,45 @@ class _Planner:
         for index, value in self._entries(field, where):
             self.edits[field].append((index, (column, 0), (1, 0), value, 1.0))
 
+    def choose_hull(self, geom: str, size: int) -> None:
+        """Point a geom at the copy of its mesh that has the size in that column."""
+        first, step = self.model.mesh(scaled_hull_name(geom, 0)).id, MESH_SCALES[1] - MESH_SCALES[0]
+        base, factor = first + 0.5 - MESH_SCALES[0] / step, 1 / (step * self._nominal[size])
+        self.edits["geom_dataid"].append(
+            (self.model.geom(geom).id, (size, 0), (1, 0), base, factor)
+        )
 
-def _plan_cube(plan: _Planner, which: int, name: str) -> None:
-    model = plan.model
-    mass, edge = plan.column("cube_mass_kg", which), plan.column("cube_edge_m", which)
-    body, geom, dof = model.body(name).id, model.geom(name).id, model.joint(name).dofadr[0]
+
+def _plan_object(plan: _Planner, scene: Scene, which: int, name: str) -> None:
+    model, body = plan.model, plan.model.body(name).id
+    mass, size = plan.column(MASS, which), plan.column(SIZE, which)
+    geoms = np.flatnonzero((model.geom_bodyid == body) & (model.geom_contype != 0))
+    for field in ("geom_size", "geom_aabb", "geom_rbound"):
+        plan.scale(field, geoms, (size, 1))
+    for field, where in (("geom_pos", geoms), ("body_ipos", body)):
+        if getattr(model, field)[where].any():
+            plan.scale(field, where, (size, 1))
+    if (node := model.body_bvhadr[body]) >= 0:
+        plan.scale("bvh_aabb", slice(node, node + model.body_bvhnum[body]), (size, 1))
+    for geom in hull_geoms(scene, name):
+        plan.choose_hull(geom, size)
+    plan.scale("geom_friction", (geoms, 0), (plan.column(FRICTION, which), 1))
+    if name not in scene.free_objects:
+        return
+    dof = model.joint(name).dofadr[0]
     slides, turns = slice(dof, dof + 3), slice(dof + 3, dof + 6)
     for field, where in (("body_mass", body), ("body_subtreemass", body), ("dof_M0", slides)):
         plan.scale(field, where, (mass, 1))
     for field, where in (("body_inertia", body), ("dof_M0", turns)):
-        plan.scale(field, where, (mass, 1), (edge, 2))
+        plan.scale(field, where, (mass, 1), (size, 2))
     for field, where in (("body_invweight0", (body, 0)), ("dof_invweight0", slides)):
         plan.scale(field, where, (mass, -1))
     for field, where in (("body_invweight0", (body, 1)), ("dof_invweight0", turns)):
-        plan.scale(field, where, (mass, -1), (edge, -2))
-    for field in ("geom_size", "geom_aabb", "geom_rbound"):
-        plan.scale(field, geom, (edge, 1))
-    if model.body_bvhadr[body] >= 0:
-        plan.scale("bvh_aabb", model.body_bvhadr[body], (edge, 1))
-    plan.scale("geom_friction", (geom, 0), (plan.column("cube_friction", which), 1))
+        plan.scale(field, where, (mass, -1), (size, -2))
 
 
-def _plan_arm(plan: _Planner, robot: Robot) -> None:
-    model = plan.model
+def _plan_arm(plan: _Planner, scene: Scene) -> None:
+    model, robot = plan.model, scene.robot
     for i, name in enumerate(robot.servos):
         actuator, dof = model.actuator(name).id, model.joint(name).dofadr[0]
         gain = (plan.column("gain_scale", i), 1)
@@ -113,18 +132,21 @@ def _plan_arm(plan: _Planner, robot: Robot) -> None:
     while body > 0:
         plan.add("body_subtreemass", body, payload)
         body = model.body_parentid[body]
-    # Where a finger's priority is not below the cubes', its own friction can decide the grasp.
+    # Where a finger's priority is not below the objects', its own friction can decide the grasp.
     fingers = np.isin(model.geom_bodyid, [model.body(name).id for name, _ in robot.gripper.pads])
     deciding = np.flatnonzero(fingers & (model.geom_priority >= 0) & (model.geom_contype != 0))
-    plan.scale("geom_friction", (deciding, 0), (plan.column("cube_friction"), 1))
+    grasped = [i for i, name in enumerate(scene.shapes) if (FIRST_PAD, name) in scene.contacts]
+    if grasped:
+        plan.scale("geom_friction", (deciding, 0), (plan.column(FRICTION, grasped[0]), 1))
 
 
-def plan_edits(model: mujoco.MjModel, robot: Robot) -> dict[str, np.ndarray]:
-    """The `Edit`s of each field of the model."""
-    plan = _Planner(model, len(robot.servos))
-    for which, name in enumerate(parameters.CUBES):
-        _plan_cube(plan, which, name)
-    _plan_arm(plan, robot)
+def plan_edits(model: mujoco.MjModel, scene: Scene) -> dict[str, np.ndarray]:
+    """List the `Edit`s of each field of the scene's engine model, which must be resizable."""
+    plan = _Planner(model, Parameters(scene.shapes, scene.robot.servos))
+    for which, (name, shape) in enumerate(scene.shapes.items()):
+        if not shape.object.marker:
+            _plan_object(plan, scene, which, name)
+    _plan_arm(plan, scene)
     return {field: np.array(rows, Edit.numpy_dtype()) for field, rows in plan.edits.items()}
 
 
@@ -145,11 +167,11 @@ class Variation:
         cls,
         field: Callable[[str], np.ndarray],
         model: mujoco.MjModel,
-        robot: Robot,
+        scene: Scene,
         physics: wp.array,
     ) -> "Variation":
         """Into the NumPy arrays that `field` gives by name."""
-        edits = plan_edits(model, robot)
+        edits = plan_edits(model, scene)
         rows = {name: field(name).reshape(len(physics), -1) for name in edits}
         fields = {name: wp.array(row, copy=False, device="cpu") for name, row in rows.items()}
         return cls(edits, fields, physics)

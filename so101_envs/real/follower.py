@@ -34,7 +34,7 @@ class Follower:
 
     def __init__(self, env: Any = None) -> None:
         if env is None:
-            scene = build_scene(SO101.name, "builtin", ())
+            scene = build_scene({}, (), SO101.name, "builtin")
         else:
             scene = batch_of(env, "Follower").simulation.scene
         if scene.robot is not SO101:

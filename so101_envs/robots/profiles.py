@@ -1,4 +1,4 @@
-"""What the task needs to know about each robot beyond its MJCF."""
+"""What tasks need to know about each robot beyond its MJCF."""
 
 import math
 from dataclasses import dataclass
@@ -15,11 +15,14 @@ class Gripper:
 
     Attributes:
         body: The body that the arm's last joint moves.
-        grasp_point: Where the centre of a held cube should be, in that body's frame.
+        grasp_point: Where the centre of a held 44 mm cube should be, in that body's frame.
         approach_axis: From the wrist towards the fingertips, in that frame.
         opening_axis: From the first pad towards the second, in that frame.
-        pads: Each finger's body, and the point on it that meets a cube.
-        open: The servo's position with room for a cube between the pads.
+        pads: Each finger's body, and the point on it that meets an object.
+        tip_m: How far the fingertips reach beyond those points.
+        open: The servo's position with room for that cube between the pads.
+        open_gap_m: The gap between the pads there.
+        widest_m: The widest object that it can be relied on to grasp.
         closed: Its position with the pads together.
     """
 
@@ -28,7 +31,10 @@ class Gripper:
     approach_axis: Vec3
     opening_axis: Vec3
     pads: tuple[tuple[str, Vec3], tuple[str, Vec3]]
+    tip_m: float
     open: float
+    open_gap_m: float
+    widest_m: float
     closed: float
 
 
@@ -46,8 +52,10 @@ class Robot:
         home: Each joint's position at the start of an episode.
         posture: Ranges of the arm's joints within which the expert works, clear of singular poses
             and of second solutions. From outside them it first heads for home.
-        reach_m: The cubes' nearest and farthest starting distance from the base.
+        reach_m: Objects' nearest and farthest starting distance from the base.
         bearing_rad: Their largest starting angle from straight ahead.
+        base_radius_m: How far from the origin the base keeps objects.
+        headroom_m: The tallest object that fits under the arm at home.
         landmarks: Points that are easy to find in a photograph: a body, and a place in its frame.
         table: The centre's x, and half the length and width, of the table as drawn.
     """
@@ -64,6 +72,8 @@ class Robot:
     gripper: Gripper
     reach_m: tuple[float, float]
     bearing_rad: float
+    base_radius_m: float
+    headroom_m: float
     landmarks: dict[str, tuple[str, Vec3]]
     table: Vec3
     cameras: tuple[Camera, ...]
@@ -106,11 +116,16 @@ SO101 = Robot(
             ("gripper", (-0.008, 0.0, -0.098)),
             ("moving_jaw_so101_v1", (-0.0123, -0.072, 0.0189)),
         ),
+        tip_m=0.007,
         open=0.72,
+        open_gap_m=0.0664,
+        widest_m=0.06,
         closed=-0.17,
     ),
     reach_m=(0.16, 0.28),
     bearing_rad=math.radians(55),
+    base_radius_m=0.1,
+    headroom_m=0.08,
     landmarks={
         "fixed_tip": ("gripper", (-0.0106, 0.0, -0.1044)),
         "moving_tip": ("moving_jaw_so101_v1", (-0.0095, -0.082, 0.0189)),
@@ -163,11 +178,16 @@ REBOT = Robot(
         approach_axis=(1.0, 0.0, 0.0),
         opening_axis=(0.0, 1.0, 0.0),
         pads=(("gripper_left", (0.0, -0.032, 0.0)), ("gripper_right", (0.0, 0.032, 0.0))),
+        tip_m=0.01,
         open=0.036,
+        open_gap_m=0.072,
+        widest_m=0.075,
         closed=0.0,
     ),
     reach_m=(0.24, 0.40),
     bearing_rad=math.radians(45),
+    base_radius_m=0.13,
+    headroom_m=0.08,
     landmarks={
         "left_tip": ("gripper_left", (0.0, -0.042, 0.0035)),
         "right_tip": ("gripper_right", (0.0, 0.042, 0.0035)),

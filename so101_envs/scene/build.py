@@ -1,49 +1,41 @@
-"""The scene: an arm, a table, two cubes, lights and cameras."""
+"""The scene: an arm, a table, a task's objects, lights and cameras."""
 
-import copy
-import enum
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import mujoco
 import numpy as np
 
-from so101_envs.randomization.presets import CUBES
 from so101_envs.rendering.camera import Camera
 from so101_envs.robots.profiles import Robot, robot_named
 from so101_envs.robots.sources import load_arm
-from so101_envs.scene import checks
+from so101_envs.scene import checks, contacts, naming
+from so101_envs.scene.bodies import CONTACT, add_object
 from so101_envs.scene.cameras import add_camera
-from so101_envs.scene.constants import CUBE_EDGE_M, CUBE_FRICTION, CUBE_MASS_KG, TIMESTEP_S
+from so101_envs.scene.constants import TIMESTEP_S
+from so101_envs.scene.shapes import Shape
 
-RED, BLUE = CUBES
 HOME_KEY = "home"
 
 _TABLE_THICKNESS_M = 0.04
-# Stiff enough that a servo at its torque limit presses no finger through a cube or the table.
-_CONTACT: dict[str, Any] = {"solref": (0.006, 1.0), "solimp": (0.95, 0.99, 0.001, 0.5, 2.0)}
-# Stated, so that our geoms do not take them from the defaults of a user's MJCF.
-_CONTACT |= {"margin": 0.0, "gap": 0.0, "adhesion": 0.0, "condim": 3, "material": ""}
-
-
-class Touch(enum.IntFlag):
-    """The contacts that the task asks about."""
-
-    ARM_RED = 1
-    ARM_BLUE = 2
-    FIRST_PAD_RED = 4
-    SECOND_PAD_RED = 8
+_COLLIDERS_IN_PROFILE = 2  # a profile's nconmax and njmax have room for this many
 
 
 @dataclass(frozen=True)
 class Scene:
-    """A compiled scene. Its keyframe "home" has the arm at its start and both cubes at rest."""
+    """A compiled scene. Its keyframe "home" has the arm at its start and the objects in a row.
+
+    Attributes:
+        shapes: The objects by name, in the task's order. In `qpos` the fixed ones come last.
+        contacts: The pairs that the task asks about, in the order of their bits.
+    """
 
     robot: Robot
     model: mujoco.MjModel
     spec: mujoco.MjSpec
+    shapes: Mapping[str, Shape]
+    contacts: tuple[contacts.Pair, ...]
 
     @property
     def servos(self) -> np.ndarray:
@@ -61,30 +53,39 @@ class Scene:
         narrowed = np.clip(self.model.actuator_ctrlrange[self.servos], limits[:, :1], limits[:, 1:])
         return np.where(self.model.actuator_ctrllimited[self.servos, None], narrowed, limits)
 
-    def without_sensors(self) -> mujoco.MjModel:
-        """A copy of the model, for an engine that need not evaluate the task's sensors."""
-        model = copy.copy(self.model)
-        model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR
-        return model
+    @property
+    def posture(self) -> np.ndarray:
+        """(servos - 1, 2): the range of each of the arm's joints within which an expert works."""
+        named = zip(self.robot.servos[:-1], self.servo_limits, strict=False)
+        return np.array([self.robot.posture.get(name, limits) for name, limits in named])
 
-    def touches(self) -> np.ndarray:
-        """(ngeom, ngeom) int32: the `Touch` bits that a contact between two geoms sets."""
-        model, body = self.model, self.model.geom_bodyid
-        arm = model.body_rootid[body] == model.body(self.robot.base).id
-        red, blue = (body == model.body(name).id for name in (RED, BLUE))
-        first, second = (body == model.body(name).id for name, _ in self.robot.gripper.pads)
-        pairs = ((arm, red), (arm, blue), (first, red), (second, red))
-        bits = sum(int(bit) * np.outer(*pair) for bit, pair in zip(Touch, pairs, strict=True))
-        return np.asarray(bits | np.transpose(bits), dtype=np.int32)
+    @property
+    def free_objects(self) -> list[str]:
+        return [name for name, shape in self.shapes.items() if not shape.object.fixed]
+
+    def position_columns(self, names: Sequence[str]) -> np.ndarray:
+        """(objects, 3): where in `qpos` each of those objects has its position."""
+        starts = [self.model.joint(name).qposadr[0] for name in names]
+        return np.array(starts, dtype=int)[:, None] + np.arange(3)
+
+    @property
+    def default_capacity(self) -> tuple[int, int]:
+        """The robot's `nconmax` and `njmax`, with more room for more colliders or rolling ones."""
+        solid = [shape for shape in self.shapes.values() if not shape.object.marker]
+        extra = max(sum(len(shape.colliders) for shape in solid) - _COLLIDERS_IN_PROFILE, 0)
+        rows = self.robot.njmax + 32 * min(extra, 4 * len(solid)) + 8 * extra
+        return self.robot.nconmax + 8 * extra, rows * (2 if any(s.rolls for s in solid) else 1)
 
 
 def build_scene(
+    shapes: Mapping[str, Shape],
+    pairs: Sequence[contacts.Pair],
     robot: str = "so101",
     model: str | os.PathLike[str] = "builtin",
     cameras: Sequence[str | Camera] = (),
 ) -> Scene:
     """Compile the scene around the arm that `model` names. Raises ValueError if it does not fit."""
-    profile = robot_named(robot)
+    profile, pairs = robot_named(robot), contacts.expand(pairs)
     keep_log_out_of_cwd()
     spec = load_arm(profile, model)
     checks.check_names(spec, profile, model)
@@ -93,10 +94,8 @@ def build_scene(
         for key in spec.keys:
             spec.delete(key)
         _add_surroundings(spec, profile)
-        reach = sum(profile.reach_m) / 2
-        _add_cube(spec, RED, (reach, -0.3 * reach), (0.85, 0.1, 0.1, 1.0))
-        _add_cube(spec, BLUE, (reach, 0.3 * reach), (0.1, 0.25, 0.9, 1.0))
-        _add_touch_sensors(spec, profile)
+        _add_objects(spec, profile, shapes)
+        contacts.add_sensors(spec, profile, pairs)
         for camera in (*profile.cameras, *(c for c in cameras if isinstance(c, Camera))):
             add_camera(spec, camera)
         spec.add_key(name=HOME_KEY)
@@ -104,16 +103,26 @@ def build_scene(
     except ValueError as error:
         raise ValueError(f"cannot build the scene around model={str(model)!r}: {error}") from error
     checks.check_compiled(compiled, profile, model)
-    if not np.allclose([compiled.body(name).mass for name in (RED, BLUE)], CUBE_MASS_KG):
+    if not all(np.allclose(compiled.body(name).mass, s.mass_kg) for name, s in shapes.items()):
         raise ValueError(
-            f"model={str(model)!r} changes the cubes' mass; remove settotalmass, boundmass and "
+            f"model={str(model)!r} changes the objects' mass; remove settotalmass, boundmass and "
             "inertiafromgeom from its <compiler>"
         )
     for name, position in profile.home.items():
         compiled.key_qpos[0, compiled.joint(name).qposadr] = position
     for name in profile.servos:
         compiled.key_ctrl[0, compiled.actuator(name).id] = profile.home[name]
-    return Scene(profile, compiled, spec)
+    return Scene(profile, compiled, spec, shapes, pairs)
+
+
+def _add_objects(spec: mujoco.MjSpec, robot: Robot, shapes: Mapping[str, Shape]) -> None:
+    reach = sum(robot.reach_m) / 2
+    for slot, name in enumerate(sorted(shapes, key=lambda name: shapes[name].object.fixed)):
+        add_object(spec, name, shapes[name], (reach, 0.3 * (2 * slot + 1 - len(shapes)) * reach))
+    naming.record_objects(spec, list(shapes))
+    if any(shape.needs_convex_collider for shape in shapes.values()):
+        # The older convex collider exists only on the CPU, so the back ends would disagree.
+        spec.option.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_NATIVECCD)
 
 
 def keep_log_out_of_cwd() -> None:
@@ -127,7 +136,7 @@ def keep_log_out_of_cwd() -> None:
 def _add_surroundings(spec: mujoco.MjSpec, robot: Robot) -> None:
     centre_x, half_length, half_width = robot.table
     spec.worldbody.add_geom(
-        name="table_surface",
+        name=contacts.TABLE_GEOM,
         type=mujoco.mjtGeom.mjGEOM_PLANE,
         pos=(centre_x, 0, 0),
         size=(half_length, half_width, 0.1),
@@ -135,7 +144,7 @@ def _add_surroundings(spec: mujoco.MjSpec, robot: Robot) -> None:
         conaffinity=1,
         group=3,
         priority=-1,
-        **_CONTACT,
+        **CONTACT,
     )
     spec.add_material(name="table", rgba=(0.62, 0.56, 0.48, 1), specular=0.05)
     spec.worldbody.add_geom(
@@ -171,45 +180,3 @@ def _add_surroundings(spec: mujoco.MjSpec, robot: Robot) -> None:
     spec.stat.extent = 3 * robot.reach_m[1]
     spec.stat.center = (robot.reach_m[0], 0, robot.reach_m[0] / 2)
     spec.visual.map.znear = 0.002
-
-
-def _add_cube(
-    spec: mujoco.MjSpec, name: str, xy: tuple[float, float], rgba: tuple[float, ...]
-) -> None:
-    body = spec.worldbody.add_body(name=name, pos=(*xy, CUBE_EDGE_M / 2))
-    body.add_freejoint(name=name)
-    body.add_geom(
-        name=name,
-        type=mujoco.mjtGeom.mjGEOM_BOX,
-        size=[CUBE_EDGE_M / 2] * 3,
-        mass=CUBE_MASS_KG,
-        friction=(CUBE_FRICTION, 0.005, 0.0001),
-        rgba=rgba,
-        contype=1,
-        conaffinity=1,
-        priority=0,
-        group=0,
-        **_CONTACT,
-    )
-
-
-def _add_touch_sensors(spec: mujoco.MjSpec, robot: Robot) -> None:
-    """One contact sensor for each `Touch`, under its name: mujoco.batch has no contact list."""
-    subtree, body = mujoco.mjtObj.mjOBJ_XBODY, mujoco.mjtObj.mjOBJ_BODY
-    (first, _), (second, _) = robot.gripper.pads
-    pairs = (
-        (subtree, robot.base, RED),
-        (subtree, robot.base, BLUE),
-        (body, first, RED),
-        (body, second, RED),
-    )
-    for touch, (kind, name, cube) in zip(Touch, pairs, strict=True):
-        spec.add_sensor(
-            name=touch.name,
-            type=mujoco.mjtSensor.mjSENS_CONTACT,
-            objtype=kind,
-            objname=name,
-            reftype=body,
-            refname=cube,
-            intprm=(1, 0, 1),  # report only "found", unreduced, in one slot
-        )

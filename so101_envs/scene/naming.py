@@ -1,6 +1,10 @@
 """The names by which users know a model's geoms, cameras and bodies."""
 
+import json
+
 import mujoco
+
+_OBJECTS = "so101_envs/objects"
 
 
 def geom_names(model: mujoco.MjModel) -> tuple[str, ...]:
@@ -17,3 +21,16 @@ def camera_names(model: mujoco.MjModel) -> list[str]:
 
 def body_names(model: mujoco.MjModel) -> list[str]:
     return [name for body in range(model.nbody) if (name := model.body(body).name)]
+
+
+def record_objects(spec: mujoco.MjSpec, names: list[str]) -> None:
+    """Note which bodies are the task's objects, for whatever is given the model alone."""
+    spec.add_text(name=_OBJECTS, data=json.dumps(names))
+
+
+def object_names(model: mujoco.MjModel) -> list[str]:
+    """Those that `record_objects` noted. Any other model has none."""
+    text = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_TEXT, _OBJECTS)
+    if text < 0:
+        return []
+    return json.loads(model.text_data[model.text_adr[text] :][: model.text_size[text] - 1])

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from so101_envs.randomization.parameters import CUBES
 from so101_envs.viewer.probe import Snapshot
 from so101_envs.viewer.timeline import Timeline
 from so101_envs.viewer.widgets import Chart, paragraph
@@ -15,7 +14,7 @@ class BackendsTab:
     def __init__(self, gui: Any, timeline: Timeline) -> None:
         scene = timeline.simulation.scene
         self._joints = scene.model.jnt_qposadr[scene.servo_joints]
-        self._cubes = np.array([scene.model.joint(name).qposadr + np.arange(3) for name in CUBES])
+        self._objects = scene.position_columns(scene.free_objects)
         on_warp = timeline.simulation.backend.name == "warp"
         self.wanted = gui.add_checkbox("CPU ghost", False, disabled=not on_warp)
         text = (
@@ -31,13 +30,18 @@ class BackendsTab:
         )
         self._now = gui.add_html("")
         self._chart = Chart(
-            gui, "Largest difference from the ghost", ("joints, mrad", "cubes, mm"), timeline.times
+            gui,
+            "Largest difference from the ghost",
+            ("joints, mrad", "objects, mm"),
+            timeline.times,
         )
 
     def differences(self, snapshot: Snapshot) -> tuple[float, float]:
         """In milliradians and millimetres."""
         gap = 1000 * (snapshot.ghost - snapshot.state.qpos[0])
-        return np.abs(gap[self._joints]).max(), np.linalg.norm(gap[self._cubes], axis=1).max()
+        return np.abs(gap[self._joints]).max(), np.linalg.norm(gap[self._objects], axis=1).max(
+            initial=0
+        )
 
     def show(self, past: Sequence[Snapshot]) -> None:
         since = max((i + 1 for i, snapshot in enumerate(past) if snapshot.ghost is None), default=0)

@@ -1,6 +1,5 @@
 """One world in plain MuJoCo, for the poses and contact forces that the back ends do not keep."""
 
-import copy
 import functools
 
 import mujoco
@@ -8,38 +7,40 @@ import numpy as np
 import warp as wp
 
 from so101_envs.env.state import State
-from so101_envs.randomization import parameters
+from so101_envs.randomization.parameters import Parameters, as_matrix
 from so101_envs.randomization.variation import Variation
 from so101_envs.scene.build import Scene
+from so101_envs.scene.engine import engine_model, set_qpos
 
 
 class ContactSolver:
     """`model` and `data` are those of the state that it was last given."""
 
-    def __init__(self, scene: Scene) -> None:
-        self.model = model = copy.copy(scene.model)
-        self.data, self._touches = mujoco.MjData(model), scene.touches()
-        self._physics = wp.array(
-            parameters.as_matrix(parameters.nominal(model.nu, 1)), device="cpu"
-        )
-        field = functools.partial(getattr, model)
-        self._variation = Variation.on_host(field, model, scene.robot, self._physics)
+    def __init__(self, scene: Scene, table: Parameters, randomized: bool) -> None:
+        self.model = model = engine_model(scene, sensors=False, resizable=randomized)
+        self.data = mujoco.MjData(model)
+        self._physics = wp.array(as_matrix(table.nominal(1)), device="cpu")
+        if randomized:  # if not, no state can differ from the nominal
+            field = functools.partial(getattr, model)
+            self._variation = Variation.on_host(field, model, scene, self._physics)
 
     def solve(self, state: State) -> None:
-        physics, data = parameters.as_matrix(state.physics), self.data
+        physics, data = as_matrix(state.physics), self.data
         if (physics != self._physics.numpy()).any():
             self._physics.assign(physics)
             self._variation.apply()
         delay = int(state.physics["delay_steps"][0])
-        data.qpos, data.qvel, data.qacc_warmstart = state.qpos[0], state.qvel[0], state.warmstart[0]
+        set_qpos(data, state.qpos[0])
+        data.qvel, data.qacc_warmstart = (
+            x[0, : self.model.nv] for x in (state.qvel, state.warmstart)
+        )
         data.ctrl = state.earlier_ctrl[0, delay - 1] if delay else state.ctrl[0]
         mujoco.mj_forward(self.model, data)
 
     def counts(self, state: State) -> list[int]:
-        """The `Touch` bits, the contacts and the constraint rows."""
+        """Count the contacts and the constraint rows."""
         self.solve(state)
-        touches = np.bitwise_or.reduce(self._touches[tuple(self.data.contact.geom.T)], initial=0)
-        return [int(touches), self.data.ncon, self.data.nefc]
+        return [self.data.ncon, self.data.nefc]
 
     def forces(self) -> tuple[np.ndarray, np.ndarray]:
         """Each contact's place, and its force in newtons on the geom with the higher id."""

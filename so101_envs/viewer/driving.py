@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import warp as wp
 
-from so101_envs._support.policies import Policy
+from so101_envs._support.references import Policy
 from so101_envs.control.ik import MAX_ARM_JOINTS, Joints
 from so101_envs.control.params import EnvParams, locate_hand
 from so101_envs.control.steering import (
@@ -13,12 +13,13 @@ from so101_envs.control.steering import (
     SteeringGoal,
     arm_position,
     is_outside_posture,
+    make_expert_params,
     steer,
 )
 from so101_envs.control.worlds import Worlds
 from so101_envs.env.expert import Expert
 from so101_envs.env.transfer import to_numpy
-from so101_envs.env.vector import PickAndStackVectorEnv
+from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.viewer.probe import Snapshot
 
 wp.set_module_options({"enable_backward": False})
@@ -57,15 +58,17 @@ def _by_hand(
 
 
 class Driver:
-    """The sliders and the target move the world on show, while the expert runs the others."""
+    """The sliders and the target move the world on show, while any expert runs the others."""
 
-    def __init__(self, server: Any, env: PickAndStackVectorEnv, policy: Policy | None) -> None:
-        self._env, self._policy, self._expert = env, policy, Expert(env)
+    def __init__(self, server: Any, env: TaskVectorEnv, policy: Policy | None) -> None:
+        self._env, self._policy = env, policy
+        self._expert = Expert(env) if env.task.expert else None
+        self._steering = make_expert_params(env.simulation.scene, env.config.action_repeat)
         self._random = np.random.default_rng(0)
         self._taken: tuple[Any, ...] = ()
         self._action = wp.zeros_like(env.simulation.actions[0])
         gui, scene = server.gui, env.simulation.scene
-        modes = [POLICY] * bool(policy) + [EXPERT, RANDOM, SLIDERS, TARGET]
+        modes = [POLICY] * bool(policy) + [EXPERT] * bool(self._expert) + [RANDOM, SLIDERS, TARGET]
         self.mode = gui.add_dropdown("Driver", modes)
         self._servos = scene.servos
         self._sliders = [
@@ -87,10 +90,13 @@ class Driver:
         if (taken := (mode, now.world, state.key[0], state.episode[0])) == self._taken:
             return
         self._taken, self._target.visible = taken, mode == TARGET
-        self._target.position = now.signs["grasp_point"].astype(float)
+        self._target.position = now.grasp_point.astype(float)
         for slider, position in zip(self._sliders, state.ctrl[0, self._servos], strict=True):
             slider.value = float(np.clip(round(position, 3), slider.min, slider.max))
             slider.visible = mode == SLIDERS or (mode == TARGET and slider is self._sliders[-1])
+
+    def _random_actions(self) -> np.ndarray:
+        return self._random.uniform(-1, 1, self._env.simulation.actions.shape)
 
     def act(self, observation: Any, now: Snapshot) -> Any:
         self.follow(now)
@@ -98,8 +104,8 @@ class Driver:
         if mode == POLICY and self._policy:
             return self._policy(observation)
         if mode == RANDOM:
-            return self._random.uniform(-1, 1, simulation.actions.shape)
-        actions = self._expert.act()
+            return self._random_actions()
+        actions = self._expert.act() if self._expert else self._random_actions()
         if mode == EXPERT:
             return actions
         *joints, gripper = (slider.value for slider in self._sliders)
@@ -107,11 +113,11 @@ class Driver:
         goal.joints = Joints(*joints, *[0.0] * (MAX_ARM_JOINTS - len(joints)))
         goal.by_joints, goal.gripper = mode == SLIDERS, gripper
         inputs = [
-            simulation.params,
-            self._expert.params,
+            simulation.context.params,
+            self._steering,
             simulation.worlds,
             now.world,
-            simulation.poses,
+            simulation.context.poses,
         ]
         inputs += [goal, wp.vec3(*self._target.position), self._action]
         actions = to_numpy(actions)

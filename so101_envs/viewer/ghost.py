@@ -7,6 +7,7 @@ import numpy as np
 from so101_envs.config import Config
 from so101_envs.env.simulation import Simulation
 from so101_envs.env.state import State
+from so101_envs.env.state_access import write_state
 
 _ROOMY = 2**20
 
@@ -24,7 +25,7 @@ class Ghost:
         self._simulation = Simulation(dataclasses.replace(config, **changes))  # type: ignore[arg-type]
 
     def begin(self, state: State) -> np.ndarray:
-        self._simulation.set_state(state, np.arange(1))
+        write_state(self._simulation, state, np.arange(1))
         return state.qpos[0]
 
     def step(self, action: np.ndarray) -> np.ndarray:

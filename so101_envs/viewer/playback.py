@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from so101_envs._support.messages import whole_number
-from so101_envs.env.vector import PickAndStackVectorEnv
+from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.errors import StepError
 from so101_envs.viewer.page import SPEEDS, Page, check_address
 from so101_envs.viewer.timeline import Timeline
@@ -19,7 +19,7 @@ class Playback:
     """The environment's watcher. With no browser connected, it returns at once."""
 
     def __init__(
-        self, env: PickAndStackVectorEnv, host: str, port: int | None, speed: str, world: int = 0
+        self, env: TaskVectorEnv, host: str, port: int | None, speed: str, world: int = 0
     ) -> None:
         if env.watcher is not None:
             raise ValueError("that environment has a viewer already")

@@ -5,9 +5,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from so101_envs.randomization.parameters import CUBES
+from so101_envs.randomization.parameters import Parameters
 from so101_envs.scene.build import Scene
-from so101_envs.scene.constants import CUBE_EDGE_M
 from so101_envs.viewer.contact_solver import ContactSolver
 from so101_envs.viewer.figure import Figure, colliding_geoms, seen_geoms
 from so101_envs.viewer.probe import Snapshot
@@ -20,7 +19,8 @@ class Stage:
     def __init__(self, server: Any, scene: Scene, contact_solver: ContactSolver) -> None:
         model, view, reach = scene.model, server.scene, scene.robot.reach_m[1]
         self._contact_solver, self._ghost_data = contact_solver, mujoco.MjData(model)
-        self._cubes = [model.body(name).id for name in CUBES]
+        self._model, self._parameters = model, Parameters(scene.shapes, scene.robot.servos)
+        self._objects = [model.body(name).id for name in scene.shapes]
         view.set_up_direction("+z")
         server.initial_camera.position = (2.7 * reach, -1.7 * reach, 1.6 * reach)
         server.initial_camera.fov = np.radians(45)
@@ -47,8 +47,11 @@ class Stage:
 
     def show(self, snapshot: Snapshot, colliders: bool, contacts: bool) -> None:
         """The contact solver must hold the snapshot's state."""
-        contact_solver, edges = self._contact_solver, snapshot.state.physics["cube_edge_m"][0]
-        scales = dict(zip(self._cubes, (edges / CUBE_EDGE_M).tolist(), strict=True))
+        contact_solver, factors = (
+            self._contact_solver,
+            self._parameters.scales(snapshot.state.physics),
+        )
+        scales = dict(zip(self._objects, factors[0].tolist(), strict=True))
         shown, hidden = (
             (self._colliders, self._body) if colliders else (self._body, self._colliders)
         )
@@ -58,7 +61,7 @@ class Stage:
             self._ghost.root.visible = False
         else:
             self._ghost_data.qpos = snapshot.ghost
-            mujoco.mj_kinematics(contact_solver.model, self._ghost_data)
+            mujoco.mj_kinematics(self._model, self._ghost_data)
             self._ghost.pose(self._ghost_data, scales)
         self._points.visible = self._lines.visible = contacts = (
             contacts and contact_solver.data.ncon > 0

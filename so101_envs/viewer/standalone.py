@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from so101_envs._support.policies import Policy
+from so101_envs._support.references import Policy
 from so101_envs.env.expert import Expert
 from so101_envs.env.state import State
-from so101_envs.env.vector import PickAndStackVectorEnv
+from so101_envs.env.state_access import read_state
+from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.env.window import Window
-from so101_envs.errors import StepError
+from so101_envs.errors import StepError, TaskError
 from so101_envs.viewer.driving import POLICY, Driver
 from so101_envs.viewer.playback import Playback
 
 _IDLE_S = 0.05
 
 
-def _begin(env: PickAndStackVectorEnv, start: State | int) -> Any:
+def _begin(env: TaskVectorEnv, start: State | int) -> Any:
     return (env.set_state(start) if isinstance(start, State) else env.reset(seed=start))[0]
 
 
@@ -29,7 +30,7 @@ class Standalone:
 
     def __init__(
         self,
-        env: PickAndStackVectorEnv,
+        env: TaskVectorEnv,
         start: State | int,
         world: int,
         policy: Policy | None,
@@ -94,6 +95,10 @@ class Standalone:
             self._observation = self._env.step(actions)[0]
         except StepError:
             pass  # the page has shown it, and waited
+        except TaskError as error:
+            playback.paused = True
+            playback.page.notify(str(error), bad=True)
+            playback.hold()
         except Exception as error:
             if self._driver.mode.value != POLICY:
                 raise
@@ -103,15 +108,13 @@ class Standalone:
             playback.hold()
 
 
-def run_native(
-    env: PickAndStackVectorEnv, start: State | int, world: int, policy: Policy | None
-) -> None:
+def run_native(env: TaskVectorEnv, start: State | int, world: int, policy: Policy | None) -> None:
     """In MuJoCo's own window, until it is closed."""
-    observation, expert = _begin(env, start), Expert(env)
+    observation, expert = _begin(env, start), None if policy else Expert(env)
     window = Window(env.mj_model, env.metadata["render_fps"])
     try:
         while not window.was_closed:
-            window.show(env.simulation.get_state(slice(world, world + 1)).qpos[0])
-            observation = env.step(policy(observation) if policy else expert.act())[0]
+            window.show(read_state(env.simulation, slice(world, world + 1)).qpos[0])
+            observation = env.step(expert.act() if expert else policy and policy(observation))[0]
     finally:
         window.close()

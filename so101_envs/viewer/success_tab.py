@@ -1,67 +1,55 @@
 """Why was that not a success?"""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from so101_envs.scene import constants as limits
+from so101_envs.env.simulation import Simulation
 from so101_envs.scene.naming import geom_names
-from so101_envs.tasks.reward import STAGES
-from so101_envs.tasks.success import ARM_ON_A_CUBE
 from so101_envs.viewer.probe import Snapshot
 from so101_envs.viewer.timeline import Timeline
 from so101_envs.viewer.widgets import Chart, checklist, paragraph
 
 Row = tuple[str, str, str, bool | None]
 _STRONGEST = 4
+# The unit in which a condition's name or label may end; and the one to show it in, with its factor.
+_UNITS = {"m": ("mm", 1e3), "m/s": ("mm/s", 1e3), "rad": ("rad", 1.0), "rad/s": ("rad/s", 1.0)}
 
 
-def conditions(snapshot: Snapshot) -> list[Row]:
-    signs, settled = snapshot.signs, int(snapshot.state.settled[0])
-    low, high = (signs["dz_shift"] + dz for dz in (limits.STACK_DZ_MIN_M, limits.STACK_DZ_MAX_M))
-    clear, slow = not snapshot.touches & ARM_ON_A_CUBE, limits.SETTLED_SPEED_M_S
+def _row(label: str, value: float, low: float, high: float) -> Row:
+    name, unit = re.fullmatch(r"(.*?)(?:,? ((?:m|rad)(?:[ /]s)?))?", label, re.DOTALL).groups("")  # type: ignore[union-attr]
+    name, holds = name[:1].upper() + name[1:], bool(low <= value <= high)
+    if low == high == 1:
+        return name, "", "", holds
+    shown, factor = _UNITS.get(unit.replace(" ", "/"), ("", 1.0))
+    value, low, high = (factor * number for number in (value, low, high))
+    limit = f"{low:.3g} to {high:.3g}"
+    if np.isinf([low, high]).any():
+        limit = f"at most {high:.3g}" if np.isinf(low) else f"at least {low:.3g}"
+    digits = 1 if factor > 1 else 3
+    return name, f"{round(value, digits) + 0:.{digits}f} {shown}".strip(), limit, holds
 
-    def row(name: str, value: float, unit: str, limit: str, holds: Any) -> Row:
-        return name, f"{round(1000 * float(value), 1) + 0:.1f} {unit}", limit, bool(holds)
 
-    def within(name: str, value: float, most: float) -> Row:
-        return row(name, value, "mm", f"within {1000 * most:g}", abs(value) <= most)
-
+def conditions(simulation: Simulation, snapshot: Snapshot) -> list[Row]:
+    """Make a row for each of the task's conditions, and one for how long they have held."""
+    labels, names = simulation.task.labels, simulation.runner.layout.conditions
+    rows = [
+        _row(labels.get(name, name.replace("_", " ")), *condition.tolist())
+        for name, condition in zip(names, snapshot.conditions, strict=True)
+    ]
+    held, needed = snapshot.state.settled[0], simulation.context.task.hold_steps
     return [
-        within("xy_err", signs["xy_err"], limits.STACK_XY_M),
-        row(
-            "dz",
-            signs["dz"],
-            "mm",
-            f"{1000 * low:.3g} to {1000 * high:.3g}",
-            low <= signs["dz"] <= high,
-        ),
-        within("Blue on the table", signs["blue_lift"], limits.ON_TABLE_M),
-        *(
-            row(
-                f"{cube.title()} at rest",
-                speed := signs[f"{cube}_speed"],
-                "mm/s",
-                f"under {1000 * slow:g}",
-                speed < slow,
-            )
-            for cube in ("red", "blue")
-        ),
-        ("Arm clear of both", "clear" if clear else "touching", "", clear),
-        (
-            "All of those held for",
-            f"{settled} steps",
-            f"needs {limits.SETTLED_STEPS}",
-            bool(signs["is_success"]),
-        ),
+        *rows,
+        ("All of those held for", f"{held} steps", f"needs {needed}", snapshot.is_success),
     ]
 
 
-def reward_terms(snapshots: Sequence[Snapshot]) -> np.ndarray:
-    """(steps, stages): each stage's share of progress. The dense reward is their sum, less one."""
-    starts = np.array([*STAGES.values(), 1.0])
-    progress = np.array([[snapshot.signs["progress"]] for snapshot in snapshots])
+def reward_terms(stages: Mapping[str, float], snapshots: Sequence[Snapshot]) -> np.ndarray:
+    """(steps, stages): each stage's share of progress, which is the dense reward plus one."""
+    starts = np.array([*stages.values(), 1.0])
+    progress = np.array([[snapshot.reward + 1] for snapshot in snapshots])
     return np.clip(progress - starts[:-1], 0, np.diff(starts))
 
 
@@ -69,15 +57,19 @@ class SuccessTab:
     def __init__(self, gui: Any, timeline: Timeline) -> None:
         self._timeline, self._names = timeline, geom_names(timeline.contact_solver.model)
         self._conditions = gui.add_html("")
-        title = "Dense reward: these terms, less 1"
-        self._chart = Chart(gui, title, list(STAGES), timeline.times, top=0.42)
+        if stages := timeline.simulation.task.stages:
+            title, top = "Dense reward: these terms, less 1", np.diff([*stages.values(), 1]).max()
+            self._chart = Chart(gui, title, list(stages), timeline.times, top=1.05 * top)
+        else:
+            self._chart = Chart(gui, "Dense reward", ["reward"], timeline.times)
         self._load = gui.add_html("")
 
     def show(self, past: Sequence[Snapshot]) -> None:
         """The contact solver must hold the last snapshot's state."""
         now, simulation = past[-1], self._timeline.simulation
-        self._conditions.content = checklist(conditions(now))
-        self._chart.show(reward_terms(past))
+        self._conditions.content = checklist(conditions(simulation, now))
+        stages, rewards = simulation.task.stages, np.array([[each.reward] for each in past])
+        self._chart.show(reward_terms(stages, past) if stages else rewards)
         pooled = now.stepped and simulation.backend.name == "warp"
         load: list[Row] = [
             (name, str(used), f"{keyword} {most}", used <= most)

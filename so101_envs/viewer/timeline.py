@@ -18,7 +18,8 @@ class Timeline:
     """`snapshots` are of consecutive steps of one world, and there is always at least one."""
 
     def __init__(self, simulation: Simulation, world: int) -> None:
-        self.simulation, self.contact_solver = simulation, ContactSolver(simulation.scene)
+        self.simulation, randomized = simulation, simulation.context.params.randomized
+        self.contact_solver = ContactSolver(simulation.scene, simulation.parameters, randomized)
         self.probe = Probe(simulation, self.contact_solver)
         self.step_s = simulation.config.action_repeat / CONTROL_HZ
         first = self.probe.take(world, stepped=False)

@@ -1,6 +1,7 @@
 """Small pieces of the page."""
 
 import html
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,7 +45,9 @@ class Chart:
     ) -> None:
         self._times, self._filler = times, 0.0 if top is None else np.nan
         gui.add_html(paragraph(title, "inherit", "0.85em"))
-        lines = [{"label": n, "stroke": c, "width": 2} for n, c in zip(names, _LINES, strict=False)]
+        lines = [
+            {"label": n, "stroke": c, "width": 2} for n, c in zip(names, itertools.cycle(_LINES))
+        ]
         self._plot = gui.add_uplot(
             self._data(np.zeros((0, len(names)))),
             ({"label": "seconds"}, *lines),

@@ -1,4 +1,4 @@
-"""Stage 3: many worlds, each with its own layout and both cameras, under the expert."""
+"""Stage 3: many worlds, each with its own layout and both cameras, under any expert."""
 
 import gc
 from pathlib import Path
@@ -9,9 +9,8 @@ import psutil
 import warp as wp
 
 from so101_envs._support.progress import counted
-from so101_envs.bench.episodes import make_env, timed_step
-from so101_envs.config import BUILTIN_CAMERAS, MAX_EPISODE_STEPS
-from so101_envs.env.expert import Expert
+from so101_envs.bench.episodes import best_policy, make_env, make_policy, timed_step
+from so101_envs.config import BUILTIN_CAMERAS, BUILTIN_TASKS
 from so101_envs.env.transfer import to_numpy
 from so101_envs.workflow import pictures
 
@@ -29,13 +28,16 @@ def _memory_in_use(device: str) -> int:
     return found.total_memory - found.free_memory
 
 
-def run(worlds: int | None, seed: int, out: Path, device: str, **keywords: Any) -> dict[str, Any]:
+def run(
+    task: str, worlds: int | None, seed: int, out: Path, device: str, **keywords: Any
+) -> dict[str, Any]:
     """Until every world has finished its first episode, which is the one that counts."""
     on_gpu = wp.get_device(device).is_cuda
     worlds = worlds or (GPU_WORLDS if on_gpu else CPU_WORLDS)
     shown, taken = min(worlds, _SHOWN_WORLDS), _memory_in_use(device)
-    env = make_env(worlds, backend="warp", device=device, cameras=BUILTIN_CAMERAS, **keywords)
-    expert, frames, qpos = Expert(env), [], []
+    env = make_env(task, worlds, backend="warp", device=device, cameras=BUILTIN_CAMERAS, **keywords)
+    policy, frames, qpos = best_policy(env), [], []
+    act, limit = make_policy(env, policy, seed), env.config.max_episode_steps or 0
 
     def keep(observation: dict[str, Any]) -> None:
         images = [to_numpy(observation[f"{camera}_rgb"][:shown]) for camera in BUILTIN_CAMERAS]
@@ -44,8 +46,8 @@ def run(worlds: int | None, seed: int, out: Path, device: str, **keywords: Any) 
 
     keep(env.reset(seed=seed)[0])
     lengths, succeeded, seconds = np.zeros(worlds, int), np.zeros(worlds, bool), []
-    for step in counted(range(1, MAX_EPISODE_STEPS + 1), "stepping"):
-        (observation, _, terminated, truncated, _), took = timed_step(env, expert.act())
+    for step in counted(range(1, limit + 1), "stepping"):
+        (observation, _, terminated, truncated, _), took = timed_step(env, act())
         seconds.append(took)
         keep(observation)
         first_end = to_numpy(terminated | truncated) & (lengths == 0)
@@ -58,11 +60,12 @@ def run(worlds: int | None, seed: int, out: Path, device: str, **keywords: Any) 
     pictures.save_contact_sheet(np.array(frames), lengths[:shown], sheet)
     pictures.save_animation(env.mj_model, np.array(qpos), lengths[:shown], device, animation)
     is_reference = keywords["robot"] == "so101" and keywords["model"] in ("builtin", "cad")
-    required, rate = (0.99 if is_reference else 0.95), worlds * len(seconds) / sum(seconds)
+    required = 0.99 if is_reference and env.task.name in BUILTIN_TASKS else 0.95
+    required, rate = required * (policy == "expert"), worlds * len(seconds) / sum(seconds)
     frame_rate, passed = rate * len(BUILTIN_CAMERAS), bool(succeeded.mean() >= required)
     where = f"{wp.get_device(device).name}" if on_gpu else "Warp's CPU device"
     lines = [
-        f"{worlds} worlds on {where}, front and wrist cameras at 64x64",
+        f"{worlds} worlds on {where}, {policy} actions, front and wrist cameras at 64x64",
         f"success rate {succeeded.mean():.2%} ({succeeded.sum()} of {worlds}; {required:.0%} "
         f"needed), median {np.median(lengths):.0f} control steps",
         f"{rate:,.0f} control steps/s, {frame_rate:,.0f} frames/s, {memory / 2**20:,.0f} MiB",
@@ -82,5 +85,5 @@ def run(worlds: int | None, seed: int, out: Path, device: str, **keywords: Any) 
         "memory_bytes": memory,
         "contact_sheet": str(sheet),
         "animation": str(animation),
-        "lines": lines + ([] if passed else ["FAILED: too few worlds stacked"]),
+        "lines": lines + ([] if passed else ["FAILED: too few worlds succeeded"]),
     }

@@ -7,46 +7,46 @@ import numpy as np
 
 from so101_envs._support.messages import one_of
 from so101_envs._support.progress import counted
-from so101_envs.bench.episodes import make_env
+from so101_envs.bench.episodes import best_policy, make_env, make_policy
 from so101_envs.env.devices import physics_bytes
-from so101_envs.env.expert import Expert
 from so101_envs.env.transfer import to_numpy
-from so101_envs.env.vector import PickAndStackVectorEnv
+from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.errors import CapacityError
 from so101_envs.physics.capacity import with_headroom
-from so101_envs.scene.build import BLUE, RED
-from so101_envs.scene.constants import CUBE_EDGE_M
 
 ROLLOUTS = ("expert", "random", "crowded")
 _CROWDED_STEPS, _JAM_STEP = 90, 40
 
 
-def _crowd(env: PickAndStackVectorEnv) -> None:
-    """Put blue face to face with red."""
-    state, (red, blue) = env.get_state(), _cube_addresses(env)
-    qpos = state.qpos
-    yaw = 2 * np.arctan2(qpos[:, red + 6], qpos[:, red + 3])
-    qpos[:, blue : blue + 7] = qpos[:, red : red + 7]
-    qpos[:, blue : blue + 2] += CUBE_EDGE_M * np.column_stack([np.cos(yaw), np.sin(yaw)])
+def _crowd(env: TaskVectorEnv) -> None:
+    """Put the free objects in a row, each face to face with the one before."""
+    state, scene = env.get_state(), env.simulation.scene
+    qpos, starts = state.qpos, scene.position_columns(scene.free_objects)[:, 0]
+    lengths = [scene.shapes[name].size_m[0] for name in scene.free_objects]
+    for i in range(1, len(starts)):
+        before, at = starts[i - 1], starts[i]
+        yaw = 2 * np.arctan2(qpos[:, before + 6], qpos[:, before + 3])
+        step = (lengths[i - 1] + lengths[i]) / 2 * np.column_stack([np.cos(yaw), np.sin(yaw)])
+        qpos[:, at : at + 2] = qpos[:, before : before + 2] + step
+        qpos[:, at + 3 : at + 7] = qpos[:, before + 3 : before + 7]
     env.set_state(state)
 
 
-def _jam(env: PickAndStackVectorEnv) -> None:
-    """Force both cubes into the jaws at once, overlapping, as a careless `set_state` might."""
-    state, layout = env.get_state(), env.observation_layout
+def _jam(env: TaskVectorEnv) -> None:
+    """Force two objects into the jaws at once, overlapping, as a careless `set_state` might."""
+    state, layout, scene = env.get_state(), env.observation_layout, env.simulation.scene
     observation = to_numpy(env.set_state(state)[0])
     middle, across = (observation[:, layout[part]] for part in ("grasp_pos", "grasp_opening"))
-    for at, side in zip(_cube_addresses(env), (-0.4, 0.4), strict=True):
-        state.qpos[:, at : at + 3] = middle + side * CUBE_EDGE_M * across
+    sizes = {name: scene.shapes[name].size_m.max() for name in scene.free_objects}
+    small = [name for name, size in sizes.items() if size <= scene.robot.gripper.widest_m]
+    for name, side in zip(small, (-0.4, 0.4), strict=False):
+        state.qpos[:, scene.position_columns([name])[0]] = middle + side * sizes[name] * across
     env.set_state(state)
 
 
-def _cube_addresses(env: PickAndStackVectorEnv) -> list[int]:
-    return [env.mj_model.joint(name).qposadr[0] for name in (RED, BLUE)]
-
-
-def _roll(env: PickAndStackVectorEnv, kind: str, steps: int, seed: int) -> None:
-    expert, random = Expert(env), np.random.default_rng(seed)
+def _roll(env: TaskVectorEnv, kind: str, steps: int, seed: int) -> None:
+    random = np.random.default_rng(seed)
+    act = make_policy(env, "expert" if kind == "expert" else best_policy(env), seed)
 
     def noise() -> np.ndarray:
         return random.random((env.num_envs, len(env.simulation.scene.servos)), np.float32) * 2 - 1
@@ -54,7 +54,7 @@ def _roll(env: PickAndStackVectorEnv, kind: str, steps: int, seed: int) -> None:
     env.reset(seed=seed)
     for step in counted(range(steps), f"{kind} steps"):
         if kind != "crowded":
-            env.step(expert.act() if kind == "expert" else noise())
+            env.step(act() if kind == "expert" else noise())
             continue
         # Each world follows the expert for a while, then shoves one way with its jaws closing.
         if step % _CROWDED_STEPS == 0:
@@ -64,11 +64,11 @@ def _roll(env: PickAndStackVectorEnv, kind: str, steps: int, seed: int) -> None:
             shoves[:, -1] = -1
         elif step % _CROWDED_STEPS == _JAM_STEP:
             _jam(env)
-        env.step(np.where(step % _CROWDED_STEPS < begins, to_numpy(expert.act()), shoves))
+        env.step(np.where(step % _CROWDED_STEPS < begins, to_numpy(act()), shoves))
 
 
 def measure(
-    rollouts: Sequence[str], worlds: int, steps: int, seed: int, **keywords: Any
+    task: str, rollouts: Sequence[str], worlds: int, steps: int, seed: int, **keywords: Any
 ) -> dict[str, Any]:
     """A rollout that overflows is run again with more room, and the check then fails."""
     for kind in rollouts:
@@ -76,7 +76,7 @@ def measure(
     peaks, lines, overflows = {}, [], 0
     for kind in rollouts:
         while kind not in peaks:
-            env = make_env(worlds, **keywords)
+            env = make_env(task, worlds, **keywords)
             try:
                 _roll(env, kind, steps, seed)
                 peaks[kind] = usage = env.diagnostics()
@@ -96,7 +96,7 @@ def measure(
         with_headroom(max(p[key] for p in peaks.values())) for key in ("peak_contacts", "peak_rows")
     )
     memory = worlds * physics_bytes(scene, "warp", nconmax, njmax)
-    defaults = worlds * physics_bytes(scene, "warp", scene.robot.nconmax, scene.robot.njmax)
+    defaults = worlds * physics_bytes(scene, "warp", *scene.default_capacity)
     lines += [
         "contacts are the average over the worlds, which share one budget on MJWarp"
         if backend == "warp"

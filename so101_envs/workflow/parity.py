@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from so101_envs._support.files import write_atomically
-from so101_envs.env.vector import PickAndStackVectorEnv
+from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.errors import StepError
 from so101_envs.physics.mjwarp import WarpBackend
-from so101_envs.scene.build import BLUE, RED
 from so101_envs.scene.constants import CONTROL_HZ
-from so101_envs.workflow.stack import Trajectory, play
+from so101_envs.scene.engine import engine_model
+from so101_envs.workflow.reference import Trajectory, play
 
 JOINT_TOLERANCE_RAD = 0.005
-CUBE_TOLERANCE_M = 0.002
+OBJECT_TOLERANCE_M = 0.002
 # The reward jumps when a contact begins or ends, which may fall on either side of a step's end.
 REWARD_TOLERANCE = 0.02
 TIMING_TOLERANCE_STEPS = 2
@@ -43,16 +43,16 @@ _PARAMETERS = (
 class Comparison:
     report: dict[str, Any]
     joint_rad: np.ndarray  # the largest difference at each step; empty if the replay failed
-    cube_m: np.ndarray
+    object_m: np.ndarray
 
 
-def _differing_parameters(cpu: PickAndStackVectorEnv, warp: PickAndStackVectorEnv) -> list[str]:
+def _differing_parameters(cpu: TaskVectorEnv, warp: TaskVectorEnv) -> list[str]:
     backend = warp.simulation.backend
     assert isinstance(backend, WarpBackend)
-    differing = []
+    differing, host = [], engine_model(cpu.simulation.scene, sensors=False)
     for name in _PARAMETERS:
         owner, _, field = name.rpartition(".")
-        ours, theirs = (getattr(getattr(m, owner, m), field) for m in (cpu.mj_model, backend.model))
+        ours, theirs = (getattr(getattr(m, owner, m), field) for m in (host, backend.model))
         ours, theirs = np.ravel(ours), theirs.numpy().ravel()
         if ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=1e-5, atol=0):
             differing.append(name)
@@ -68,9 +68,7 @@ def _rewards_agree(reference: np.ndarray, replayed: np.ndarray) -> bool:
     return bool(np.all((low <= replayed) & (replayed <= high)))
 
 
-def compare(
-    cpu: PickAndStackVectorEnv, reference: Trajectory, warp: PickAndStackVectorEnv
-) -> Comparison:
+def compare(cpu: TaskVectorEnv, reference: Trajectory, warp: TaskVectorEnv) -> Comparison:
     actions = iter(reference.actions[:, None])
     warp.set_state(reference.start)
     try:
@@ -82,46 +80,45 @@ def compare(
 
     scene, difference = cpu.simulation.scene, replay.qpos - reference.qpos
     joints = np.abs(difference[:, scene.model.jnt_qposadr[scene.servo_joints]]).max(1)
-    starts = [scene.model.joint(name).qposadr[0] for name in (RED, BLUE)]
-    cubes = np.max([np.linalg.norm(difference[:, at : at + 3], axis=1) for at in starts], axis=0)
+    offsets = difference[:, scene.position_columns(scene.free_objects)]
+    moved = np.linalg.norm(offsets, axis=2).max(1, initial=0)
+    kind = "cube" if all(name.endswith("_cube") for name in scene.shapes) else "object"
     rewards = _rewards_agree(reference.reward, replay.reward)
     ours, theirs = reference.succeeded_at, replay.succeeded_at
-    success = (
-        ours is not None and theirs is not None and abs(ours - theirs) <= TIMING_TOLERANCE_STEPS
-    )
+    success = ours is None and theirs is None and cpu.task.expert is None
+    if ours is not None and theirs is not None:
+        success = abs(ours - theirs) <= TIMING_TOLERANCE_STEPS
     differing, usage = _differing_parameters(cpu, warp), warp.diagnostics()
     checks = {
         "the joints differ": joints.max() <= JOINT_TOLERANCE_RAD,
-        "the cubes differ": cubes.max() <= CUBE_TOLERANCE_M,
+        f"the {kind}s differ": moved.max() <= OBJECT_TOLERANCE_M,
         "the rewards differ": rewards,
         "the two did not succeed together": success,
         f"the models differ in {', '.join(differing)}": not differing,
     }
     failures = [failure for failure, holds in checks.items() if not holds]
     lines = [
-        replay.stack_check,
+        replay.check,
         f"worst joint difference {joints.max() * 1e3:.3f} mrad (tolerance "
-        f"{JOINT_TOLERANCE_RAD * 1e3:g}), worst cube difference {cubes.max() * 1e3:.3f} mm "
-        f"(tolerance {CUBE_TOLERANCE_M * 1e3:g})",
+        f"{JOINT_TOLERANCE_RAD * 1e3:g}), worst {kind} difference {moved.max() * 1e3:.3f} mm "
+        f"(tolerance {OBJECT_TOLERANCE_M * 1e3:g})",
         f"rewards {'agree' if rewards else 'differ'}; success {'agrees' if success else 'differs'} "
         f"(step {ours} on the CPU, {theirs} on MJWarp)",
         f"peak contacts {usage['peak_contacts']} of nconmax={usage['nconmax']}, "
         f"peak rows {usage['peak_rows']} of njmax={usage['njmax']}",
         *(f"FAILED: {failure}" for failure in failures),
     ]
-    report = {
+    report = replay.info | {
         "passed": not failures,
         "failures": failures,
-        "xy_err": replay.xy_err,
-        "dz": replay.dz,
         "worst_joint_rad": float(joints.max()),
-        "worst_cube_m": float(cubes.max()),
+        **dict.fromkeys(("worst_object_m", "worst_cube_m"), float(moved.max())),
         "rewards_agree": rewards,
         "success_agrees": success,
         **{key: usage[key] for key in ("peak_contacts", "nconmax", "peak_rows", "njmax")},
         "lines": lines,
     }
-    return Comparison(report, joints, cubes)
+    return Comparison(report, joints, moved)
 
 
 def plot(comparisons: dict[int, Comparison], path: Path) -> None:
@@ -132,7 +129,7 @@ def plot(comparisons: dict[int, Comparison], path: Path) -> None:
     panels = figure.subplots(2, sharex=True)
     series = (
         ("joint_rad", JOINT_TOLERANCE_RAD, "joints (mrad)"),
-        ("cube_m", CUBE_TOLERANCE_M, "cubes (mm)"),
+        ("object_m", OBJECT_TOLERANCE_M, "objects (mm)"),
     )
     for axes, (name, tolerance, label) in zip(panels, series, strict=True):
         for seed, comparison in comparisons.items():

@@ -7,7 +7,7 @@ import torch
 
 from robots import TOLERANCES, assert_close, by_mujoco, everything, random_state, random_tree
 from so101_envs import dynamics
-from so101_envs.scene.build import build_scene
+from so101_envs.tasks.scenes import scene_of
 
 MJCFS = [
     "robotstudio_so101/so101.xml",
@@ -33,7 +33,7 @@ def test_upstream_mjcfs_match_mujoco(upstream, name, device, path):
 
 @pytest.mark.parametrize("robot", ["so101", "rebot"])
 def test_our_scenes_match_mujoco(robot, device, path):
-    check(build_scene(robot).model, device, path)
+    check(scene_of(robot=robot).model, device, path)
 
 
 def test_random_trees_match_mujoco(device, path):

@@ -99,9 +99,9 @@ def test_an_undone_step_leaves_a_slow_cameras_frame_alone(backend):
     env = make(1, output="torch", camera_period=2, cameras="wrist", resolution=24, **backend)
     env.reset(seed=0)
     env.step(torch.ones(1, 6))
-    held = env.simulation.rig.scene_renderer.buffers.arrays["wrist_rgb"].numpy().copy()
+    held = env.simulation.cameras.renderer.buffers.arrays["wrist_rgb"].numpy().copy()
     with pytest.raises(ValueError, match="NaN"):
         env.step(torch.full((1, 6), torch.nan))
-    assert_same(env.simulation.rig.scene_renderer.buffers.arrays["wrist_rgb"].numpy(), held)
+    assert_same(env.simulation.cameras.renderer.buffers.arrays["wrist_rgb"].numpy(), held)
     fresh = env.step(torch.full((1, 6), 1e300, dtype=torch.float64))[0]["wrist_rgb"]
     assert np.any(fresh.cpu().numpy() != held)

@@ -11,9 +11,9 @@ from helpers import DATA, assert_same, idle, make, posed
 from so101_envs import ModelRenderer
 from so101_envs import randomization as dr
 from so101_envs.randomization import Randomization
-from so101_envs.scene.build import build_scene
+from so101_envs.tasks.scenes import scene_of
 
-MODEL = build_scene().model
+MODEL = scene_of().model
 HOME = MODEL.key_qpos[0]
 TABLE, RED, BLUE = (MODEL.geom(name).id for name in ("table", "red_cube", "blue_cube"))
 ALL = ("rgb", "depth", "segmentation")

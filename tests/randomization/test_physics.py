@@ -9,12 +9,12 @@ from helpers import assert_same, expert_states, idle, make, stacked, success_rat
 from so101_envs import randomization as dr
 from so101_envs.randomization import Randomization
 from so101_envs.randomization.parameters import PARAMETERS
-from so101_envs.scene.build import build_scene
+from so101_envs.tasks.scenes import scene_of
 
 
 def compiled_with(physics):
     """The scene, with these values put in by MuJoCo's own compiler."""
-    scene = build_scene()
+    scene = scene_of()
     spec = scene.spec
     for which, name in enumerate(("red_cube", "blue_cube")):
         geom = spec.geom(name)

@@ -11,7 +11,7 @@ from so101_envs import Camera, Intrinsics, ModelRenderer
 from so101_envs.cli import main
 from so101_envs.real.calibration import overlay
 from so101_envs.real.calibration.fit import fit_camera
-from so101_envs.scene.build import build_scene
+from so101_envs.tasks.scenes import scene_of
 
 SIZE = (720, 1280)
 TRUE = Camera("front", (0.6, -0.25, 0.4), look_at=(0.15, 0.0, 0.15), fovy_deg=48.0)
@@ -19,7 +19,7 @@ TRUE = Camera("front", (0.6, -0.25, 0.4), look_at=(0.15, 0.0, 0.15), fovy_deg=48
 
 def correspondences(camera=TRUE, count=60, noise=0.5, seed=0, robot="so101", points=None):
     """Rows of joints, a point's name and its pixel, projected by MuJoCo's own camera."""
-    scene, random, rows = build_scene(robot, cameras=[camera]), np.random.default_rng(seed), []
+    scene, random, rows = scene_of(robot=robot, cameras=[camera]), np.random.default_rng(seed), []
     data, focal = mujoco.MjData(scene.model), SIZE[0] / 2 / np.tan(np.radians(camera.fovy_deg / 2))
     points = points or scene.robot.landmarks
     while len(rows) < count:
@@ -61,7 +61,9 @@ def calibrate(tmp_path, monkeypatch, capsys):
 
 def errors(truth, found, robot="so101"):
     """In metres and degrees."""
-    first, second = (build_scene(robot, cameras=[c]).model.camera(c.name) for c in (truth, found))
+    first, second = (
+        scene_of(robot=robot, cameras=[c]).model.camera(c.name) for c in (truth, found)
+    )
     turns = Rotation.from_quat([first.quat, second.quat], scalar_first=True)
     return np.linalg.norm(first.pos - second.pos), np.degrees(
         (turns[0].inv() * turns[1]).magnitude()
@@ -75,9 +77,7 @@ def test_it_recovers_a_camera_from_noisy_pixels(calibrate, seed):
     upright = Camera(
         "c", (0.15 + 0.5 * np.cos(bearing), 0.5 * np.sin(bearing), 0.45), look_at=(0.15, 0, 0.15)
     )
-    aim = Rotation.from_quat(
-        build_scene(cameras=[upright]).model.camera("c").quat, scalar_first=True
-    )
+    aim = Rotation.from_quat(scene_of(cameras=[upright]).model.camera("c").quat, scalar_first=True)
     quat, fovy = (aim * roll).as_quat(scalar_first=True), random.uniform(35, 75)
     truth = Camera("front", upright.pos, quat=quat, fovy_deg=fovy)
     status, report = calibrate(as_csv(correspondences(truth, seed=seed)))
@@ -108,7 +108,7 @@ def test_a_wrist_camera_from_a_mark_on_the_table(calibrate):
 
 
 def test_the_overlay_and_the_saved_camera_match_the_photograph(calibrate):
-    rows, model = correspondences(count=30), build_scene(cameras=[TRUE]).model
+    rows, model = correspondences(count=30), scene_of(cameras=[TRUE]).model
     qpos = np.r_[rows[3][:6], model.key_qpos[0, 6:]]
     photo = ModelRenderer(model, 1, {"front": SIZE}).render(qpos[None])["front_rgb"].numpy()[0]
     Image.fromarray(photo).save("photo.png")

@@ -5,7 +5,7 @@ import pytest
 import warp as wp
 
 from so101_envs.bench.generated import lumpy_ball
-from so101_envs.scene.build import build_scene
+from so101_envs.tasks.scenes import scene_of
 from so101_renderers import Mesh, Primitive
 from so101_renderers.geometry import library
 from so101_renderers.geometry.simplify import simplify
@@ -45,7 +45,7 @@ def test_a_curved_open_mesh_stays_within_the_bound():
 
 @pytest.mark.parametrize("name", ["sts3215_03a_v1", "under_arm_so101_v1", "base_so101_v2"])
 def test_a_cad_mesh_stays_within_the_bound(menagerie, name):
-    model = build_scene(model="menagerie").model
+    model = scene_of(model="menagerie").model
     mesh = model.mesh(name)
     vertices = model.mesh_vert[mesh.vertadr[0] :][: mesh.vertnum[0]]
     faces = model.mesh_face[mesh.faceadr[0] :][: mesh.facenum[0]]

@@ -12,7 +12,7 @@ from PIL import Image
 from helpers import DATA, assert_same, expert_states, idle, make, posed
 from so101_envs import Camera, Intrinsics
 from so101_envs.rendering.model_renderer import ModelRenderer
-from so101_envs.scene.build import build_scene
+from so101_envs.tasks.scenes import scene_of
 
 GEOMETRY = ("depth", "segmentation", "normals")
 RENDERERS = pytest.mark.parametrize("renderer", ["btrace", "brast"])
@@ -78,12 +78,12 @@ def test_the_task_agrees_with_mj_ray(task_poses, device, renderer, model, reques
     if model == "cad":
         request.getfixturevalue("menagerie")
     cameras = {"front": (48, 48), "wrist": (48, 48)}
-    scene = build_scene(model=model).model
+    scene = scene_of(model=model).model
     assert_agrees_with_mj_ray(scene, task_poses, cameras, renderer=renderer, detail_m=0.0)
 
 
 def test_the_default_detail_moves_few_pixels(menagerie, task_poses):
-    model, cameras = build_scene(model="cad").model, {"front": (200, 200), "wrist": (200, 200)}
+    model, cameras = scene_of(model="cad").model, {"front": (200, 200), "wrist": (200, 200)}
     exact, simple = (
         ModelRenderer(model, len(task_poses), cameras, ["depth"], device="cpu", **options).render(
             task_poses

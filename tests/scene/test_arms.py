@@ -7,7 +7,7 @@ import pytest
 from helpers import expert_states, make, posed
 from so101_envs.rendering.model_renderer import ModelRenderer
 from so101_envs.robots.sources import ASSETS
-from so101_envs.scene.build import build_scene
+from so101_envs.tasks.scenes import scene_of
 
 
 def assert_same_dynamics(ours, theirs):
@@ -49,7 +49,7 @@ def test_builtin_has_the_silhouette_of_the_cad_meshes(menagerie):
     qpos = np.concatenate([state.qpos for state in expert_states(make(), 70)[::7]])
     masks = []
     for name in ("builtin", "cad"):
-        model = build_scene(model=name).model
+        model = scene_of(model=name).model
         renderer = ModelRenderer(
             model, len(qpos), {"front": (160, 160)}, ["segmentation"], device="cpu"
         )
@@ -70,7 +70,7 @@ def test_cad_has_the_physics_of_builtin(menagerie):
 def test_every_model_gets_the_task_s_figures(model, request):
     if model != "builtin":
         request.getfixturevalue("menagerie")
-    scene = build_scene(model=model).model
+    scene = scene_of(model=model).model
     assert scene.opt.timestep == 0.002
     assert scene.camera("front").id != scene.camera("wrist").id
     assert np.all(scene.actuator_forcerange == [-2.94, 2.94])

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from helpers import edited_arm, make
-from so101_envs.scene.build import build_scene
+from so101_envs.tasks.scenes import scene_of
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def offline(monkeypatch, tmp_path):
 def test_no_network_fails_at_once_and_says_what_to_do(offline, model):
     began = time.monotonic()
     with pytest.raises(ConnectionError, match=r"SO101_ENVS_MENAGERIE.*builtin"):
-        build_scene(model=model)
+        scene_of(model=model)
     assert time.monotonic() - began < 20
 
 
@@ -34,19 +34,19 @@ def test_loads_through_robot_descriptions(menagerie, offline, tmp_path, monkeypa
     commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
     monkeypatch.setenv("ROBOT_DESCRIPTION_COMMIT", commit)
     shutil.move(checkout, tmp_path / f"mujoco_menagerie-{commit}" / "mujoco_menagerie")
-    assert build_scene(model="menagerie").model.camera("wrist_cam").id >= 0
+    assert scene_of(model="menagerie").model.camera("wrist_cam").id >= 0
 
 
 def test_a_wrong_checkout_is_not_replaced_in_silence(monkeypatch, tmp_path):
     monkeypatch.setenv("SO101_ENVS_MENAGERIE", str(tmp_path))
     with pytest.raises(ValueError, match=r"SO101_ENVS_MENAGERIE names .* no robotstudio_so101"):
-        build_scene(model="cad")
+        scene_of(model="cad")
 
 
 @pytest.mark.parametrize("model", ["cad", "menagerie"])
 def test_rebot_refuses_upstream_models_by_name(model):
     with pytest.raises(ValueError, match=f"'rebot' has no model='{model}'"):
-        build_scene("rebot", model)
+        scene_of(robot="rebot", model=model)
 
 
 def test_a_users_mjcf_is_used_and_gets_our_time_step(tmp_path):
@@ -57,7 +57,7 @@ def test_a_users_mjcf_is_used_and_gets_our_time_step(tmp_path):
 
 def test_a_users_defaults_do_not_reach_the_cubes_or_the_table(tmp_path):
     defaults = '<default><geom margin="0.003" condim="1" priority="5" material="servo"/>'
-    theirs, ours = build_scene(model=edited_arm(tmp_path, "<default>", defaults)), build_scene()
+    theirs, ours = scene_of(model=edited_arm(tmp_path, "<default>", defaults)), scene_of()
     for name in ("red_cube", "table_surface"):
         for field in ("margin", "condim", "priority", "matid"):
             assert getattr(theirs.model.geom(name), field) == getattr(ours.model.geom(name), field)

@@ -22,13 +22,13 @@ from so101_envs.config import MODALITIES
 from so101_envs.randomization import Randomization
 from so101_envs.randomization.rng import keys_of_seeds
 from so101_envs.rendering.scene_renderer import RenderConfig
-from so101_envs.scene.build import build_scene
 from so101_envs.serve import RenderClient, engine, protocol, wire
 from so101_envs.serve.protocol import messages
 from so101_envs.serve.server import Listener, Server
 from so101_envs.serve.service import Limits, Service
+from so101_envs.tasks.scenes import scene_of
 
-MODEL = build_scene().model
+MODEL = scene_of().model
 VISUAL = Randomization.preset("visual")
 SMALL = {"cameras": "front", "resolution": 24}
 Code = grpc.StatusCode

@@ -5,9 +5,8 @@ import pytest
 
 import so101_envs
 from helpers import expert_states, idle, make
-from so101_envs.scene.build import Touch
 
-BOTH_PADS = Touch.FIRST_PAD_RED | Touch.SECOND_PAD_RED
+BOTH_PADS = 0b1100  # in the order in which the task lists its contacts
 DISCOUNTS = np.array([0.95, 0.99, 0.999])
 
 
@@ -123,7 +122,7 @@ def test_two_fingertips_on_top_of_red_are_not_paid_as_a_grasp(jaw_rad):
         actions[:, 3:6] = 3 * np.cross(observation[:, layout["grasp_approach"]], [0, 0, -1])
         actions[:, 6] = 10 * (jaw_rad - observation[:, layout["joint_target"]][:, -1])
         observation, reward, *_ = env.step(actions)
-        touches = env.simulation.backend.report.touches.numpy()
+        touches = env.get_state().touches
         both += np.sum((touches & BOTH_PADS) == BOTH_PADS)
         assert reward.max() < -0.74
     assert both > 0

@@ -13,7 +13,7 @@ from PIL import Image
 
 import so101_envs
 from helpers import ENV_ID, assert_same, idle, make, stacked
-from so101_envs._support.policies import load_policy
+from so101_envs._support.references import load_policy
 from so101_envs.cli import main
 from so101_envs.viewer import driving, success_tab
 from so101_envs.viewer import playback as playback_module
@@ -129,7 +129,7 @@ def test_an_episode_replays_from_its_start(watched):
     env.close()
 
 
-def test_its_verdict_and_reward_are_the_environments(backend, watched, attach):
+def test_its_conditions_and_reward_are_the_environments(backend, watched, attach):
     env = make(1, randomization="physics", autoreset_mode="Disabled", **backend)
     playback, expert = attach(env), so101_envs.Expert(env)
     env.reset(seed=1)
@@ -138,10 +138,10 @@ def test_its_verdict_and_reward_are_the_environments(backend, watched, attach):
     while settled < 10:
         _, reward, _, _, info = env.step(expert.act())
         now = playback.timeline.snapshots[-1]
-        *rules, success = (holds for *_, holds in success_tab.conditions(now))
+        *rules, success = (holds for *_, holds in success_tab.conditions(env.simulation, now))
         settled = settled + 1 if all(rules) else 0
         assert settled == now.state.settled[0] and success == info["is_success"][0]
-        terms = success_tab.reward_terms([now])[0]
+        terms = success_tab.reward_terms(env.task.stages, [now])[0]
         assert terms.sum() - 1 == pytest.approx(reward[0], abs=1e-5)
         stages.add(np.count_nonzero(terms))
         assert now.state.steps[0] < 300

@@ -1,27 +1,35 @@
 """What LeRobot's EnvHub calls. `--env.make_env_kwargs` takes the environment's keywords."""
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import parse_env_id
 
 from so101_envs.config import ENV_ID, Config
 from so101_envs.integrations.lerobot.wrapper import DEFAULTS, ROBOT_TYPE, LeRobotEnv
 from so101_envs.real.follower import NAMES
 from so101_envs.scene.constants import CONTROL_HZ
+from so101_envs.tasks import registry
 
 
-def _make(worlds: int, keywords: dict[str, Any]) -> LeRobotEnv:
+def _make(task: str, worlds: int, keywords: dict[str, Any]) -> LeRobotEnv:
     keywords = DEFAULTS | {"autoreset_mode": "Disabled"} | keywords
-    return LeRobotEnv(gym.make_vec(ENV_ID, num_envs=worlds, **keywords))
+    return LeRobotEnv(gym.make_vec(registry.get(task).name, num_envs=worlds, **keywords))
 
 
 def vector_env_fns(
     task: str, n_envs: int, **keywords: Any
 ) -> dict[str, dict[int, Callable[[], LeRobotEnv]]]:
-    """One suite of one task, whose worlds are one batch."""
-    return {"pick_and_stack": {0: functools.partial(_make, n_envs, keywords)}}
+    """One suite of one task, whose worlds are one batch.
+
+    `task` is LeRobot's `--env.task`. Unless it is an ID or FILE.py:NAME, it is PickAndStack-v0.
+    """
+    task = task if re.search(r"-v\d+$|\.py:", task or "") else ENV_ID
+    words = re.findall(r"[A-Z]?[a-z\d]+", parse_env_id(registry.get(task).name)[1])
+    return {"_".join(words).lower(): {0: functools.partial(_make, task, n_envs, keywords)}}
 
 
 def sim_settings(task: str, **keywords: Any) -> dict[str, Any]:

@@ -7,11 +7,10 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 from so101_envs.env.spaces import batched
-from so101_envs.env.vector import Info, PickAndStackVectorEnv
+from so101_envs.env.vector import Info, TaskVectorEnv
 from so101_envs.integrations.checks import require
 from so101_envs.real.follower import NAMES, Follower
 
-TASK = "Put the red cube on the blue cube."
 ROBOT_TYPE = "so_follower"
 # What `collect` records and `lerobot-eval` shows, unless they are told otherwise.
 DEFAULTS: dict[str, Any] = {
@@ -24,7 +23,7 @@ DEFAULTS: dict[str, Any] = {
 class LeRobotView:
     """Turns the environment's NumPy observations into LeRobot's."""
 
-    def __init__(self, envs: PickAndStackVectorEnv) -> None:
+    def __init__(self, envs: TaskVectorEnv) -> None:
         self.follower, self._layout = Follower(envs), envs.observation_layout
         self._cameras = envs.config.camera_names
         if self._cameras and "rgb" not in envs.config.modalities:
@@ -50,12 +49,11 @@ class LeRobotEnv(VectorWrapper):
     `environment_state`. `agent_pos` and the actions are in the follower's units.
     """
 
-    task = task_description = TASK
-
     def __init__(self, envs: VectorEnv) -> None:
         needs = {"action_mode": "joint_position", "autoreset_mode": "Disabled", "output": "numpy"}
         base = require(envs, "LeRobotEnv", **needs)
         super().__init__(envs)
+        self.task = self.task_description = base.task.sentence
         self._view = LeRobotView(base)
         self._max_episode_steps = base.config.max_episode_steps
         # A reading may pass a limit a little, by noise or under load.

@@ -3,6 +3,7 @@
 The tags of the model's pieces come first, and then a tag for each possible distractor.
 """
 
+import colorsys
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ import warp as wp
 from so101_envs.randomization import looks
 from so101_envs.randomization.visual.plan import Plan, Span, Stage, flip, pick, spans_of, triple
 from so101_envs.randomization.visual.selection import geom_groups
+from so101_envs.scene.naming import object_names
 from so101_renderers import Material, Primitive
 from so101_renderers.blink import Instances, add_instance
 from so101_renderers.randomize.colours import from_hsv
@@ -31,6 +33,7 @@ DISTRACTOR_SHAPES = (
     Primitive("capsule", 1.0),
 )
 _CAPSULE = 3
+_HUE_MARGIN = 0.15
 
 
 @wp.struct
@@ -135,8 +138,21 @@ def _plan_hide(plan: Plan, label: str, component: looks.Hide) -> None:
     plan.steps.append(step)
 
 
+def _clear_of_objects(plan: Plan, low: float, high: float) -> tuple[float, float]:
+    """Narrow a range of hues to its widest part that no strongly coloured object comes near."""
+    bodies = [plan.model.body(name).id for name in object_names(plan.model)]
+    worn = [plan.materials[g].color for g in plan.visible if plan.model.geom_bodyid[g] in bodies]
+    for hue, saturation, _ in (colorsys.rgb_to_hsv(*color) for color in worn):
+        if saturation > 0.5 and low < hue < high:
+            parts = ((low, max(hue - _HUE_MARGIN, low)), (min(hue + _HUE_MARGIN, high), high))
+            low, high = max(parts, key=lambda part: part[1] - part[0])
+    return low, high
+
+
 def _plan_distractors(plan: Plan, label: str, component: looks.Distractors) -> None:
     spans, most, before = spans_of(component, size_m=3), component.count[1], plan.distractors
+    if component.hue == looks.Distractors().hue:
+        spans["hue"] = Span(_clear_of_objects(plan, *component.hue))
     at = plan.draw(label, component, {"count": spans.pop("count")})
     spans |= {"shape": pick(len(DISTRACTOR_SHAPES)), "yaw_rad": Span((0.0, math.tau))}
     columns = plan.draw_each(label, range(most), component, spans)

@@ -8,7 +8,7 @@ import mujoco
 from so101_envs._support.messages import matching
 from so101_envs.randomization.looks import OnGeoms
 from so101_envs.randomization.presets import CUBES
-from so101_envs.scene.naming import geom_names
+from so101_envs.scene.naming import geom_names, object_names
 
 
 def geom_groups(
@@ -25,8 +25,9 @@ def geom_groups(
         }
     known = dict.fromkeys(names[per] for per in aliases[visible[0]] for names in aliases.values())
     chosen = matching(f"name in {label}.names:", component.names, known)
-    # The presets spare the cubes, and must also serve a scene that has none.
     exclude = [name for name in component.exclude if name in known or name not in CUBES]
+    if set(CUBES).issubset(component.exclude):
+        exclude += object_names(model)
     spared = matching(f"name in {label}.exclude:", exclude, known)
     groups = defaultdict(list)
     for geom, names in aliases.items():

@@ -9,7 +9,7 @@ import numpy as np
 from so101_envs._support.messages import one_of
 from so101_envs.real.calibration.table import Row, Table, plain
 from so101_envs.real.units import follower_limits, rescale
-from so101_envs.scene.build import BLUE, RED, Scene
+from so101_envs.scene.build import Scene
 from so101_envs.scene.naming import body_names
 
 UNITS = ("radians", "degrees", "lerobot")
@@ -89,7 +89,7 @@ def _pose(scene: Scene, data: mujoco.MjData, joints: np.ndarray) -> None:
 
 def _point(table: Table, row: Row, scene: Scene, data: mujoco.MjData) -> np.ndarray:
     bodies = {name: (name, (0.0, 0.0, 0.0)) for name in body_names(scene.model)}
-    places = scene.robot.landmarks | {n: p for n, p in bodies.items() if n not in (RED, BLUE)}
+    places = scene.robot.landmarks | {n: p for n, p in bodies.items() if n not in scene.shapes}
     known = {plain(name): place for name, place in places.items()}
     name = plain(row.cells.get("point", ""))
     one_of(f"point on line {row.line}:", name, known)

@@ -1,0 +1,49 @@
+"""Turning what a task's functions did wrong on the device into an error that says so."""
+
+import numpy as np
+
+from so101_envs._support.messages import name_worlds
+from so101_envs.env.observation import Layout
+from so101_envs.errors import TaskError
+from so101_envs.scene.build import Scene
+from so101_envs.scene.contacts import PARTS
+from so101_envs.tasks.layouts import MAX_TRIES
+from so101_envs.tasks.task import Task
+from so101_envs.tasks.world import MISTAKE, Mistake
+
+
+def explain(task: Task, scene: Scene, layout: Layout, notes: np.ndarray) -> TaskError | None:
+    """Make the error for the first world that has a mistake in its row of `notes`, if any has."""
+    if not notes[:, MISTAKE].any():
+        return None
+    mistake, first, second = notes[notes[:, MISTAKE].nonzero()[0][0], MISTAKE:][:3].tolist()
+    worlds = name_worlds(np.flatnonzero(notes[:, MISTAKE] == mistake).tolist())
+    names = dict(enumerate([*PARTS, *scene.shapes], -len(PARTS)))
+    unknown = [side for side in (first, second) if side not in names]
+    if mistake == Mistake.UNKNOWN_OBJECT or (mistake == Mistake.UNLISTED_CONTACT and unknown):
+        known = ", ".join(f"{index} ({name})" for index, name in enumerate(scene.shapes))
+        cause = f"it asks about an unknown object, {[*unknown, first][0]}; it has {known or 'none'}"
+    elif mistake == Mistake.UNLISTED_CONTACT:
+        pair = (names[first], names[second])
+        cause = f"it asks about a contact that it does not list; add {pair} to contacts"
+    elif mistake == Mistake.NO_ROOM:
+        cause = _no_room(scene)
+    elif mistake == Mistake.BAD_PLACE:
+        cause = f"reset places {names.get(first, first)!r} at NaN or infinity in {worlds}"
+    elif mistake == Mistake.BAD_REWARD:
+        cause = f"its reward is NaN or infinite in {worlds}"
+    else:
+        part = next(name for name, at in layout.state.items() if at.start <= first < at.stop)
+        cause = f"its observation's {part!r} is NaN or infinite in {worlds}"
+    return TaskError(task.name, cause)
+
+
+def _no_room(scene: Scene) -> str:
+    robot, solid = scene.robot, {n: s for n, s in scene.shapes.items() if not s.object.marker}
+    sizes = ", ".join(f"{name} {2000 * shape.radius_m:.0f} mm" for name, shape in solid.items())
+    return (
+        f"its objects do not fit in the spawn area in {MAX_TRIES} tries. That area is from "
+        f"{robot.reach_m[0]:g} to {robot.reach_m[1]:g} m from the base, within "
+        f"{np.degrees(robot.bearing_rad):.0f} degrees of straight ahead, and they measure {sizes} "
+        "across. Use smaller or fewer objects, or a smaller gap"
+    )

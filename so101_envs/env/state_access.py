@@ -1,0 +1,70 @@
+"""Copying a simulation's worlds out into a `State`, and back in."""
+
+import numpy as np
+from gymnasium.envs.registration import parse_env_id
+
+from so101_envs._support.messages import name_worlds
+from so101_envs.control.worlds import columns, write_rows
+from so101_envs.env.simulation import Simulation
+from so101_envs.env.state import State, arrays_of
+from so101_envs.randomization.parameters import as_matrix
+
+
+def read_state(simulation: Simulation, rows: slice = slice(None), before: bool = False) -> State:
+    """Copy those worlds, as they are now or as they were before the last step."""
+    source = columns(simulation.before if before else simulation.worlds)
+    count = len(range(simulation.config.num_envs)[rows])
+    arrays = {
+        name: array[rows].numpy().copy() if array.size else np.zeros((count, 0), np.float32)
+        for name, array in source.items()
+    }
+    arrays["physics"] = simulation.parameters.as_records(arrays["physics"])
+    if not simulation.context.params.randomized:  # nothing has kept them
+        arrays["earlier_ctrl"][:] = arrays["ctrl"][:, None]
+    task = np.full(count, simulation.task.name)
+    return State(robot=simulation.scene.robot.name, task=task, **arrays)
+
+
+def write_state(simulation: Simulation, state: State, worlds: np.ndarray) -> None:
+    """Write the state's rows into the worlds of these indices, or raise ValueError and not any."""
+    arrays, targets = arrays_of(state), columns(simulation.worlds)
+    robot, task = simulation.scene.robot.name, simulation.task.name
+    if state.robot != robot:
+        raise ValueError(f"the state is of robot={state.robot!r}, not {robot!r}")
+    for other in np.unique(arrays.pop("task")).tolist():
+        if _without_version(other) != _without_version(task):
+            raise ValueError(f"the state is of the task {other}, not {task}")
+    _check_physics(simulation, arrays["physics"])
+    arrays["physics"] = as_matrix(arrays["physics"])
+    for name, rows in arrays.items():
+        if rows.shape[1:] != targets[name].shape[1:]:
+            raise ValueError(
+                f"state.{name} has {rows.shape[-1]} columns, and this model "
+                f"{targets[name].shape[-1]}"
+            )
+        if not np.isfinite(rows).all():
+            bad = ~np.isfinite(rows).reshape(len(rows), -1).all(axis=1)
+            raise ValueError(f"state.{name} is not finite for {name_worlds(worlds[bad].tolist())}")
+    if min(arrays[name].min(initial=0) for name in ("steps", "settled")) < 0:
+        raise ValueError("state.steps and state.settled must not be negative")
+    arrays["settled"] = np.minimum(arrays["settled"], simulation.context.task.hold_steps)
+    for name, rows in arrays.items():
+        write_rows(targets[name], worlds, rows)
+    simulation.observe(np.isin(np.arange(simulation.config.num_envs), worlds))
+
+
+def _without_version(task: str) -> str:
+    return parse_env_id(task)[1]
+
+
+def _check_physics(simulation: Simulation, rows: np.ndarray) -> None:
+    table = simulation.parameters
+    if rows.dtype != table.dtype:
+        raise ValueError("state.physics must keep the fields that get_state gave it")
+    table.check(rows)
+    if (changed := table.changed(rows)) and not simulation.context.params.randomized:
+        raise ValueError(
+            f"the state has its own {', '.join(changed)}, and this environment's physics is "
+            "fixed; make it with the same objects, and with randomization='physics' or any "
+            "physical component"
+        )

@@ -1,0 +1,112 @@
+"""What a task's `reset` lays an episode out with."""
+
+import math
+
+import warp as wp
+
+from so101_envs.randomization import rng
+from so101_envs.tasks.world import (
+    PLACED,
+    Mistake,
+    World,
+    flat,
+    info_of,
+    position,
+    radius,
+    report,
+    resting_height,
+    size,
+)
+
+MAX_TRIES = 2000
+_ARM_HALF_WIDTH_M = 0.08  # at home, with its jaws open
+
+
+@wp.func
+def _layout_stream(world: World) -> wp.uint64:
+    return rng.episode_stream(world.key, world.episode, rng.LAYOUT)
+
+
+@wp.func
+def uniform(world: World, index: int, low: float, high: float) -> float:
+    """Draw a number that depends only on the seed, the world, the episode and `index`."""
+    stream = rng.episode_stream(world.key, world.episode, rng.TASK)
+    return float(rng.uniform(stream, index, wp.float64(low), wp.float64(high)))
+
+
+@wp.func
+def _spot(world: World, stream: wp.uint64) -> wp.vec3d:
+    distance = rng.uniform(stream, 0, world.arm.reach_m[0], world.arm.reach_m[1])
+    bearing = rng.uniform(stream, 1, -world.arm.bearing_rad, world.arm.bearing_rad)
+    return distance * wp.vec3d(wp.cos(bearing), wp.sin(bearing), wp.float64(0.0))
+
+
+@wp.func
+def random_spot(world: World, index: int) -> wp.vec3:
+    """Draw a point on the table within the spawn area. Each `index` gives another."""
+    return wp.vec3(_spot(world, rng.substream(_layout_stream(world), -1 - index)))
+
+
+@wp.func
+def _put(world: World, item: int, base: wp.vec3d, half_yaw: wp.float64) -> None:
+    info, cos, sin = info_of(world, item), wp.cos(half_yaw), wp.sin(half_yaw)
+    if info.body == 0:
+        return
+    middle = wp.vec3d(base[0], base[1], base[2] + resting_height(info, world.physics))
+    for i in range(3):
+        world.qpos[info.qposadr + i] = middle[i]
+    world.qpos[info.qposadr + 3] = cos
+    world.qpos[info.qposadr + 6] = sin
+    turn = wp.quat(0.0, 0.0, float(sin), float(cos))
+    world.poses[info.body] = wp.transform(wp.vec3(middle), turn)
+
+
+@wp.func
+def place(world: World, item: int, base: wp.vec3, yaw_rad: float) -> None:
+    """Stand an object upright, with the middle of its base at a point. A z of 0 is on the table."""
+    if wp.isfinite(base) and wp.isfinite(yaw_rad):
+        _put(world, item, wp.vec3d(base), wp.float64(0.5 * yaw_rad))
+        world.notes[PLACED] = world.notes[PLACED] | (1 << item)
+    else:
+        report(world.notes, wp.static(int(Mistake.BAD_PLACE)), item, 0)
+
+
+@wp.func
+def _has_room(world: World, item: int, placed: int, gap_m: float, apart_m: float) -> bool:
+    here, own = flat(position(world, item)), radius(world, item)
+    under_arm = wp.abs(here[1]) < own + _ARM_HALF_WIDTH_M
+    if under_arm and size(world, item)[2] > world.arm.headroom_m:
+        return False
+    for other in range(world.objects.shape[0]):
+        if (placed >> other) & 1 != 0:
+            least = wp.max(own + radius(world, other) + gap_m, apart_m)
+            if wp.length(here - flat(position(world, other))) < least:
+                return False
+    return wp.length(here) >= world.arm.base_radius_m + own
+
+
+@wp.func
+def spawn(world: World, gap_m: float = 0.035, apart_m: float = 0.0) -> None:
+    """Stand every object that is not yet placed in the spawn area, at any yaw. Markers are left.
+
+    Objects keep `gap_m` between the circles that they take up, and `apart_m` between their middles.
+    """
+    layout, drawn = _layout_stream(world), int(0)
+    while drawn < MAX_TRIES:
+        placed, rank, fits = int(world.notes[PLACED]), int(0), bool(True)
+        for item in range(world.objects.shape[0]):
+            if fits and (placed >> item) & 1 == 0 and world.objects[item].marker == 0:
+                # Later objects have less room, so they get more tries before all start over.
+                for _ in range(wp.max(rank * rank, 1)):
+                    stream = rng.substream(layout, drawn)
+                    half_yaw = rng.uniform(stream, 2, wp.float64(0.0), wp.float64(math.pi))
+                    _put(world, item, _spot(world, stream), half_yaw)
+                    fits = _has_room(world, item, placed, gap_m, apart_m)
+                    drawn += 1
+                    if fits:
+                        break
+                placed, rank = placed | (1 << item), rank + 1
+        if fits:
+            world.notes[PLACED] = placed
+            return
+    report(world.notes, wp.static(int(Mistake.NO_ROOM)), 0, 0)

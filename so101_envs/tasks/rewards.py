@@ -1,0 +1,59 @@
+"""Parts of a dense reward in which finishing beats every way of stalling.
+
+Progress runs from 0 to under 1, and the reward is progress less one: negative until success, and 0
+from then on. An episode that ends on success and one that stays in success then have the same
+return, at every discount, and no unfinished state is worth lingering in.
+"""
+
+import warp as wp
+
+from so101_envs.tasks.world import ARM, World, is_grasped, position, side_along, touching
+
+# The progress at which each stage of `placing_progress` begins.
+PLACING_STAGES = {"reach": 0.0, "carry": 0.35, "release": 0.75, "settle": 0.9}
+_, _CARRY, _RELEASE, _SETTLE = PLACING_STAGES.values()
+_RELEASE_M = 0.03  # opening this much wider than the object, and backing off as far, is letting go
+
+
+@wp.func
+def closeness(distance_m: float) -> float:
+    """Give 1 at no distance, with a slope both across the table and over the last centimetre."""
+    return 1.0 - 0.5 * (wp.tanh(distance_m / 0.2) + wp.tanh(distance_m / 0.03))
+
+
+@wp.func
+def reward_for(world: World, progress: float) -> float:
+    """Turn progress into a reward: progress less one, and 0 on success."""
+    return wp.where(world.settled >= 1.0, 0.0, progress - 1.0)
+
+
+@wp.func
+def carrying_progress(world: World, item: int, remaining_m: float) -> float:
+    """Give up to 0.25 for nearing the object, and 0.35 to 0.7 for holding it near its goal."""
+    if is_grasped(world, item):
+        return _CARRY + 0.35 * closeness(remaining_m)
+    return 0.25 * closeness(wp.length(position(world, item) - world.hand.point))
+
+
+@wp.func
+def _letting_go(world: World, item: int) -> float:
+    """Up to 0.1. An object deep in the jaws also widens them, so backing off counts for more."""
+    hand = world.hand
+    opening = wp.clamp((hand.gap_m - side_along(world, item, hand.opening)) / _RELEASE_M, 0.0, 1.0)
+    retreat = wp.dot(position(world, item) - hand.point, hand.approach) / _RELEASE_M
+    return 0.05 + 0.025 * (opening + wp.clamp(retreat, -1.0, 1.0))
+
+
+@wp.func
+def placing_progress(
+    world: World, item: int, support: int, remaining_m: float, in_place: bool
+) -> float:
+    """Give the progress of putting an object on or in another, by the four PLACING_STAGES.
+
+    Each stage starts above the most that the one before can give.
+    """
+    if not in_place:
+        return carrying_progress(world, item, remaining_m)
+    if touching(world, ARM, item) or touching(world, ARM, support):
+        return _RELEASE + (1.0 - world.squeeze) * _letting_go(world, item)
+    return _SETTLE + 0.05 * world.settled

@@ -1,0 +1,171 @@
+"""The definition of a task."""
+
+import dataclasses
+import numbers
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import warp as wp
+
+from so101_envs._support.messages import one_of, whole_number
+from so101_envs.errors import TaskError
+from so101_envs.objects import Mesh, Object
+from so101_envs.scene import contacts as pairs
+from so101_envs.scene.shapes import Shape
+
+MAX_OBJECTS, MAX_MEMORY = 16, 256
+FUNCTIONS = ("reset", "observe", "success", "reward")
+NAMESPACE = "so101_envs/"
+
+_NAME = re.compile(r"([\w-]+/)?[\w.-]+")
+_TAKEN = (*pairs.PARTS, pairs.PADS, pairs.TABLE_GEOM, "world")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Task:
+    """All that defines a task. docs/tasks.md shows how to write one.
+
+    The four functions are all Warp functions of one `World`, or all plain functions of a `Batch`
+    of torch tensors. Anything wrong with the definition raises TaskError.
+
+    Args:
+        name: Its Gymnasium ID, such as "me/Tidy-v0". With no namespace it gets "so101_envs/".
+        instruction: A sentence for datasets. An object's name in braces becomes its label.
+        objects: Up to 16 objects by name, which is also their body's name in `mj_model`.
+        contacts: The pairs that the functions ask about. A side is an object, "arm", "table",
+            "first_pad", "second_pad" or "pads" for both. The pads mark an object as one to grasp.
+        reset: Lays an episode out, with `spawn` and `place`.
+        observe: Returns the task's parts of the observation: a struct of floats and vectors, or
+            in torch a dict of tensors.
+        success: Returns the conditions that must all hold: a struct of `Condition`s, or in torch
+            a dict of boolean tensors or of (value, low, high).
+        reward: Returns the dense reward for one control step.
+        expert: An optional Warp function that returns a `Command`.
+        hold_s: How long the conditions must hold for a success.
+        info: The conditions whose values go into `info`.
+        memory: How many numbers of its own the task keeps for each world.
+        worst_reward: What a control step pays if its physics fails. No other should pay less.
+        labels: For the viewer, what to call any condition. It may end in a unit, as in ", m".
+        stages: For the viewer's chart, the progress at which each stage of the reward begins.
+        check: Is given each object's `Shape` by name, and raises ValueError if they do not suit.
+    """
+
+    name: str
+    instruction: str
+    objects: Mapping[str, Object]
+    contacts: Sequence[tuple[str, str]] = ()
+    reset: Any
+    observe: Any
+    success: Any
+    reward: Any
+    expert: Any = None
+    hold_s: float = 0.2
+    info: Sequence[str] = ()
+    memory: int = 0
+    worst_reward: float = -1.0
+    labels: Mapping[str, str] = field(default_factory=dict)
+    stages: Mapping[str, float] = field(default_factory=dict)
+    check: Callable[[Mapping[str, Shape]], None] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not _NAME.fullmatch(self.name):
+            raise TaskError(self.name, 'its name must be a Gymnasium ID, such as "me/Tidy-v0"')
+        object.__setattr__(self, "name", full_name(self.name))
+        object.__setattr__(self, "info", (self.info,) if isinstance(self.info, str) else self.info)
+        try:
+            self._check_objects()
+            self._check_contacts()
+            self._check_functions()
+            self._check_numbers()
+        except ValueError as error:
+            raise TaskError(self.name, str(error)) from None
+
+    @property
+    def uses_torch(self) -> bool:
+        return not isinstance(self.reset, wp.Function)
+
+    @property
+    def sentence(self) -> str:
+        """The instruction, with the objects' labels filled in."""
+        return self.instruction.format(**{name: item.noun for name, item in self.objects.items()})
+
+    def replace(self, **fields: Any) -> "Task":
+        """Make a copy with other fields. `objects` need name only those that it replaces."""
+        if (given := fields.get("objects")) is not None:
+            try:
+                fields["objects"] = dict(self.objects) | self._replacements(given)
+            except ValueError as error:
+                raise TaskError(self.name, str(error)) from None
+        return dataclasses.replace(self, **fields)
+
+    def _replacements(self, given: Any) -> dict[str, Object]:
+        _check_kinds(given)
+        found = {}
+        for name, new in given.items():
+            one_of("object", name, self.objects)
+            old = self.objects[name]
+            has_colours = isinstance(new, Mesh) and not str(new.path).lower().endswith(".stl")
+            color = new.color if new.color or has_colours else old.color
+            found[name] = dataclasses.replace(new, color=color, marker=old.marker or new.marker)
+        return found
+
+    def _check_objects(self) -> None:
+        _check_kinds(self.objects)
+        if len(self.objects) > MAX_OBJECTS:
+            raise ValueError(f"it has {len(self.objects)} objects, and the most is {MAX_OBJECTS}")
+        for name in self.objects:
+            if not isinstance(name, str) or not name.isidentifier() or name in _TAKEN:
+                raise ValueError(
+                    f"an object cannot be called {name!r}: use letters, digits and underscores, "
+                    f"and none of {', '.join(_TAKEN)}"
+                )
+        if not isinstance(self.instruction, str):
+            raise ValueError(f"instruction must be text, not {self.instruction!r}")
+        for name in re.findall(r"\{([^{}]*)\}", self.instruction):
+            one_of("object in the instruction:", name, self.objects)
+
+    def _check_contacts(self) -> None:
+        solid = [name for name, item in self.objects.items() if not item.marker]
+        for pair in self.contacts:
+            if not isinstance(pair, tuple | list) or len(pair) != 2 or pair[0] == pair[1]:
+                raise ValueError(f"each of its contacts must be a pair of names, not {pair!r}")
+            for side in pair:
+                if side in self.objects and side not in solid:
+                    raise ValueError(f"contacts names {side!r}, a marker, which touches nothing")
+                one_of("object in contacts:", side, [*solid, *pairs.PARTS, pairs.PADS])
+        if (count := len(pairs.expand(self.contacts))) > pairs.MAX_CONTACTS:
+            raise ValueError(f"it lists {count} contacts, and the most is {pairs.MAX_CONTACTS}")
+
+    def _check_functions(self) -> None:
+        for name in FUNCTIONS:
+            function = getattr(self, name)
+            if not callable(function):
+                raise ValueError(f"{name} must be a function, not {function!r}")
+            if isinstance(function, wp.Function) == self.uses_torch:
+                raise ValueError(
+                    f"one of reset and {name} has @wp.func and the other has not; write all of "
+                    f"{', '.join(FUNCTIONS)} in Warp, or all in torch"
+                )
+        if not isinstance(self.expert, wp.Function | None):
+            raise ValueError("expert must have @wp.func, even in a task that is written in torch")
+
+    def _check_numbers(self) -> None:
+        whole_number("memory", self.memory, 0, MAX_MEMORY)
+        for name, low in (("hold_s", 0.0), ("worst_reward", -1e6)):
+            value = getattr(self, name)
+            if not isinstance(value, numbers.Real | float) or not low <= float(value) <= 1e6:
+                raise ValueError(f"{name} cannot be {value!r}")
+
+
+def full_name(name: str) -> str:
+    return name if "/" in name else NAMESPACE + name
+
+
+def _check_kinds(objects: Any) -> None:
+    if not isinstance(objects, Mapping):
+        raise ValueError(f"objects must be a dict from names to objects, not {objects!r}")
+    for name, item in objects.items():
+        if not isinstance(item, Object):
+            raise ValueError(f"the object {name!r} must be from so101_envs.objects, not {item!r}")

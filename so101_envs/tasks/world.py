@@ -1,0 +1,268 @@
+"""One world as a task's Warp functions see it, and the questions that they can ask of it.
+
+An object is named by its index in `Task.objects`. Vectors are in the world's frame, in SI units.
+"""
+
+import enum
+
+import warp as wp
+
+from so101_envs.control.params import Arm, Hand, Servo
+from so101_envs.physics.kinematics import read_vec3
+from so101_envs.scene.contacts import PARTS
+
+# What `touching` takes besides an object's index.
+ARM, FIRST_PAD, SECOND_PAD, TABLE = range(-len(PARTS), 0)
+UP = wp.vec3(0.0, 0.0, 1.0)
+
+_PARTS = len(PARTS)
+
+
+class Mistake(enum.IntEnum):
+    """What a task's function did wrong. The environment raises a TaskError for it."""
+
+    UNKNOWN_OBJECT = 1
+    UNLISTED_CONTACT = 2
+    NO_ROOM = 3
+    BAD_PLACE = 4
+    BAD_REWARD = 5
+    BAD_OBSERVATION = 6
+
+
+@wp.struct
+class ObjectInfo:
+    """What `scene.shapes.Shape` measured, at the object's own size, and its addresses."""
+
+    body: int
+    qposadr: int
+    dofadr: int
+    size_column: int
+    longest_m: wp.float64
+    height_share: wp.float64  # of the longest side
+    size_m: wp.vec3
+    radius_m: float
+    first_point: int
+    points: int
+    disc_m: float
+    ball_m: float
+    cavity_floor: wp.vec3
+    cavity_half_m: wp.vec2
+    cavity_depth_m: float
+    marker: int
+
+
+@wp.struct
+class World:
+    """The one argument of a task's Warp functions.
+
+    Attributes:
+        hand: The gripper's `point`, `approach`, `opening`, `gap_m`, `between_pads` and `pinch`.
+        arm: The robot's constants, such as `reach_m` and `widest_m`.
+        settled: From 0 to 1, over the time for which the conditions must hold. 1 is a success.
+        squeeze: How hard the gripper is told to close, from 0 to 1.
+        stalled: The gripper is closing, and something has stopped it.
+        memory: The task's own numbers, which `reset` and `reward` may write. They start at 0.
+    """
+
+    hand: Hand
+    arm: Arm
+    settled: float
+    squeeze: float
+    stalled: bool
+    memory: wp.array[float]
+    # The rest is for the functions of this package.
+    servos: wp.array[Servo]
+    objects: wp.array[ObjectInfo]
+    points: wp.array[wp.vec3]
+    contact_bits: wp.array2d[int]
+    qpos: wp.array[wp.float64]
+    qvel: wp.array[wp.float64]
+    physics: wp.array[wp.float64]
+    poses: wp.array[wp.transform]
+    touches: int
+    key: wp.uint64
+    episode: int
+    notes: wp.array[int]
+
+
+# The columns of `World.notes`: a Mistake and its two details; and a bit for each placed object.
+MISTAKE, PLACED, NOTES = 0, 3, 4
+
+
+@wp.struct
+class ObjectState:
+    """An object's motion. In an observation, a field `can` gives `can_pos` and so on."""
+
+    pos: wp.vec3
+    quat: wp.vec4  # (w, x, y, z), with w >= 0
+    linvel: wp.vec3
+    angvel: wp.vec3
+
+
+@wp.func
+def report(notes: wp.array[int], mistake: int, first: int, second: int) -> None:
+    """Keep the first mistake, which may have caused the others."""
+    if notes[MISTAKE] == 0:
+        notes[MISTAKE] = mistake
+        notes[MISTAKE + 1] = first
+        notes[MISTAKE + 2] = second
+
+
+@wp.func
+def info_of(world: World, item: int) -> ObjectInfo:
+    if item < 0 or item >= world.objects.shape[0]:
+        report(world.notes, wp.static(int(Mistake.UNKNOWN_OBJECT)), item, 0)
+        return ObjectInfo()
+    return world.objects[item]
+
+
+@wp.func
+def scale_of(world: World, item: int) -> float:
+    """Give the factor by which randomization has resized the object."""
+    info = info_of(world, item)
+    return float(world.physics[info.size_column]) / float(info.longest_m)
+
+
+@wp.func
+def resting_height(info: ObjectInfo, physics: wp.array[wp.float64]) -> wp.float64:
+    return wp.float64(0.5) * info.height_share * physics[info.size_column]
+
+
+@wp.func
+def flat(vector: wp.vec3) -> wp.vec3:
+    """Drop a vector's upward part."""
+    return wp.vec3(vector[0], vector[1], 0.0)
+
+
+@wp.func
+def pose(world: World, item: int) -> wp.transform:
+    """Give the transform from the object's frame to the world's."""
+    return world.poses[info_of(world, item).body]
+
+
+@wp.func
+def position(world: World, item: int) -> wp.vec3:
+    """Give the middle of the object."""
+    return wp.transform_get_translation(pose(world, item))
+
+
+@wp.func
+def axes(world: World, item: int) -> wp.mat33:
+    """Give the object's own x, y and z axes, as rows."""
+    return wp.transpose(wp.quat_to_matrix(wp.transform_get_rotation(pose(world, item))))
+
+
+@wp.func
+def object_state(world: World, item: int) -> ObjectState:
+    """Give the object's position, orientation and both velocities."""
+    turn, at = wp.transform_get_rotation(pose(world, item)), info_of(world, item).dofadr
+    quat = wp.where(turn[3] < 0.0, -1.0, 1.0) * wp.vec4(turn[3], turn[0], turn[1], turn[2])
+    spin = wp.quat_rotate(turn, read_vec3(world.qvel, at + 3))
+    return ObjectState(position(world, item), quat, read_vec3(world.qvel, at), spin)
+
+
+@wp.func
+def speed(world: World, item: int) -> float:
+    """Give the speed of the middle of the object."""
+    return wp.length(read_vec3(world.qvel, info_of(world, item).dofadr))
+
+
+@wp.func
+def nominal_size(world: World, item: int) -> wp.vec3:
+    """Give the object's length, width and height before any randomization."""
+    return info_of(world, item).size_m
+
+
+@wp.func
+def size(world: World, item: int) -> wp.vec3:
+    """Give the object's length, width and height in this world."""
+    return nominal_size(world, item) * scale_of(world, item)
+
+
+@wp.func
+def side_along(world: World, item: int, direction: wp.vec3) -> float:
+    """Give whichever of the object's three sides lies most nearly along a direction."""
+    return size(world, item)[int(wp.argmax(wp.abs(axes(world, item) @ direction)))]
+
+
+@wp.func
+def radius(world: World, item: int) -> float:
+    """Give the radius of the circle that the object takes up on the table, when upright."""
+    return info_of(world, item).radius_m * scale_of(world, item)
+
+
+@wp.func
+def extent(world: World, item: int, direction: wp.vec3) -> float:
+    """Give how far the object reaches from its middle along a unit direction."""
+    info, local, most = info_of(world, item), axes(world, item) @ direction, float(0.0)
+    for i in range(info.points):
+        most = wp.max(most, wp.dot(world.points[info.first_point + i], local))
+    return (most + info.disc_m * wp.length(flat(local)) + info.ball_m) * scale_of(world, item)
+
+
+@wp.func
+def bottom(world: World, item: int) -> float:
+    """Give the height of the object's lowest point above the table."""
+    return position(world, item)[2] - extent(world, item, -UP)
+
+
+@wp.func
+def top(world: World, item: int) -> float:
+    """Give the height of the object's highest point above the table."""
+    return position(world, item)[2] + extent(world, item, UP)
+
+
+@wp.struct
+class Cavity:
+    """Where things go in a container. An object with no hollow has its top, with no depth."""
+
+    floor: wp.vec3  # the middle of the floor, in the world's frame
+    half_m: wp.vec2  # of the opening, along the container's own x and y
+    depth_m: float
+
+
+@wp.func
+def cavity(world: World, container: int) -> Cavity:
+    """Give the hollow of a bin or a mesh, as it stands now."""
+    info, scale = info_of(world, container), scale_of(world, container)
+    floor = wp.transform_point(pose(world, container), info.cavity_floor * scale)
+    return Cavity(floor, info.cavity_half_m * scale, info.cavity_depth_m * scale)
+
+
+@wp.func
+def touching(world: World, first: int, second: int) -> bool:
+    """Tell whether two things touched at the end of the last control step.
+
+    Each is an object, or ARM, FIRST_PAD, SECOND_PAD or TABLE. `Task.contacts` must list the pair.
+    """
+    low, high, bit = wp.min(first, second), wp.max(first, second), 0
+    if low >= -_PARTS and high < world.objects.shape[0]:
+        bit = world.contact_bits[low + _PARTS, high + _PARTS]
+    if bit == 0:
+        report(world.notes, wp.static(int(Mistake.UNLISTED_CONTACT)), low, high)
+    return (world.touches & bit) != 0
+
+
+@wp.func
+def is_grasped(world: World, item: int) -> bool:
+    """Tell whether both pads touch the object from either side. Fingertips on top are no grasp."""
+    hand = world.hand
+    first, second = touching(world, FIRST_PAD, item), touching(world, SECOND_PAD, item)
+    beyond_pads = wp.dot(position(world, item) - hand.between_pads, hand.approach)
+    beside = beyond_pads < wp.max(0.5 * side_along(world, item, hand.approach), world.arm.tip_m)
+    return first and second and beside and hand.gap_m > 0.75 * wp.min(size(world, item))
+
+
+@wp.func
+def joint_position(world: World, servo: int) -> float:
+    """Give a joint's true position. The servos count from the base, and the gripper is last."""
+    return float(world.qpos[world.servos[wp.clamp(servo, 0, len(world.servos) - 1)].qposadr])
+
+
+@wp.func
+def arm_speed(world: World) -> float:
+    """Give the speed of the arm's fastest joint, in rad/s. The gripper does not count."""
+    fastest = float(0.0)
+    for i in range(world.servos.shape[0] - 1):
+        fastest = wp.max(fastest, wp.abs(float(world.qvel[world.servos[i].dofadr])))
+    return fastest
