@@ -65,7 +65,8 @@ class Object:
 
     Args:
         mass_kg: By default, its volume at 600 kg/m³, and at least 5 g.
-        friction: Sliding friction, on the table and in the grasp.
+        friction: Sliding friction, on the table and in the grasp. By default 1, or in a
+            replacement, that of the object it replaces.
         color: (red, green, blue) from 0 to 1, or a name such as "red" or "#ff8000". By default a
             mesh has its file's colours, and a replacement has those of the object it replaces.
         fixed: It stays where the task's reset puts it, whatever pushes it.
@@ -74,7 +75,7 @@ class Object:
     """
 
     mass_kg: float | None = None
-    friction: float = 1.0
+    friction: float | None = None
     color: Sequence[float] | str | None = None
     fixed: bool = False
     marker: bool = False
@@ -84,7 +85,8 @@ class Object:
         kind = type(self).__name__
         if self.mass_kg is not None:
             self._set("mass_kg", _number(f"{kind}.mass_kg", self.mass_kg, 0.001, 20))
-        self._set("friction", _number(f"{kind}.friction", self.friction, 0.1, 3))
+        if self.friction is not None:
+            self._set("friction", _number(f"{kind}.friction", self.friction, 0.1, 3))
         if self.color is not None:
             self._set("color", _rgb(f"{kind}.color", self.color))
         for flag in ("fixed", "marker"):

@@ -11,13 +11,17 @@ from so101_envs.robots.sources import ASSETS
 
 ENV_ID = "so101_envs/PickAndStack-v0"
 DATA = Path(__file__).parent / "data"
+EXAMPLES = Path(__file__).parents[1] / "examples"
+TASKS = [
+    f"{name}-v1" for name in ("Reach", "Lift", "Push", "PickAndPlace", "PickAndStack", "StackThree")
+]
 RED, BLUE = slice(6, 13), slice(13, 20)  # of the SO-101 scene's qpos
 
 
-def make(worlds=2, **keywords):
+def make(worlds=2, task=ENV_ID, **keywords):
     if "device" not in keywords:
         keywords.setdefault("backend", "mujoco")
-    return gym.make_vec(ENV_ID, num_envs=worlds, **keywords)
+    return gym.make_vec(so101_envs.tasks.get(task).name, num_envs=worlds, **keywords)
 
 
 def idle(env):
@@ -50,6 +54,12 @@ def stacked(env, worlds=slice(None), offset=(0.0, 0.0, 0.044)):
     state.qpos[worlds, RED] = state.qpos[worlds, BLUE]
     state.qpos[worlds, 6:9] += offset
     return state
+
+
+def at(env, name):
+    """An object's position and quaternion in `qpos`."""
+    start = env.mj_model.joint(name).qposadr[0]
+    return slice(start, start + 3), slice(start + 3, start + 7)
 
 
 def posed(model, qpos):

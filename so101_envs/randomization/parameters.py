@@ -66,7 +66,7 @@ _MESH_STEP = float(MESH_SCALES[1] - MESH_SCALES[0])
 
 
 def _own_values(shape: Shape) -> dict[str, float]:
-    return {SIZE: float(shape.size_m.max()), MASS: shape.mass_kg, FRICTION: shape.object.friction}
+    return {SIZE: float(shape.size_m.max()), MASS: shape.mass_kg, FRICTION: shape.friction}
 
 
 class Parameters:

@@ -40,20 +40,33 @@ def _power(value: wp.float64, exponent: int) -> wp.float64:
     return wp.where(exponent < 0, wp.float64(1.0) / result, result)
 
 
+@wp.func
+def _edited(edit: Edit, physics: wp.array[wp.float64]) -> wp.float64:
+    term = edit.factor
+    for k in range(2):
+        term *= _power(physics[edit.columns[k]], edit.powers[k])
+    return edit.base + term
+
+
 @wp.kernel
-def apply_edits(
+def _edit_numbers(
     edits: wp.array[Edit], physics: wp.array2d[wp.float64], field: wp.array2d[Any]
 ) -> None:
     world, i = wp.tid()
-    edit = edits[i]
-    term = edit.factor
-    for k in range(2):
-        term *= _power(physics[world, edit.columns[k]], edit.powers[k])
-    field[world, edit.index] = field.dtype(edit.base + term)
+    field[world, edits[i].index] = field.dtype(_edited(edits[i], physics[world]))
 
 
-for _scalar in (wp.float32, wp.float64, wp.int32):
-    wp.overload(apply_edits, {"field": wp.array2d[_scalar]})
+for _scalar in (wp.float32, wp.float64):
+    wp.overload(_edit_numbers, {"field": wp.array2d[_scalar]})
+
+
+# Not a third overload: a graph on Warp's CPU device crashes if it holds two of one kernel.
+@wp.kernel
+def _edit_ids(
+    edits: wp.array[Edit], physics: wp.array2d[wp.float64], field: wp.array2d[int]
+) -> None:
+    world, i = wp.tid()
+    field[world, edits[i].index] = int(_edited(edits[i], physics[world]))
 
 
 class _Planner:
@@ -180,4 +193,5 @@ class Variation:
         physics = self._physics
         for edits, field in self._work:
             shape = (len(physics), len(edits))
-            wp.launch(apply_edits, shape, [edits, physics, field], device=physics.device)
+            kernel = _edit_ids if field.dtype is wp.int32 else _edit_numbers
+            wp.launch(kernel, shape, [edits, physics, field], device=physics.device)

@@ -61,7 +61,7 @@ def _contact_of(shape: Shape) -> dict[str, Any]:
         "solimp": (1 - give * (1 - low), 1 - give * (1 - high), *rest),
         # With no friction against turning, a ball would spin in the grasp and roll for ever.
         "condim": 6 if shape.rolls else 3,
-        "friction": (shape.object.friction, 0.005, 0.0005 if shape.rolls else 0.0001),
+        "friction": (shape.friction, 0.005, 0.0005 if shape.rolls else 0.0001),
         "contype": collides,
         "conaffinity": collides,
         "priority": 0,

@@ -63,6 +63,10 @@ class Shape:
         return self.object.mass_kg or max(_DENSITY_KG_M3 * volume, _LIGHTEST_KG)
 
     @property
+    def friction(self) -> float:
+        return self.object.friction or 1.0
+
+    @property
     def radius_m(self) -> float:
         """The radius of the circle that it takes up on the table."""
         return float(np.hypot(*self.points[:, :2].T).max()) + self.disc_m + self.ball_m

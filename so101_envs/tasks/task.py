@@ -108,7 +108,8 @@ class Task:
             old = self.objects[name]
             has_colours = isinstance(new, Mesh) and not str(new.path).lower().endswith(".stl")
             color = new.color if new.color or has_colours else old.color
-            found[name] = dataclasses.replace(new, color=color, marker=old.marker or new.marker)
+            friction, marker = new.friction or old.friction, new.marker or old.marker
+            found[name] = dataclasses.replace(new, color=color, friction=friction, marker=marker)
         return found
 
     def _check_objects(self) -> None:

@@ -98,6 +98,24 @@ def test_the_sample_of_format_2_opens_whole():
     assert_same(env.get_state(), state)
 
 
+def test_the_sample_of_format_3_opens_whole():
+    state, stored = State.load(DATA / "state-v3.npz"), np.load(DATA / "state-v3.npz")
+    assert state.task.tolist() == ["so101_envs/Push-v1"] * 2 and state.touches.any()
+    assert state.memory.any() and stored["version"] == 3
+    env = make(2, task="Push-v1", randomization="physics")
+    env.set_state(state)
+    assert_same(env.get_state(), state)
+
+
+def test_a_state_fits_any_version_of_its_task_and_no_other_task():
+    state = State.load(DATA / "state-v2.npz")
+    later = make(2, task="PickAndStack-v1", randomization="physics")
+    later.set_state(state)
+    assert_same(later.get_state().qpos, state.qpos)
+    with pytest.raises(ValueError, match=r"of the task so101_envs/PickAndStack-v0, not .*Place"):
+        make(2, task="PickAndPlace-v1", randomization="physics").set_state(state)
+
+
 def test_a_damaged_or_foreign_file_gets_a_clear_error(tmp_path):
     whole, path = (DATA / "state-v1.npz").read_bytes(), tmp_path / "state.npz"
     flipped = bytearray(whole)
@@ -108,7 +126,7 @@ def test_a_damaged_or_foreign_file_gets_a_clear_error(tmp_path):
             State.load(path)
     entries = dict(np.load(DATA / "state-v1.npz"))
     cases = {
-        "version 3.*upgrade": entries | {"version": 3},
+        "version 99.*upgrade": entries | {"version": 99},
         "not written by State.save": {"qpos": entries["qpos"]},
         "lacks 'ctrl'": {key: value for key, value in entries.items() if key != "ctrl"},
         "pickle": entries | {"qpos": np.array([{}])},

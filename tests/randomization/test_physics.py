@@ -8,8 +8,19 @@ import so101_envs
 from helpers import assert_same, expert_states, idle, make, stacked, success_rate
 from so101_envs import randomization as dr
 from so101_envs.randomization import Randomization
-from so101_envs.randomization.parameters import PARAMETERS
 from so101_envs.tasks.scenes import scene_of
+
+PRESET_RANGES = {
+    "cube_edge_m": dr.CubeSize().edge_m,
+    "cube_mass_kg": dr.CubeMass().mass_kg,
+    "cube_friction": dr.CubeFriction().friction,
+    "payload_kg": dr.Payload().mass_kg,
+    "delay_steps": dr.ActionDelay().steps,
+    "offset_rad": dr.CalibrationOffset().offset_rad,
+    "gain_scale": dr.ServoGain().scale,
+    "damping_scale": dr.Damping().scale,
+    "joint_friction_scale": dr.JointFriction().scale,
+}
 
 
 def compiled_with(physics):
@@ -194,8 +205,8 @@ def test_a_bad_action_leaves_delayed_targets_alone():
 @pytest.mark.parametrize("robot", ["so101", "rebot"])
 def test_every_corner_of_the_preset_stays_finite(backend, robot):
     """A GPU takes every corner, with the joints moving together; a CPU takes a sample."""
-    axes = [(name, cube) for name in PARAMETERS if name.startswith("cube") for cube in (0, 1)]
-    axes += [(name, ...) for name in PARAMETERS if not name.startswith(("cube", "encoder"))]
+    axes = [(name, cube) for name in PRESET_RANGES if name.startswith("cube") for cube in (0, 1)]
+    axes += [(name, ...) for name in PRESET_RANGES if not name.startswith("cube")]
     corners = np.array(list(itertools.product((0, 1), repeat=len(axes))))
     if "cuda" not in backend.get("device", ""):
         sample = np.random.default_rng(0).choice(corners, 62 * (backend["backend"] == "mujoco"))
@@ -206,8 +217,7 @@ def test_every_corner_of_the_preset_stays_finite(backend, robot):
     env.reset(seed=0)
     state = env.get_state()
     for (name, where), ends in zip(axes, corners.T, strict=True):
-        parameter = PARAMETERS[name]
-        state.physics[name].T[where] = np.take(getattr(parameter.kind(), parameter.field), ends)
+        state.physics[name].T[where] = np.take(PRESET_RANGES[name], ends)
     state.qpos[:, [-12, -5]] = state.physics["cube_edge_m"] / 2
     env.set_state(state)
     assert success_rate(env) > 0.9  # a step raises if any world diverges or overflows

@@ -71,7 +71,7 @@ def test_a_users_defaults_do_not_reach_the_cubes_or_the_table(tmp_path):
         ('joint="wrist_roll"', 'joint="wrist_roll" gear="2"', "'wrist_roll' is not a position"),
         ('joint="gripper"', 'joint="gripper" timeconst="0.1"', "actuator activations"),
         ('"base" pos="0 0 0"', '"base" pos="0.1 0 0"', "not fixed at the origin"),
-        ('angle="radian"', 'angle="radian" settotalmass="0.5"', "changes the cubes' mass"),
+        ('angle="radian"', 'angle="radian" settotalmass="0.5"', "changes the objects' mass"),
         ("</mujoco>", "", "cannot read the model"),
     ],
 )

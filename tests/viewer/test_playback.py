@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 import so101_envs
-from helpers import ENV_ID, assert_same, idle, make, stacked
+from helpers import ENV_ID, EXAMPLES, assert_same, idle, make, stacked
 from so101_envs._support.references import load_policy
 from so101_envs.cli import main
 from so101_envs.viewer import driving, success_tab
@@ -146,6 +146,19 @@ def test_its_conditions_and_reward_are_the_environments(backend, watched, attach
         stages.add(np.count_nonzero(terms))
         assert now.state.steps[0] < 300
     assert stages == {1, 2, 3, 4} and now.ending == "success"
+
+
+@pytest.mark.parametrize("task", ["Push-v1", f"{EXAMPLES}/custom_task_torch.py:TASK"])
+def test_the_success_tab_follows_the_task(backend, watched, task):
+    env = make(2, task=task, randomization="physics", **backend)
+    viewer = Standalone(env, 0, 1, None, "127.0.0.1", 0)
+    _, reward, _, _, info = env.step(idle(env))
+    now = viewer.playback.timeline.snapshots[-1]
+    rows = {name: rest for name, *rest in success_tab.conditions(env.simulation, now)}
+    assert rows["Distance"][0] == f"{1000 * info['distance_m'][1]:.1f} mm"
+    assert not rows["Distance"][2] and now.reward == pytest.approx(reward[1])
+    assert (driving.EXPERT in viewer._driver.mode.options) == (task == "Push-v1")
+    env.close()
 
 
 def test_contact_forces_hold_the_stack_up(watched, attach):

@@ -6,7 +6,7 @@ import re
 import pytest
 from PIL import Image
 
-from helpers import edited_arm
+from helpers import EXAMPLES, TASKS, edited_arm
 from so101_envs.cli import main
 from so101_envs.physics import mjwarp
 
@@ -30,6 +30,25 @@ def test_run_passes_all_three_stages(scene, tmp_path, capsys, monkeypatch, reque
     assert [path.name for path in tmp_path.iterdir()] == ["pictures"]
     assert Image.open(tmp_path / "pictures" / "stack.gif").n_frames > 10
     assert Image.open(tmp_path / "pictures" / "contact_sheet.png").size == (1584, 264)
+
+
+@pytest.mark.parametrize(
+    "task",
+    [*TASKS, *(f"{EXAMPLES}/custom_task{kind}.py:TASK" for kind in ("", "_torch"))],
+    ids=lambda task: task.rpartition("/")[2],
+)
+def test_run_passes_for_every_task(task, device, tmp_path, capsys):
+    flags = ("--task", task, "--device", device, "--worlds=2", "--out", tmp_path)
+    status, found = report(capsys, "run", *flags)
+    assert (status, list(found["stages"])) == (0, ["stack", "parity", "batch"])
+    assert "torch" in task or found["stages"]["batch"]["success_rate"] == 1
+
+
+@pytest.mark.parametrize("task", ["Reach-v1", "PickAndPlace-v1", "StackThree-v1"])
+def test_a_tasks_default_limits_have_room_for_a_crowd(task, capsys):
+    flags = ("--task", task, "--backend=mujoco", "--worlds=16", "--steps=90")
+    status, found = report(capsys, "capacity", *flags)
+    assert status == 0 and len(found["rollouts"]) == 3
 
 
 def test_run_stops_at_the_first_stage_that_fails(tmp_path, capsys):
@@ -85,6 +104,11 @@ def test_capacity_recommends_values_that_are_enough(capsys):
     ("arguments", "message"),
     [
         ("run --model nonesuch", "unknown model"),
+        ("run --task Lyft-v1", "did you mean 'Lift-v1'"),
+        ("parity --task mine.py", "as in mine.py:NAME"),
+        ("capacity --task mine.py:TASK", "there is no file"),
+        (f"view --task {EXAMPLES}/custom_task.py:TSAK", "did you mean 'TASK'"),
+        (f"collect out --task {EXAMPLES}/custom_task_torch.py:TASK", "needs --policy"),
         ("run --device cuda:99", "is not there"),
         ("run --out file/below", "cannot write into"),
         ("parity --plot .", "is a folder"),

@@ -1,6 +1,7 @@
 """Push: slide an object along the table onto a marker, and leave it there."""
 
 import math
+from collections.abc import Mapping
 
 import warp as wp
 
@@ -11,8 +12,11 @@ ITEM, GOAL = range(2)
 HIGHEST = 0  # in the memory: the most that the item has been off the table
 WITHIN_M = 0.02
 TRAVEL_M = wp.vec2(0.06, 0.12)
+LARGEST_M = 0.08
 LIFTED_M = 0.01
 ON_TABLE_M = 0.003
+_INNER_MARGIN_M = 0.03
+_STRIDE_M = 0.006  # any faster, and the fingers would bat the item away
 _FINGERS_M = 0.012  # the radius of the closed fingertips
 
 
@@ -35,24 +39,25 @@ class Success:
 
 
 @wp.func
-def _is_in_reach(world: World, point: wp.vec3, margin_m: float) -> bool:
-    near, far = float(world.arm.reach_m[0]) - margin_m, float(world.arm.reach_m[1]) + margin_m
-    within_bearing = wp.abs(wp.atan2(point[1], point[0])) < float(world.arm.bearing_rad) + 0.2
+def _is_pushable(world: World, point: wp.vec3) -> bool:
+    """In the spawn area, and far enough from the base for the hand to get behind it."""
+    near, far = float(world.arm.reach_m[0]) + _INNER_MARGIN_M, float(world.arm.reach_m[1])
+    within_bearing = wp.abs(wp.atan2(point[1], point[0])) < float(world.arm.bearing_rad)
     return within_bearing and near < wp.length(point) and wp.length(point) < far
 
 
 @wp.func
 def reset(world: World) -> None:
-    """The goal is in reach, and so is the place from which to push."""
-    tasks.spawn(world)
-    item = tasks.flat(tasks.position(world, ITEM))
-    for attempt in range(100):
-        angle = tasks.uniform(world, 2 * attempt, 0.0, math.tau)
-        heading = wp.vec3(wp.cos(angle), wp.sin(angle), 0.0)
-        goal = item + heading * tasks.uniform(world, 2 * attempt + 1, TRAVEL_M[0], TRAVEL_M[1])
+    for attempt in range(400):
+        item, goal = (
+            tasks.random_spot(world, 2 * attempt),
+            tasks.random_spot(world, 2 * attempt + 1),
+        )
+        tasks.place(world, ITEM, item, tasks.uniform(world, attempt, 0.0, math.tau))
         tasks.place(world, GOAL, goal, 0.0)
-        behind = item - heading * (tasks.radius(world, ITEM) + _FINGERS_M)
-        if _is_in_reach(world, goal, -0.015) and _is_in_reach(world, behind, 0.015):
+        travel = wp.length(goal - item)
+        is_fair = TRAVEL_M[0] < travel and travel < TRAVEL_M[1]
+        if is_fair and _is_pushable(world, item) and _is_pushable(world, goal):
             break
 
 
@@ -102,7 +107,7 @@ def expert(world: World) -> Command:
     hand, to_goal = world.hand, _to_goal(world)
     distance, heading = wp.length(to_goal), wp.normalize(to_goal)
     offset = tasks.flat(hand.pinch - tasks.position(world, ITEM))
-    low = world.arm.tip_m + wp.clamp(0.2 * tasks.top(world, ITEM), 0.002, 0.006)
+    low = world.arm.tip_m + 0.003
     high = tasks.top(world, ITEM) + world.arm.tip_m + 0.015
     command = tasks.move_to(world, hand.point, 0.05)
     above = hand.pinch[2] - low
@@ -113,20 +118,30 @@ def expert(world: World) -> Command:
 
     along = wp.dot(offset, heading)
     sideways = offset - heading * along
-    behind = -along > 0.6 * tasks.extent(world, ITEM, -heading)
-    off_line = wp.length(sideways) / wp.max(-along, 0.001)
-    if behind and above < 0.008 and off_line < 0.8:
-        # Off the line it backs away a little, or it would drag the item sideways with it.
-        advance = wp.lerp(wp.min(0.7 * distance, 0.012), -0.003, tasks.ramp(off_line, 0.1, 0.4))
-        command.shift = heading * advance - sideways - tasks.UP * above
+    if above < 0.008 and wp.length(sideways) < -0.55 * along:
+        # Fingers that stepped aside while touching would drag the item with them.
+        room = -along - tasks.extent(world, ITEM, -heading) - _FINGERS_M
+        step_aside = tasks.capped(-sideways, _STRIDE_M) * (0.1 + 0.9 * tasks.ramp(room, 0.0, 0.004))
+        command.shift = heading * wp.min(0.5 * distance, _STRIDE_M) + step_aside - tasks.UP * above
         return command
 
-    to_start = -heading * (tasks.radius(world, ITEM) + _FINGERS_M + 0.004) - offset
+    # The fingers widen above their tips, so they keep further from a taller item.
+    standoff = tasks.radius(world, ITEM) + 1.5 * _FINGERS_M + 0.2 * tasks.top(world, ITEM)
+    to_start = -heading * standoff - offset
     aside = wp.length(to_start)
     free = wp.max(tasks.ramp(high - hand.pinch[2], 0.014, 0.006), tasks.ramp(aside, 0.016, 0.01))
     height = (high - low) * tasks.ramp(aside, 0.006, 0.016)
-    command.shift = to_start * free + tasks.UP * (height - above)
+    command.shift = tasks.capped(to_start, 0.03) * free + tasks.UP * wp.max(height - above, -0.015)
     return command
+
+
+def check(shapes: Mapping[str, tasks.Shape]) -> None:
+    length, width, height = 1000 * shapes["item"].size_m
+    if shapes["item"].object.fixed or max(length, width, height) > 1000 * LARGEST_M:
+        raise ValueError(
+            f"the item must be free and at most {1000 * LARGEST_M:g} mm each way, to fit the "
+            f"spawn area, and it measures {length:.0f} by {width:.0f} by {height:.0f} mm"
+        )
 
 
 TASK = tasks.Task(
@@ -146,5 +161,6 @@ TASK = tasks.Task(
     expert=expert,
     info=("distance_m",),
     memory=1,
+    check=check,
     stages={"push": 0.0, "leave": 0.8, "settle": 0.9},
 )
