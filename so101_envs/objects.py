@@ -71,6 +71,9 @@ class Object:
             mesh has its file's colours, and a replacement has those of the object it replaces.
         fixed: It stays where the task's reset puts it, whatever pushes it.
         marker: It is fixed, and is only seen: nothing collides with it.
+        slides: It is meant to slide, so its contacts stiffen gradually over the first millimetre.
+            It then glides where it would hop, and rests about 0.2 mm into the table. Cylinders
+            and meshes always have such contacts.
         label: What the task's instruction calls it. By default, its kind or its file's name.
     """
 
@@ -79,6 +82,7 @@ class Object:
     color: Sequence[float] | str | None = None
     fixed: bool = False
     marker: bool = False
+    slides: bool = False
     label: str | None = None
 
     def __post_init__(self) -> None:
@@ -89,7 +93,7 @@ class Object:
             self._set("friction", _number(f"{kind}.friction", self.friction, 0.1, 3))
         if self.color is not None:
             self._set("color", _rgb(f"{kind}.color", self.color))
-        for flag in ("fixed", "marker"):
+        for flag in ("fixed", "marker", "slides"):
             if not isinstance(getattr(self, flag), bool | np.bool_):
                 raise ValueError(f"{kind}.{flag} must be True or False")
         if not isinstance(self.label, str | None):

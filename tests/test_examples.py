@@ -7,7 +7,7 @@ import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 RUNS = {
-    "custom_task.py": ([], "16 of 16 cans"),
+    "custom_task.py": ([], "16 of 16 blocks"),
     "custom_task_torch.py": ([], r"16 arms touched [3-9]\d buttons"),
     "identify_masses.py": (
         ["urdf/xarm7.urdf"],

@@ -56,9 +56,12 @@ def _contact_of(shape: Shape) -> dict[str, Any]:
     # MuJoCo's contacts give way in inverse proportion to mass, so a light object needs harder ones.
     give = float(np.clip(shape.mass_kg / _CONTACT_TUNED_FOR_KG, 0.1, 1.0))
     low, high, *rest = CONTACT["solimp"]
+    # A contact that starts at full force makes the back ends part where it often comes and goes.
+    gradual = shape.object.slides or shape.needs_convex_collider
+    onset = mujoco.mjMINIMP if gradual else 1 - give * (1 - low)
     collides = int(not shape.object.marker)
     return CONTACT | {
-        "solimp": (1 - give * (1 - low), 1 - give * (1 - high), *rest),
+        "solimp": (onset, 1 - give * (1 - high), *rest),
         # With no friction against turning, a ball would spin in the grasp and roll for ever.
         "condim": 6 if shape.rolls else 3,
         "friction": (shape.friction, 0.005, 0.0005 if shape.rolls else 0.0001),

@@ -11,22 +11,13 @@ from scipy.spatial import ConvexHull, QhullError
 
 from so101_envs._support.progress import waiting
 from so101_envs.objects import LARGEST_M, SMALLEST_M, THINNEST_M, Mesh
+from so101_envs.scene.decompose import SETTINGS, decompose
 from so101_renderers.geometry.cache import cached
 
 MAX_FILE_BYTES, MAX_TRIANGLES = 2**28, 2_000_000
 MAX_HULL_VERTICES = 64
 _MAX_TEXTURE_SIDE = 1024
 _CONVEX_SHARE = 0.95  # a mesh that fills this much of its hull collides as that hull
-_COACD = {
-    "threshold": 0.05,
-    "max_convex_hull": 32,
-    "mcts_iterations": 40,
-    "mcts_max_depth": 2,
-    "mcts_nodes": 10,
-    "decimate": True,
-    "max_ch_vertex": 32,
-    "seed": 0,
-}
 _Z_UP_FROM_Y_UP = np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])
 
 
@@ -138,15 +129,14 @@ def _looks(visual: Any) -> dict[str, Any]:
 
 
 def _decompose(name: str, vertices: np.ndarray, faces: np.ndarray) -> list[np.ndarray]:
-    import coacd
-
     def run() -> dict[str, np.ndarray]:
-        coacd.set_log_level("error")
-        with waiting(f"cutting {name} into convex pieces, once"):
-            pieces = coacd.run_coacd(coacd.Mesh(vertices, faces), **_COACD)
-        return {f"{index:03}": corners for index, (corners, _) in enumerate(pieces)}
+        try:
+            with waiting(f"cutting {name} into convex pieces, once"):
+                return decompose(vertices, faces)
+        except ValueError as error:
+            raise ValueError(f"cannot cut the mesh {name} into convex pieces: {error}") from error
 
-    sources = ["coacd", version("coacd"), _COACD, np.asarray(vertices), np.asarray(faces)]
+    sources = ["coacd", version("coacd"), SETTINGS, np.asarray(vertices), np.asarray(faces)]
     hulls = cached(sources, run)
     # A piece may bulge past the mesh, which would then start sunk in the table.
     clipped = [hulls[key].clip(vertices.min(0), vertices.max(0)) for key in sorted(hulls)]

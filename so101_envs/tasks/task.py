@@ -20,6 +20,7 @@ FUNCTIONS = ("reset", "observe", "success", "reward")
 NAMESPACE = "so101_envs/"
 
 _NAME = re.compile(r"([\w-]+/)?[\w.-]+")
+_INHERITED = ("friction", "marker", "slides")  # by a replacement that does not set them
 _TAKEN = (*pairs.PARTS, pairs.PADS, pairs.TABLE_GEOM, "world")
 
 
@@ -108,8 +109,8 @@ class Task:
             old = self.objects[name]
             has_colours = isinstance(new, Mesh) and not str(new.path).lower().endswith(".stl")
             color = new.color if new.color or has_colours else old.color
-            friction, marker = new.friction or old.friction, new.marker or old.marker
-            found[name] = dataclasses.replace(new, color=color, friction=friction, marker=marker)
+            kept = {key: getattr(new, key) or getattr(old, key) for key in _INHERITED}
+            found[name] = dataclasses.replace(new, color=color, **kept)
         return found
 
     def _check_objects(self) -> None:

@@ -16,7 +16,7 @@ LARGEST_M = 0.08
 LIFTED_M = 0.01
 ON_TABLE_M = 0.003
 _INNER_MARGIN_M = 0.03
-_STRIDE_M = 0.006  # any faster, and the fingers would bat the item away
+_STRIDE_M = 0.005  # any faster, and the fingers would bat the item away
 _FINGERS_M = 0.012  # the radius of the closed fingertips
 
 
@@ -148,7 +148,7 @@ TASK = tasks.Task(
     name="Push-v1",
     instruction="Push the {item} onto the {goal}.",
     objects={
-        "item": objects.Box((0.04, 0.04, 0.025), friction=0.5, color=(0.85, 0.1, 0.1)),
+        "item": objects.Box((0.04, 0.04, 0.025), friction=0.5, slides=True, color=(0.85, 0.1, 0.1)),
         "goal": objects.Cylinder(
             0.07, 0.001, color=(0.1, 0.25, 0.9), marker=True, label="blue spot"
         ),
