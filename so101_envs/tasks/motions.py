@@ -25,6 +25,8 @@ _CLEARANCE_M = 0.009  # between each open pad and the object
 _DEPTH_M = 0.014  # of the pads below the top of a tall object
 _OVERHEAD_M = 0.015  # above whatever the hand passes over
 _HAND_RADIUS_M = 0.035  # at the fingertips, when open
+# Inlined at every call, these would take CUDA's compiler a minute for each expert.
+_large_func = wp.func(inline=False)
 
 
 @wp.struct
@@ -84,7 +86,7 @@ def move_to(world: World, point: wp.vec3, opening: float) -> Command:
     return Command(point - hand.point, wp.cross(hand.approach, -UP), False, opening, False)
 
 
-@wp.func
+@_large_func
 def _width(world: World, item: int, direction: wp.vec3) -> float:
     return extent(world, item, direction) + extent(world, item, -direction)
 
@@ -94,7 +96,7 @@ def _opening_about(world: World, width_m: float) -> float:
     return (width_m + 2.0 * _CLEARANCE_M) / world.arm.open_gap_m
 
 
-@wp.func
+@_large_func
 def _highest_near(world: World, point: wp.vec3, within_m: float, first: int, second: int) -> float:
     """The top of the objects that come that near to a point, but for two. It fades out smoothly."""
     highest = float(0.0)
@@ -105,7 +107,7 @@ def _highest_near(world: World, point: wp.vec3, within_m: float, first: int, sec
     return highest
 
 
-@wp.func
+@_large_func
 def _grasp_direction(world: World, item: int) -> wp.vec3:
     """The level direction along which to open the jaws: across a narrow side, clear of others."""
     hand, middle, own = world.hand, position(world, item), axes(world, item)
@@ -151,7 +153,7 @@ def is_held(world: World, item: int) -> bool:
     return is_grasped(world, item) and world.stalled
 
 
-@wp.func
+@_large_func
 def pick(world: World, item: int) -> Command:
     """Come down on an object through a funnel that narrows as the hand lines up, and close."""
     hand, across = world.hand, _grasp_direction(world, item)
@@ -193,7 +195,7 @@ def lift(world: World, item: int, height_m: float) -> Command:
     return Command(UP * (height_m - bottom(world, item)), _levelling(world, item), False, 0.0, True)
 
 
-@wp.func
+@_large_func
 def carry(world: World, item: int, goal: wp.vec3, within_m: float) -> Command:
     """Take a held object over the others, stand it on `goal` to within a distance, and let go."""
     middle, low = position(world, item), bottom(world, item)
@@ -214,7 +216,7 @@ def carry(world: World, item: int, goal: wp.vec3, within_m: float) -> Command:
     return Command(shift, _levelling(world, item), False, 0.0, True)
 
 
-@wp.func
+@_large_func
 def release(world: World, item: int) -> Command:
     """Open about an object, so that both pads leave it, and then rise clear of it."""
     hand = world.hand
