@@ -122,7 +122,7 @@
         <geom class="printed" type="mesh" mesh="hub" pos="0 0 -0.005"/>
         <geom class="servo" pos="-0.0304 0 -0.0512" size="0.0124 0.0165 0.0132"/>
         <geom class="servo" type="mesh" mesh="horn" pos="-0.0304 0 -0.0542" zaxis="0 1 0"/>
-        <geom name="shoulder" class="collider" pos="-0.032 0 -0.009" size="0.018 0.025 0.055"/>
+        <geom name="shoulder" class="collider" pos="-0.032 0 0.001" size="0.018 0.025 0.045"/>
         <body name="upper_arm" pos="-0.0303992 -0.0182778 -0.0542" quat="0.5 -0.5 -0.5 -0.5">
           <joint name="shoulder_lift" range="-1.7453293 1.7453293"/>
           <inertial mass="0.103" pos="-0.089847 -0.008382 0.018409"
@@ -134,7 +134,7 @@
           <geom class="printed" type="mesh" mesh="upper_arm_beam"/>
           <geom class="servo" pos="-0.1126 -0.02505 0.01825" size="0.0124 0.01315 0.01625"/>
           <geom class="servo" type="mesh" mesh="horn" pos="-0.11257 -0.028 0.0183"/>
-          <geom name="upper_arm" class="collider" pos="-0.059 0 0.018" size="0.071 0.012 0.03"/>
+          <geom name="upper_arm" class="collider" pos="-0.0625 0 0.018" size="0.0675 0.012 0.03"/>
           <body name="lower_arm" pos="-0.11257 -0.028 0" quat="0.7071068 0 0 0.7071068">
             <joint name="elbow_flex" range="-1.69 1.69"/>
             <inertial mass="0.104" pos="-0.09807 0.0032438 0.018283"
