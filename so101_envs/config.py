@@ -1,6 +1,7 @@
 """The environment's keywords, checked before anything heavy is imported."""
 
 import dataclasses
+import math
 import numbers
 import os
 import re
@@ -16,6 +17,8 @@ from so101_envs._support.messages import one_of, whole_number
 from so101_envs.objects import Object
 from so101_envs.randomization.collection import resolve
 from so101_envs.rendering.camera import Camera
+from so101_envs.robots.servos import IDEAL, ServoChoice, servo_named
+from so101_envs.scene.timing import CONTROL_HZ, MAX_CONTROL_HZ, MIN_CONTROL_HZ
 
 ENV_ID = "so101_envs/PickAndStack-v0"
 MAX_EPISODE_STEPS = 400
@@ -23,7 +26,7 @@ MAX_EPISODE_STEPS = 400
 BUILTIN_TASKS = {
     "so101_envs/Reach-v1": ("reach", 200),
     "so101_envs/Lift-v1": ("lift", 300),
-    "so101_envs/Push-v1": ("push", 400),
+    "so101_envs/Push-v1": ("push", 600),
     "so101_envs/PickAndPlace-v1": ("pick_and_place", 400),
     "so101_envs/PickAndStack-v1": ("pick_and_stack", 400),
     "so101_envs/StackThree-v1": ("stack_three", 800),
@@ -45,6 +48,13 @@ _CHOICES = {
 _FLAGS = ("include_state", "terminate_on_success", "deterministic", "shadows")
 
 
+class TimeLimit(int):
+    """A task's own `max_episode_steps`, which follows `control_hz`, as a user's number does not.
+
+    `gym.make_vec` passes both by one keyword, so only the type tells them apart.
+    """
+
+
 @dataclass(frozen=True)
 class Config:
     """Every keyword of `gym.make_vec`. docs/environment.md describes them."""
@@ -56,6 +66,8 @@ class Config:
     device: str | None = None
     robot: str = "so101"
     model: str | os.PathLike[str] = "builtin"
+    servo: ServoChoice | None = None  # a file becomes its ServoModel
+    control_hz: float = CONTROL_HZ
     cameras: Sequence[str | Camera] = ()
     resolution: Any = DEFAULT_RESOLUTION
     modalities: Sequence[str] = ("rgb",)
@@ -69,6 +81,8 @@ class Config:
     randomization: Any = None  # it becomes a Randomization
     action_mode: str = "joint_delta"
     action_repeat: int = 1
+    joint_step_rad: Any = None  # these two become tuples
+    joint_lead_rad: Any = None
     reward: str = "dense"
     terminate_on_success: bool = True
     max_episode_steps: int | None = MAX_EPISODE_STEPS
@@ -95,6 +109,7 @@ class Config:
         for keyword in _FLAGS:
             if not isinstance(getattr(self, keyword), bool | np.bool_):
                 raise ValueError(f"{keyword} must be True or False, not {getattr(self, keyword)!r}")
+        self._check_control()
         if self.max_episode_steps == -1:  # Gymnasium's spelling of "no limit"
             self._set("max_episode_steps", None)
         for keyword in ("num_envs", "action_repeat", "camera_period", "render_worlds"):
@@ -104,11 +119,7 @@ class Config:
                 self._set(keyword, whole_number(keyword, getattr(self, keyword), high=2**31 - 1))
         self._set("antialias", whole_number("antialias", self.antialias, high=4))
         detail = 0.0 if self.detail_m is None else self.detail_m
-        if (
-            isinstance(detail, bool)
-            or not isinstance(detail, numbers.Real | float)
-            or not 0 <= detail < 1
-        ):
+        if not _is_number(detail) or not 0 <= detail < 1:
             raise ValueError(f"detail_m must be 0 or a distance in metres, not {detail!r}")
         if not isinstance(self.autoreset_mode, AutoresetMode):
             one_of("autoreset_mode", self.autoreset_mode, [mode.value for mode in AutoresetMode])
@@ -125,6 +136,27 @@ class Config:
 
     def _set(self, keyword: str, value: Any) -> None:
         object.__setattr__(self, keyword, value)
+
+    def _check_control(self) -> None:
+        rate = self.control_hz
+        if not _is_number(rate) or not MIN_CONTROL_HZ <= rate <= MAX_CONTROL_HZ:
+            raise ValueError(
+                f"control_hz must be from {MIN_CONTROL_HZ} to {MAX_CONTROL_HZ}, not {rate!r}"
+            )
+        self._set("control_hz", int(rate) if rate == int(rate) else float(rate))
+        if isinstance(self.max_episode_steps, TimeLimit):
+            self._set("max_episode_steps", math.ceil(self.max_episode_steps * rate / CONTROL_HZ))
+        if self.servo is not None:
+            self._set("servo", servo_named(self.servo) or IDEAL)
+        for keyword in ("joint_step_rad", "joint_lead_rad"):
+            if (given := getattr(self, keyword)) is not None:
+                values = np.ravel(np.array(given, dtype=object)).tolist()
+                if not values or not all(_is_number(x) and 0 < x <= 1.5 for x in values):
+                    raise ValueError(
+                        f"{keyword} must be radians above 0 and up to 1.5, as one number or one "
+                        f"for each servo, not {given!r}"
+                    )
+                self._set(keyword, tuple(map(float, values)))
 
     def _check_device(self) -> None:
         if self.device is None:
@@ -174,12 +206,16 @@ class Config:
         return {n: image_size(sizes.get(n, DEFAULT_RESOLUTION)) for n in self.camera_names}
 
 
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
 def register_with_gymnasium(task: str, max_episode_steps: int) -> None:
     gymnasium.register(
         task,
         entry_point="so101_envs.env.single:TaskEnv",
         vector_entry_point="so101_envs.env.vector:TaskVectorEnv",
-        max_episode_steps=max_episode_steps,
+        max_episode_steps=TimeLimit(max_episode_steps),
         kwargs={"task": task},
     )
 

@@ -106,3 +106,24 @@ def write_bowl(path, diameter=0.12, height=0.04, wall=0.004):
     bowl = trimesh.creation.revolve([(0, 0), *outside, *inside[::-1], (0, wall)], sections=32)
     bowl.export(path)
     return path
+
+
+class RealArm:
+    """LeRobot's own follower with a real calibration, never connected."""
+
+    def __init__(self, calibration):
+        from lerobot.robots.so_follower import SO101Follower, SO101FollowerConfig
+
+        where = {"calibration_dir": calibration.parent, "id": calibration.stem}
+        self.robot = SO101Follower(SO101FollowerConfig(port="never opened", **where))
+        ends = [(motor.range_min, motor.range_max) for motor in self.robot.bus.calibration.values()]
+        self.low, self.high = np.transpose(ends)
+
+    def radians(self, ticks):
+        """Joints count from the middle of their travel, and the gripper from its stop at -10°."""
+        zeros = [*(self.low + self.high)[:5] / 2, self.low[5] + 4096 / 36]
+        return (np.clip(ticks, self.low, self.high) - zeros) * 2 * np.pi / 4096
+
+    def goes_to(self, action):
+        ticks = self.robot.bus._unnormalize(dict(enumerate(map(float, action), 1)))
+        return self.radians(list(ticks.values()))

@@ -24,7 +24,7 @@ def counted(items: Iterable[T], what: str) -> Iterator[T]:
     yield from tqdm(items, desc=f"  {what}", leave=False, mininterval=interval, delay=interval)
 
 
-def bar(what: str, total: int, done: int) -> tqdm:
+def bar(what: str, total: int | None = None, done: int = 0) -> tqdm:
     """A progress bar that its user updates."""
     return tqdm(desc=f"  {what}", total=total, initial=done, unit="", mininterval=_interval_s())
 

@@ -3,14 +3,16 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from so101_envs._support.messages import one_of
 from so101_envs.bench import episodes, recipe, results
 from so101_envs.bench.episodes import Recording
-from so101_envs.config import BUILTIN_CAMERAS, ENV_ID, MAX_EPISODE_STEPS
+from so101_envs.config import BUILTIN_CAMERAS, ENV_ID, MAX_EPISODE_STEPS, Config
 from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.errors import StepError
 from so101_envs.scene.build import Scene
+from so101_envs.scene.timing import CONTROL_HZ
 from so101_envs.tasks import registry
 from so101_envs.tasks.scenes import scene_of
 
@@ -25,6 +27,8 @@ class EnvSettings:
     task: str = ENV_ID
     robot: str = "so101"
     model: str = "builtin"
+    servo: str | None = None
+    control_hz: float = CONTROL_HZ
     baselines: Sequence[str] = ()  # the models for the bare engine; by default `model` itself
     backend: str = "auto"
     worlds: Sequence[int] = (2048,)
@@ -42,7 +46,9 @@ def run(settings: EnvSettings) -> results.Results:
     for policy in settings.policies:
         one_of("policy", policy, episodes.POLICIES)
     models = settings.baselines or (() if settings.randomization else (settings.model,))
-    scenes = [(model, scene_of(settings.task, settings.robot, model)) for model in models]
+    arm: dict[str, Any] = {"servo": settings.servo, "control_hz": settings.control_hz}
+    Config(**arm)  # it raises for a bad one
+    scenes = [(model, scene_of(settings.task, settings.robot, model, **arm)) for model in models]
     has_expert = registry.get(settings.task).expert is not None
     policies = settings.policies or (episodes.POLICIES if has_expert else ("random",))
     rows = []
@@ -50,7 +56,7 @@ def run(settings: EnvSettings) -> results.Results:
         for side in settings.resolutions:
             cameras = {"cameras": BUILTIN_CAMERAS, "resolution": side} if side else {}
             keywords = ("robot", "model", "backend", "renderer", "action_mode", "deterministic")
-            options = {keyword: getattr(settings, keyword) for keyword in keywords}
+            options = {keyword: getattr(settings, keyword) for keyword in keywords} | arm
             variants = [
                 (None, scenes),
                 *([(settings.randomization, [])] if settings.randomization else []),

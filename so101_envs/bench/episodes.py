@@ -70,5 +70,7 @@ def time_episodes(
     for _ in counted(range(steps), f"{policy} steps"):
         seconds.append(timed_step(env, act())[1])
         ctrl, qpos = (array.numpy().astype(np.float32) for array in (motion.ctrl, motion.qpos))
+        if simulation.scene.servo:  # a bare engine has no firmware, so it gets the mean setpoint
+            ctrl[:, simulation.scene.servos] = simulation.setpoints.numpy().mean(axis=1)
         rows.append((ctrl, simulation.outcome.restart.numpy().copy(), qpos))
     return np.array(seconds), Recording(start, *map(np.stack, zip(*rows, strict=True)))

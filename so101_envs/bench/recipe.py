@@ -18,7 +18,6 @@ from so101_envs._support.progress import COMPILING, waiting
 from so101_envs.bench.episodes import Recording
 from so101_envs.physics.mjwarp import lost_buffers, put_model
 from so101_envs.scene.build import Scene
-from so101_envs.scene.constants import SUBSTEPS
 from so101_envs.scene.engine import engine_model, set_qpos
 
 wp.set_module_options({"enable_backward": False})
@@ -114,7 +113,7 @@ def time_mjwarp(
             if fixed := (scene.model.nq - host.nq) // 7:
                 wp.launch(_place_fixed, (worlds, fixed), [tape, data.mocap_pos, data.mocap_quat])
             wp.launch(_wind, 1, [tape])
-            for _ in range(SUBSTEPS):
+            for _ in range(scene.substeps):
                 mjw.step(model, data)
             render()
 
@@ -150,7 +149,7 @@ def time_mujoco(scene: Scene, recording: Recording) -> float:
         batch.qpos[restart], batch.qvel[restart] = qpos[restart, :width], 0.0
         set_qpos(batch, np.hstack([batch.qpos, qpos[:, width:]]))
         began = time.perf_counter()
-        batch.step(nstep=SUBSTEPS)
+        batch.step(nstep=scene.substeps)
         seconds += time.perf_counter() - began
     if batch.warning[:, :, 1].any():
         raise Overflowed("MuJoCo counted a warning")

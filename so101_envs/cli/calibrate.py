@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from so101_envs import tasks
 from so101_envs._support.files import write_atomically
 from so101_envs._support.progress import waiting
 from so101_envs.cli.checks import check_file
 from so101_envs.real.calibration.correspondences import Correspondences, read_correspondences
 from so101_envs.real.calibration.fit import Fit, fit_camera
 from so101_envs.real.calibration.overlay import arm_outline, draw_overlay
+from so101_envs.real.units import calibration_named
 from so101_envs.rendering.camera import Camera
 from so101_envs.scene.build import Scene
 from so101_envs.tasks.scenes import scene_of
@@ -29,7 +31,10 @@ def run(arguments: Namespace) -> dict[str, Any]:
     body = arguments.body or {c.name: c.body for c in scene.robot.cameras}.get(
         arguments.name, "world"
     )
-    correspondences = read_correspondences(arguments.csv, scene, body, arguments.units, size)
+    if arguments.calibration and arguments.units != "lerobot":
+        raise ValueError("--calibration says what LeRobot's units mean; add --units lerobot")
+    arm = calibration_named(arguments.calibration, tasks.get(arguments.task).is_v0)
+    correspondences = read_correspondences(arguments.csv, scene, body, arguments.units, size, arm)
     if arguments.photo_line not in (None, *correspondences.lines):
         raise ValueError(f"--photo-line {arguments.photo_line} is not a row of {arguments.csv}")
     fit = fit_camera(correspondences.points, correspondences.pixels, size, arguments.fovy)

@@ -12,7 +12,16 @@ from so101_envs.collect.job import Job
 def run(arguments: Namespace) -> dict[str, Any]:
     if arguments.ray and (arguments.device or "").startswith("cuda:"):
         raise ValueError("Ray gives each worker its GPU, so leave --device out")
-    names = ("task", "episodes", "seed", "policy", "successes_only", "model", *KEYWORDS)
+    names = (
+        "task",
+        "episodes",
+        "seed",
+        "policy",
+        "successes_only",
+        "calibration",
+        "model",
+        *KEYWORDS,
+    )
     on_failure = "truncate" if arguments.on_failure == "skip" else "raise"
     job = Job.checked(on_failure=on_failure, **{name: getattr(arguments, name) for name in names})
     if not all(map(importlib.util.find_spec, ("lerobot", "datasets", "av"))):

@@ -42,9 +42,8 @@ def _say(report: Report) -> Report:
 
 
 def _scene_keywords(arguments: Namespace) -> dict[str, Any]:
-    return {
-        name: getattr(arguments, name) for name in ("task", "robot", "model", "nconmax", "njmax")
-    }
+    names = ("task", "robot", "model", "servo", "control_hz", "nconmax", "njmax")
+    return {name: getattr(arguments, name) for name in names}
 
 
 def _device(arguments: Namespace, backend: str = "warp") -> str:
@@ -90,7 +89,7 @@ def _parity(arguments: Namespace) -> Report:
         comparisons[seed] = parity.compare(cpu, episode, warp)
         _say(comparisons[seed].report)
     if arguments.plot:
-        parity.plot(comparisons, arguments.plot)
+        parity.plot(comparisons, arguments.control_hz, arguments.plot)
         print(f"saved {arguments.plot}")
     reports = [{"seed": seed, **comparison.report} for seed, comparison in comparisons.items()]
     passed = sum(report["passed"] for report in reports)

@@ -69,9 +69,9 @@ def _keywords(arguments: Namespace, state: State | None) -> dict[str, Any]:
     task = arguments.task or (str(state.task[0]) if state else ENV_ID)
     keywords["max_episode_steps"] = arguments.max_episode_steps or registry.time_limit(task)
     if state is not None:
-        scene = scene_of(task, robot, arguments.model)
-        table = Parameters(scene.shapes, scene.robot.servos)
-        varies = state.physics.dtype == table.dtype and table.changed(state.physics)
+        scene = scene_of(task, robot, arguments.model, servo=arguments.servo)
+        table = Parameters.of_scene(scene)
+        varies = table.changed(table.conform(state.physics))
         if worlds not in (None, len(state)):
             raise ValueError(f"{arguments.state} holds {len(state)} worlds, so leave --worlds out")
         worlds = len(state)

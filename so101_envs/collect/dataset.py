@@ -18,7 +18,6 @@ from so101_envs.config import Config
 from so101_envs.env.vector import make_envs
 from so101_envs.integrations.lerobot.wrapper import ROBOT_TYPE
 from so101_envs.real.follower import NAMES
-from so101_envs.scene.constants import CONTROL_HZ
 from so101_envs.tasks import registry
 
 _IMAGES = "observation.images."
@@ -43,7 +42,7 @@ def _features(config: Config) -> dict[str, dict[str, Any]]:
 
 def build(root: Path, config: Config, shards: Sequence[Path]) -> list[int]:
     """One shard at a time, each into files of its own. Returns each episode's attempt."""
-    fps = CONTROL_HZ / config.action_repeat
+    fps = config.control_hz / config.action_repeat
     meta = LeRobotDatasetMetadata.create(
         "local/so101_envs",
         fps=int(fps) if fps.is_integer() else fps,

@@ -21,10 +21,20 @@ from filelock import FileLock, Timeout
 
 from so101_envs._support.files import write_atomically
 from so101_envs.config import ENV_ID
+from so101_envs.real.units import MODEL, calibration_named
+from so101_envs.robots.servos import IDEAL
+from so101_envs.scene.timing import CONTROL_HZ
 
-VERSION = 1
+VERSION = 2
 RECORD = "so101_envs.json"  # in `unfinished`, and at last in `meta`
 _PARTS = ("videos", "data", "meta")
+
+
+def _settled_in_version_1() -> dict[str, Any]:
+    """The settings that version 2 added, with the only values that they could have before."""
+    arm = {"servo": IDEAL, "calibration": calibration_named(MODEL).describe()}
+    control = {"control_hz": CONTROL_HZ, "joint_step_rad": None, "joint_lead_rad": None}
+    return {"task": ENV_ID} | arm | control
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -33,14 +43,18 @@ def read_record(path: Path) -> dict[str, Any]:
         version, _ = record["version"], record["settings"].keys()
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} is damaged: {error!r}") from error
-    if version != VERSION:
-        raise ValueError(f"{path} is of version {version!r}, and this release reads {VERSION}")
-    return record
+    if version not in (1, VERSION):
+        raise ValueError(
+            f"{path} is of version {version!r}, and this release reads up to {VERSION}"
+        )
+    return record | {"settings": _settled_in_version_1() | record["settings"]}
 
 
 def write_record(path: Path, **entries: Any) -> None:
+    """Write version 1 if it means the same there, so that programs that read it go on working."""
+    version = 1 if _settled_in_version_1().items() <= entries["settings"].items() else VERSION
     with write_atomically(path) as file:
-        file.write(json.dumps({"version": VERSION} | entries, indent=1).encode())
+        file.write(json.dumps({"version": version} | entries, indent=1).encode())
 
 
 class Folder:
@@ -85,9 +99,11 @@ class Folder:
         begun = (self.work / RECORD).exists() and any(self.work.glob("shard-*.npz"))
         if self.is_complete or begun:
             path = (self.root / "meta" if self.is_complete else self.work) / RECORD
-            theirs = {"task": ENV_ID} | read_record(path)["settings"]  # release 0.1 had one task
+            theirs = read_record(path)["settings"]
             changes = [
-                f"another {name}" if "\n" in str(value) else f"{name} {theirs.get(name)!r}"
+                f"another {name}"
+                if "\n" in str(value) or len(str(value)) > 200
+                else f"{name} {theirs.get(name)!r}"
                 for name, value in self.settings.items()
                 if theirs.get(name) != value
             ]

@@ -10,12 +10,19 @@ from typing import Any
 from so101_envs._support.references import load_policy, with_absolute_file
 from so101_envs.config import ENV_ID, Config
 from so101_envs.errors import TaskError
+from so101_envs.randomization import ServoParameters
 from so101_envs.randomization.collection import to_text
+from so101_envs.real.units import Calibration, calibration_named
+from so101_envs.robots.profiles import SO101
+from so101_envs.robots.servos import IDEAL, servo_named
 from so101_envs.robots.sources import MODELS
 from so101_envs.tasks import registry
 
 # The keywords on which the episodes depend. The others may change when a job is resumed.
-_DEFINING = ("model", "include_state", "action_mode", "action_repeat", "max_episode_steps")
+_DEFINING = (
+    *("model", "include_state", "action_mode", "action_repeat", "max_episode_steps"),
+    *("control_hz", "joint_step_rad", "joint_lead_rad"),
+)
 
 
 @dataclass(frozen=True)
@@ -30,10 +37,17 @@ class Job:
     seed: int
     policy: str | None
     successes_only: bool
+    calibration: Calibration
 
     @classmethod
     def checked(
-        cls, episodes: int, seed: int, policy: str | None, successes_only: bool, **keywords: Any
+        cls,
+        episodes: int,
+        seed: int,
+        policy: str | None,
+        successes_only: bool,
+        calibration: str | None = None,
+        **keywords: Any,
     ) -> "Job":
         """Raises ValueError for whatever can be found wrong without making an environment."""
         reference = keywords.get("task", ENV_ID)
@@ -47,13 +61,21 @@ class Job:
         for height, width in config.image_sizes.values():
             if height % 2 or width % 2:
                 raise ValueError(f"video needs an even width and height, not {width}x{height}")
-        keywords |= {"cameras": config.cameras, "randomization": config.randomization}
+        for name in ("cameras", "randomization", "servo", "max_episode_steps"):
+            keywords[name] = getattr(config, name)
         if config.model not in MODELS and Path(config.model).is_file():
             keywords["model"] = str(Path(config.model).resolve())
         if policy:
             load_policy(policy)
             policy = with_absolute_file(policy)
-        return cls(keywords, episodes, seed, policy, successes_only)
+        return cls(
+            keywords,
+            episodes,
+            seed,
+            policy,
+            successes_only,
+            calibration_named(calibration, task.is_v0),
+        )
 
     @property
     def config(self) -> Config:
@@ -65,7 +87,13 @@ class Job:
 
     def settings(self) -> dict[str, Any]:
         """All that decides the dataset's contents, as JSON has it."""
-        config = self.config
+        config, is_v0 = self.config, registry.get(self.keywords["task"]).is_v0
+        servo, randomization = (
+            servo_named(config.servo or SO101.default_servo(is_v0)),
+            config.randomization,
+        )
+        if servo is None:  # it then changes nothing, and the first release's presets lacked it
+            randomization = randomization.without(ServoParameters)
         settings = {
             "episodes": self.episodes,
             "seed": self.seed,
@@ -74,7 +102,9 @@ class Job:
             "successes_only": self.successes_only,
             "cameras": [c if isinstance(c, str) else dataclasses.asdict(c) for c in config.cameras],
             "resolution": config.image_sizes,
-            "randomization": to_text(config.randomization),
+            "randomization": to_text(randomization),
+            "servo": IDEAL if servo is None else dataclasses.asdict(servo),
+            "calibration": self.calibration.describe(),
         } | {name: getattr(config, name) for name in _DEFINING}
         if Path(config.model).is_absolute():
             settings["model"] = _fingerprint(str(config.model))

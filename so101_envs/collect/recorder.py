@@ -16,7 +16,6 @@ from so101_envs.collect.video import Reel
 from so101_envs.env.expert import Expert
 from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.integrations.lerobot.wrapper import LeRobotView
-from so101_envs.scene.constants import CONTROL_HZ
 
 
 class Recorder:
@@ -31,7 +30,7 @@ class Recorder:
     def __init__(self, job: Job, worlds: int, scratch: Path | None = None) -> None:
         self._job, self._scratch = job, scratch
         self._envs = TaskVectorEnv(worlds, autoreset_mode="Disabled", **job.keywords)
-        self._view = LeRobotView(self._envs)
+        self._view = LeRobotView(self._envs, job.calibration)
         self._policy: Policy
         if job.policy:
             self._policy = load_policy(job.policy)
@@ -62,7 +61,7 @@ class Recorder:
                 "failed": failed.sum(),
             } | {f"frames/{name}": rows[kept][played[kept]] for name, rows in table.items()}
             if kept.size:
-                fps = Fraction(CONTROL_HZ, config.action_repeat)
+                fps = Fraction(config.control_hz).limit_denominator(1001) / config.action_repeat
                 with ThreadPoolExecutor() as pool:
                     videos = list(pool.map(lambda reel: reel.encode(kept, fps), reels.values()))
                 for (name, reel), video in zip(reels.items(), videos, strict=True):

@@ -9,7 +9,7 @@ from so101_envs.physics.backend import Motion
 wp.set_module_options({"enable_backward": False})
 
 HAND_ACTIONS = 7  # a shift, a turn, and the gripper
-MAX_SHIFT_M = 0.015  # along each of the world's axes, in a control step
+MAX_SHIFT_M = 0.015  # along each of the world's axes, in a control step at 50 Hz
 MAX_TURN_RAD = 0.08  # about each
 _TURN_WEIGHT_M = 0.07
 _LEVER_M = 0.2  # about how sharply the hand's path bends, for each radian squared
@@ -52,8 +52,8 @@ def to_joint_actions(
             out[world, 0] = action[i]  # for the next kernel to report
             return
     for i in range(3):
-        move.shift[i] = MAX_SHIFT_M * wp.clamp(action[i], -1.0, 1.0)
-        move.turn[i] = MAX_TURN_RAD * wp.clamp(action[3 + i], -1.0, 1.0)
+        move.shift[i] = MAX_SHIFT_M * params.pace * wp.clamp(action[i], -1.0, 1.0)
+        move.turn[i] = MAX_TURN_RAD * params.pace * wp.clamp(action[3 + i], -1.0, 1.0)
     move.tilt_weight = _TURN_WEIGHT_M
     move.roll_weight = _TURN_WEIGHT_M
     move.damping_m = DAMPING_M
@@ -89,7 +89,7 @@ def put_hand_action(
     action: wp.array[float],
 ) -> None:
     """The shift and the turn that move the targets by `change`, or towards it."""
-    motion = hand_motion(params, poses, hand, change)
+    motion = hand_motion(params, poses, hand, change) / params.pace
     shift, turn = wp.spatial_bottom(motion) / MAX_SHIFT_M, wp.spatial_top(motion) / MAX_TURN_RAD
     excess = wp.max(1.0, wp.max(wp.max(wp.abs(shift), wp.abs(turn))))
     for i in range(3):

@@ -5,11 +5,14 @@ import numpy as np
 import warp as wp
 
 from so101_envs.config import Config
+from so101_envs.control.limits import step_and_lead
 from so101_envs.physics.kinematics import Tree, make_tree
+from so101_envs.physics.motors import motor_columns
 from so101_envs.randomization.collection import labelled
 from so101_envs.randomization.parameters import Parameters
 from so101_envs.randomization.rng import Draw
 from so101_envs.scene.build import Scene
+from so101_envs.scene.timing import CONTROL_HZ
 
 
 @wp.struct
@@ -22,6 +25,9 @@ class Servo:
     high: float
     max_move: float
     max_lead: float
+    stall_lead: float  # a joint has stalled if its lead is above this, and its speed below that
+    stall_speed: float
+    home_load_nm: float  # what it holds up at home
     radian: float  # what a radian of encoder error is in this joint's unit
 
 
@@ -44,6 +50,7 @@ class Arm:
 class Columns:
     """Where some physical parameters are in a world's row."""
 
+    payload_kg: int
     delay_steps: int
     encoder_step_rad: int
     encoder_noise_rad: int
@@ -67,6 +74,10 @@ class EnvParams:
     randomized: bool  # the physics is
     draws: wp.array[Draw]  # one for each physical parameter
     columns: Columns
+    real_servo: bool
+    motor_columns: wp.vec4i
+    period_s: float  # of a control step
+    pace: float  # that period, over the default one
     absolute_actions: bool
     hand_actions: bool
     dense_reward: bool
@@ -89,7 +100,11 @@ class Hand:
 def make_params(scene: Scene, config: Config, table: Parameters) -> EnvParams:
     model, gripper = scene.model, scene.robot.gripper
     params = EnvParams()
-    params.tree, params.servos, params.arm = make_tree(model), _make_servos(scene), _make_arm(scene)
+    params.tree, params.servos, params.arm = (
+        make_tree(model),
+        _make_servos(scene, config),
+        _make_arm(scene),
+    )
     params.home_qpos = wp.array(model.key_qpos[0], dtype=wp.float64)
     params.home_ctrl = wp.array(model.key_ctrl[0], dtype=wp.float64)
     params.hand_body = model.body(gripper.body).id
@@ -102,6 +117,10 @@ def make_params(scene: Scene, config: Config, table: Parameters) -> EnvParams:
     params.draws = wp.array(table.plan_draws(config.randomization), dtype=Draw)
     for name in Columns.vars:
         setattr(params.columns, name, table.column(name))
+    params.real_servo = scene.servo is not None
+    if params.real_servo:
+        params.motor_columns = motor_columns(table)
+    params.period_s, params.pace = 1 / scene.control_hz, CONTROL_HZ / scene.control_hz
     params.absolute_actions = config.action_mode == "joint_position"
     params.hand_actions = config.action_mode == "ee_delta"
     params.dense_reward = config.reward == "dense"
@@ -110,14 +129,20 @@ def make_params(scene: Scene, config: Config, table: Parameters) -> EnvParams:
     return params
 
 
-def _make_servos(scene: Scene) -> wp.array:
+def _make_servos(scene: Scene, config: Config) -> wp.array:
     model, robot = scene.model, scene.robot
     servos = np.zeros(len(robot.servos), dtype=Servo.numpy_dtype())
     servos["actuator"], servos["joint"] = scene.servos, scene.servo_joints
     servos["qposadr"] = model.jnt_qposadr[scene.servo_joints]
     servos["dofadr"] = model.jnt_dofadr[scene.servo_joints]
     servos["low"], servos["high"] = scene.servo_limits.T
-    servos["max_move"], servos["max_lead"] = robot.max_move, robot.max_lead
+    steps, leads = step_and_lead(scene, config.joint_step_rad, config.joint_lead_rad)
+    servos["max_move"], servos["max_lead"] = steps, leads
+    usual = np.array(robot.max_move)
+    lead_share, speed_share = (0.25, 0.3) if scene.servo is None else (2.0, 0.15)
+    servos["stall_lead"] = np.minimum(lead_share * usual, 0.5 * leads)
+    servos["stall_speed"] = speed_share * usual * CONTROL_HZ
+    servos["home_load_nm"] = _at_home(scene, {}).qfrc_bias[servos["dofadr"]]
     slides = model.jnt_type[scene.servo_joints] == mujoco.mjtJoint.mjJNT_SLIDE
     servos["radian"] = np.where(slides, servos["high"] - servos["low"], 1.0)
     return wp.array(servos, dtype=Servo)
@@ -134,12 +159,19 @@ def _make_arm(scene: Scene) -> Arm:
     return arm
 
 
-def _opening_at(scene: Scene, moved_from_home: dict[str, float]) -> wp.vec3:
-    data, gripper = mujoco.MjData(scene.model), scene.robot.gripper
+def _at_home(scene: Scene, moved_from_home: dict[str, float]) -> mujoco.MjData:
+    data = mujoco.MjData(scene.model)
     data.qpos[:] = scene.model.key_qpos[0]
     for joint, position in moved_from_home.items():
         data.joint(joint).qpos = position
-    mujoco.mj_kinematics(scene.model, data)
+    for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_comVel):
+        stage(scene.model, data)
+    mujoco.mj_rne(scene.model, data, 0, data.qfrc_bias)
+    return data
+
+
+def _opening_at(scene: Scene, moved_from_home: dict[str, float]) -> wp.vec3:
+    data, gripper = _at_home(scene, moved_from_home), scene.robot.gripper
     return wp.vec3(*data.body(gripper.body).xmat.reshape(3, 3) @ gripper.opening_axis)
 
 

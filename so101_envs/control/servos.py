@@ -3,9 +3,9 @@
 import warp as wp
 
 from so101_envs.control.params import EnvParams
-from so101_envs.control.worlds import Worlds
+from so101_envs.control.worlds import Worlds, keeps_history
+from so101_envs.physics.motors import Motor, read_motor
 from so101_envs.randomization.rng import ENCODERS, episode_stream, normal, substream
-from so101_envs.scene.constants import CONTROL_HZ
 
 
 @wp.func
@@ -33,6 +33,12 @@ def read_encoder(params: EnvParams, worlds: Worlds, world: int, servo: int) -> f
 
 
 @wp.func
+def motor_of(params: EnvParams, worlds: Worlds, world: int, servo: int) -> Motor:
+    """Give a real servo's figures in one world."""
+    return read_motor(params.motor_columns, worlds.physics[world], servo)
+
+
+@wp.func
 def target_of_age(worlds: Worlds, world: int, actuator: int, age: int) -> wp.float64:
     """The target that was sent this many control steps before the latest."""
     if age > 0:
@@ -50,7 +56,7 @@ def command(
     params: EnvParams, worlds: Worlds, world: int, actuator: int, target: float
 ) -> wp.float64:
     """Send a new target, and return the one that reaches the servo in this control step."""
-    if params.randomized:
+    if keeps_history(params):
         for age in range(worlds.earlier_ctrl.shape[1] - 1, -1, -1):
             worlds.earlier_ctrl[world, age, actuator] = target_of_age(worlds, world, actuator, age)
     worlds.motion.ctrl[world, actuator] = wp.float64(target)
@@ -70,6 +76,9 @@ def gripper_is_stalled(params: EnvParams, worlds: Worlds, world: int) -> bool:
     """Whether the gripper stands still, short of a target that would close it further."""
     servo, motion = params.servos[params.servos.shape[0] - 1], worlds.motion
     obeyed = target_of_age(worlds, world, servo.actuator, delay_of(params, worlds, world))
+    if params.real_servo:
+        offset = wp.float64(worlds.setpoint_offset[world, servo.actuator])
+        obeyed = motion.ctrl[world, servo.actuator] + offset
     lead = float(motion.qpos[world, servo.qposadr] - obeyed)
-    speed = wp.abs(float(motion.qvel[world, servo.dofadr])) / float(CONTROL_HZ)
-    return lead > 0.25 * servo.max_move and speed < 0.3 * servo.max_move
+    speed = wp.abs(float(motion.qvel[world, servo.dofadr]))
+    return lead > servo.stall_lead and speed < servo.stall_speed

@@ -1,21 +1,18 @@
-"""From where the hand or the joints should go to actions, in any action mode."""
+"""From where the hand or the joints should go to targets for the MJCF's own, stiff servos."""
 
 import numpy as np
 import warp as wp
 
-from so101_envs.control.actions import action_towards
-from so101_envs.control.hand_actions import put_hand_action
 from so101_envs.control.ik import DAMPING_M, MAX_ARM_JOINTS, Joints, Move, solve_move
 from so101_envs.control.params import EnvParams, locate_hand
-from so101_envs.control.servos import delay_of, encoder_offset, target_of_age
+from so101_envs.control.servos import delay_of, target_of_age
 from so101_envs.control.worlds import Worlds
 from so101_envs.physics.kinematics import centre_of_mass, jacobian_column, subtree_end
 from so101_envs.scene.build import Scene
-from so101_envs.scene.constants import CONTROL_HZ
 
-_MAX_SHIFT_M = 0.014  # in a control step
+_MAX_SHIFT_M = 0.014  # in a control step at 50 Hz
 _MAX_TURN_RAD = 0.06
-_TILT_WEIGHT_M = 0.015
+TILT_WEIGHT_M = 0.015
 
 
 @wp.struct
@@ -43,7 +40,8 @@ def make_expert_params(scene: Scene, repeat: int) -> ExpertParams:
     model, servos = scene.model, scene.servos[:-1]
     stiffness = model.actuator_gainprm[servos, 0]
     dofs = model.jnt_dofadr[scene.servo_joints[:-1]]
-    lag = (model.dof_damping[dofs] - model.actuator_biasprm[servos, 2]) / stiffness * CONTROL_HZ
+    damping = model.dof_damping[dofs] - model.actuator_biasprm[servos, 2]
+    lag = damping / stiffness * scene.control_hz
     expert.gravity = wp.vec3(*model.opt.gravity)
     expert.stiffness, expert.lag = (
         Joints(*np.pad(values, (0, MAX_ARM_JOINTS - len(values)))) for values in (stiffness, lag)
@@ -68,7 +66,7 @@ def is_outside_posture(params: EnvParams, expert: ExpertParams, position: Joints
 
 
 @wp.func
-def _weight_on(
+def weight_on(
     params: EnvParams, expert: ExpertParams, joint: int, poses: wp.array[wp.transform]
 ) -> float:
     """The torque with which a joint holds up what lies beyond it."""
@@ -109,18 +107,19 @@ class SteeringGoal:
     joints: Joints  # where they should be; it counts in place of `move` if `by_joints`
     by_joints: bool
     gripper: float
+    carried_kg: float
 
 
 @wp.func
-def steer(
+def stiff_targets(
     params: EnvParams,
     expert: ExpertParams,
     worlds: Worlds,
     world: int,
     poses: wp.array[wp.transform],
     goal: SteeringGoal,
-    action: wp.array[float],
-) -> None:
+) -> Joints:
+    """Give the targets of the arm's servos."""
     motion, hand, arm = worlds.motion, locate_hand(params, poses), params.servos.shape[0] - 1
     delay, position = (
         float(delay_of(params, worlds, world)),
@@ -128,17 +127,17 @@ def steer(
     )
     sag, underway = Joints(), Joints()
     for i in range(arm):
-        sag[i] = _weight_on(params, expert, params.servos[i].joint, poses) / expert.stiffness[i]
+        sag[i] = weight_on(params, expert, params.servos[i].joint, poses) / expert.stiffness[i]
         underway[i] = _underway(params, expert, worlds, world, i, position[i] + sag[i])
     change = goal.joints - position - underway
     if not goal.by_joints:
         # The longer an action is held, the more of the way it can go without overshooting.
-        gain, move = 1.0 - wp.pow(0.55, expert.repeat), Move()
-        horizon = expert.repeat + gain * delay
+        gain, move = 1.0 - wp.pow(0.55, expert.repeat * params.pace), Move()
+        horizon = (expert.repeat + gain * delay) * params.pace
         move.shift = capped(gain * goal.move.shift, _MAX_SHIFT_M * horizon)
         move.turn = capped(gain * goal.move.turn, _MAX_TURN_RAD * horizon)
         move.roll_weight = goal.move.roll_weight
-        move.tilt_weight = _TILT_WEIGHT_M
+        move.tilt_weight = TILT_WEIGHT_M
         move.damping_m = DAMPING_M
         low, high = expert.low - position, expert.high - position
         change = solve_move(params, poses, hand, move, low, high) - gain * underway
@@ -148,20 +147,7 @@ def steer(
         speed = wp.min(servo.max_move, 0.75 * servo.max_lead / (1.0 + expert.lag[i] + delay))
         excess = wp.max(excess, wp.abs(change[i]) / (speed * expert.repeat))
 
-    for i in range(arm + 1):
-        servo = params.servos[i]
-        wanted = float(motion.qpos[world, servo.qposadr])
-        if i < arm:
-            boost = 1.0 + expert.lag[i] / expert.repeat  # a target must outrun its joint
-            wanted += sag[i] + underway[i] + boost * change[i] / excess
-        else:
-            stride = servo.max_move * (expert.repeat + delay)
-            wanted = wp.clamp(goal.gripper, wanted - stride, wanted + stride)
-        target = float(motion.ctrl[world, servo.actuator])
-        offset = encoder_offset(params, worlds, world, i)
-        amount = action_towards(params, servo, wanted, target, offset, expert.repeat)
-        action[wp.where(i < arm, i, action.shape[0] - 1)] = amount
-        if i < arm:
-            change[i] = amount * servo.max_move
-    if params.hand_actions:
-        put_hand_action(params, poses, hand, change, action)
+    for i in range(arm):
+        boost = 1.0 + expert.lag[i] / expert.repeat  # a target must outrun its joint
+        position[i] += sag[i] + underway[i] + boost * change[i] / excess
+    return position

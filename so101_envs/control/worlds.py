@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import warp as wp
 
+from so101_envs.control.params import EnvParams
 from so101_envs.physics.backend import Motion, copy_motion, copy_row, make_motion, zeroed
 from so101_envs.randomization.parameters import Parameters, as_matrix
 from so101_envs.randomization.physical import MAX_DELAY_STEPS
+from so101_envs.robots.servos import MAX_LATENCY_S
 from so101_envs.scene.build import Scene
 
 
@@ -15,6 +17,8 @@ from so101_envs.scene.build import Scene
 class Worlds:
     motion: Motion  # its ctrl holds the latest servo targets
     earlier_ctrl: wp.array3d[wp.float64]  # those of one control step before, of two, and so on
+    setpoint_offset: wp.array2d[float]  # a real servo's setpoint, less its latest target
+    setpoint_vel: wp.array2d[float]
     physics: wp.array2d[wp.float64]  # the columns of `Parameters`
     memory: wp.array2d[float]  # the task's own
     key: wp.array[wp.uint64]  # from the seed and the world's index
@@ -28,7 +32,10 @@ class Worlds:
 def make_worlds(scene: Scene, table: Parameters, memory: int, count: int) -> Worlds:
     worlds = zeroed(Worlds, count)
     worlds.motion = make_motion(scene.model, count)
-    worlds.earlier_ctrl = wp.zeros((count, MAX_DELAY_STEPS, scene.model.nu), dtype=wp.float64)
+    ages = MAX_DELAY_STEPS + (int(MAX_LATENCY_S * scene.control_hz + 1.001) if scene.servo else 0)
+    worlds.earlier_ctrl = wp.zeros((count, ages, scene.model.nu), dtype=wp.float64)
+    worlds.setpoint_offset = wp.zeros((count, scene.model.nu), dtype=float)
+    worlds.setpoint_vel = wp.zeros_like(worlds.setpoint_offset)
     worlds.physics = wp.array(as_matrix(table.nominal(count)))
     worlds.memory = wp.zeros((count, memory), dtype=float)
     return worlds
@@ -48,13 +55,24 @@ def write_rows(array: wp.array, rows: Sequence[int] | np.ndarray, values: object
 
 
 @wp.func
-def copy_world(source: Worlds, target: Worlds, world: int, randomized: bool) -> None:
-    """Unless the physics is `randomized`, two of the arrays never change."""
+def keeps_history(params: EnvParams) -> bool:
+    """Tell whether anything reads `earlier_ctrl`."""
+    return params.randomized or params.real_servo
+
+
+@wp.func
+def copy_world(source: Worlds, target: Worlds, world: int, params: EnvParams) -> None:
+    """Copy all that can change under those parameters."""
     copy_motion(source.motion, target.motion, world)
     copy_row(source.motion.ctrl[world], target.motion.ctrl[world])
-    if randomized:
+    if params.randomized:
         copy_row(source.physics[world], target.physics[world])
-        for age in range(MAX_DELAY_STEPS):
+    if params.real_servo:
+        for i in range(source.setpoint_vel.shape[1]):
+            target.setpoint_offset[world, i] = source.setpoint_offset[world, i]
+            target.setpoint_vel[world, i] = source.setpoint_vel[world, i]
+    if keeps_history(params):
+        for age in range(source.earlier_ctrl.shape[1]):
             copy_row(source.earlier_ctrl[world, age], target.earlier_ctrl[world, age])
     for i in range(source.memory.shape[1]):
         target.memory[world, i] = source.memory[world, i]

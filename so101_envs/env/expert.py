@@ -5,21 +5,33 @@ from typing import Any
 
 import warp as wp
 
+from so101_envs.control.expert_actions import steer
 from so101_envs.control.steering import (
     ExpertParams,
     SteeringGoal,
     arm_position,
     is_outside_posture,
     make_expert_params,
-    steer,
 )
 from so101_envs.env.single import batch_of
 from so101_envs.env.warp_runner import compile_kernel, task_kernel
 from so101_envs.errors import TaskError
 from so101_envs.tasks.motions import Command
 from so101_envs.tasks.scenes import Context, world_at
+from so101_envs.tasks.world import World, position
 
 _ROLL_WEIGHT_M = 0.05
+
+
+@wp.func
+def _mass_in_hand(world: World) -> float:
+    """The mass of the object that is nearest to the grasp point."""
+    mass, nearest = float(0.0), float(wp.inf)
+    for item in range(world.objects.shape[0]):
+        distance = wp.length(position(world, item) - world.hand.point)
+        if world.objects[item].marker == 0 and distance < nearest:
+            mass, nearest = float(world.physics[world.objects[item].mass_column]), distance
+    return mass
 
 
 @wp.func
@@ -28,14 +40,16 @@ def follow(
 ) -> None:
     """Turn a command into an action. From outside its posture, the arm first heads for home."""
     params, goal = context.params, SteeringGoal()
-    position = arm_position(params, context.worlds.motion.qpos[world])
+    joints = arm_position(params, context.worlds.motion.qpos[world])
     goal.move.shift = command.shift
     goal.move.turn = command.turn
     goal.move.roll_weight = wp.where(command.steer_roll, _ROLL_WEIGHT_M, 0.0)
     goal.joints = arm_position(params, params.home_qpos)
-    goal.by_joints = is_outside_posture(params, expert, position)
+    goal.by_joints = is_outside_posture(params, expert, joints)
     opening = wp.where(goal.by_joints, wp.where(command.holding, 0.0, 1.0), command.opening)
     goal.gripper = wp.lerp(expert.closed, expert.open, opening)
+    if command.holding:
+        goal.carried_kg = _mass_in_hand(world_at(context, world))
     steer(params, expert, context.worlds, world, context.poses[world], goal, action)
 
 

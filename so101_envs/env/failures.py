@@ -43,7 +43,12 @@ def _capacity_error(simulation: Simulation, faults: np.ndarray, before: State) -
         # A full pool does not record whose contacts it dropped, so count them again on the CPU.
         ctrl = simulation.backend.result.ctrl.numpy()[worlds]
         steps = simulation.config.action_repeat
-        start = (state.qpos, state.qvel, ctrl, as_matrix(state.physics))
+        start = (
+            state.qpos,
+            state.qvel,
+            ctrl,
+            as_matrix(simulation.parameters.conform(state.physics)),
+        )
         own, own_rows = needs_on_cpu(simulation.scene, *start, steps)
         rows = np.maximum(rows, own_rows)
         heaviest = ", ".join(

@@ -3,9 +3,11 @@
 import warp as wp
 
 from so101_envs.control.params import EnvParams
+from so101_envs.control.servos import motor_of
 from so101_envs.control.worlds import Worlds
 from so101_envs.physics.backend import copy_row
 from so101_envs.physics.kinematics import forward_kinematics
+from so101_envs.physics.motors import stiffness_of
 from so101_envs.randomization.rng import drawn_value
 from so101_envs.tasks.scenes import Context
 from so101_envs.tasks.world import PLACED, resting_height
@@ -17,6 +19,18 @@ def draw_physics(params: EnvParams, worlds: Worlds, world: int, new_episode: boo
     for i in range(params.draws.shape[0]):
         if new_episode or params.draws[i].every_frame != 0:
             worlds.physics[world, i] = drawn_value(params.draws[i], key, episode, step)
+
+
+@wp.func
+def _rest_servos(params: EnvParams, worlds: Worlds, world: int) -> None:
+    """Start the arm where it hangs once it has been sent home, as a real one would."""
+    for i in range(params.servos.shape[0]):
+        servo = params.servos[i]
+        sag = servo.home_load_nm / stiffness_of(motor_of(params, worlds, world, i))
+        resting = params.home_qpos[servo.qposadr] - wp.float64(wp.clamp(sag, -0.2, 0.2))
+        worlds.motion.qpos[world, servo.qposadr] = resting
+        worlds.setpoint_offset[world, servo.actuator] = 0.0
+        worlds.setpoint_vel[world, servo.actuator] = 0.0
 
 
 @wp.func
@@ -44,6 +58,8 @@ def _begin_episode(context: Context, world: int) -> None:
         for item in range(context.task.objects.shape[0]):
             info = context.task.objects[item]
             motion.qpos[world, info.qposadr + 2] = resting_height(info, worlds.physics[world])
+    if params.real_servo:
+        _rest_servos(params, worlds, world)
 
 
 @wp.func

@@ -17,7 +17,7 @@ from so101_envs.env import step as kernels
 from so101_envs.env.cameras import Cameras
 from so101_envs.env.observation import Readings
 from so101_envs.env.runner import make_runner
-from so101_envs.physics.backend import copy_with_own_ctrl, zeroed
+from so101_envs.physics.backend import Inputs, copy_with_own_ctrl, zeroed
 from so101_envs.physics.registry import make_backend
 from so101_envs.randomization.parameters import Parameters
 from so101_envs.randomization.rng import keys_for
@@ -34,6 +34,7 @@ class Simulation:
         before: The worlds as they were before the last step.
         runner, backend, cameras: What runs the task, the physics, and any cameras.
         actions: The input of the next step.
+        setpoints: What each real servo obeyed in each substep of the last control step.
         outcome, readings, final_readings: The last step's results.
         usage: Running totals and peaks.
     """
@@ -42,8 +43,10 @@ class Simulation:
         self.config, self.task = config, registry.get(config.task)
         if config.objects is not None:
             self.task = self.task.replace(objects=config.objects)
-        self.scene = scene_of(self.task, config.robot, config.model, config.cameras)
-        self.parameters = Parameters(self.scene.shapes, self.scene.robot.servos)
+        self.scene = scene_of(
+            self.task, config.robot, config.model, config.cameras, config.servo, config.control_hz
+        )
+        self.parameters = Parameters.of_scene(self.scene)
         nconmax, njmax = self.scene.default_capacity
         self.nconmax, self.njmax = capacity = config.nconmax or nconmax, config.njmax or njmax
         self.same_step = config.autoreset_mode == AutoresetMode.SAME_STEP
@@ -52,8 +55,8 @@ class Simulation:
         with devices.fitting(config, self.device), wp.ScopedDevice(self.device):
             self._allocate()
             self.reset()  # a task's mistakes show before the engine takes its time to compile
-            physics = self.worlds.physics if self.context.params.randomized else None
-            self.backend = make_backend(backend, self.scene, config, capacity, physics)
+            inputs = Inputs(self.worlds.physics, self.context.params.randomized, self.setpoints)
+            self.backend = make_backend(backend, self.scene, config, capacity, inputs)
             self._evaluation = kernels.make_evaluation(
                 self.backend, self.outcome, self.usage, len(self.runner.layout.conditions)
             )
@@ -78,6 +81,8 @@ class Simulation:
         self.actions = self._joint_actions = wp.zeros((count, len(self.scene.servos)), dtype=float)
         if context.params.hand_actions:
             self.actions = wp.zeros((count, hand_actions.HAND_ACTIONS), dtype=float)
+        substeps = self.scene.substeps if self.scene.servo else 0
+        self.setpoints = wp.zeros((count, substeps, len(self.scene.servos)), dtype=float)
         self._changed = wp.zeros(count, dtype=bool)
         self.outcome, self.usage = kernels.make_outcome(count), zeroed(kernels.Usage, count)
         self.runner = make_runner(self.task, self.scene, context)
@@ -128,7 +133,7 @@ class Simulation:
         if params.hand_actions:
             state = (self.worlds.motion, self.context.poses)
             self._launch(hand_actions.to_joint_actions, params, *state, self.actions, actions)
-        inputs = [params, actions, self.worlds, self.outcome, self._driven.ctrl]
+        inputs = [params, actions, self.worlds, self.outcome, self._driven.ctrl, self.setpoints]
         wp.launch(kernels.apply_actions, actions.shape, inputs, block_dim=32)
 
     def _conclude(self) -> None:

@@ -10,7 +10,7 @@ from so101_envs.env.state import State
 from so101_envs.env.transfer import is_tensor
 from so101_envs.env.vector import Info, TaskVectorEnv
 from so101_envs.env.window import Window
-from so101_envs.scene.constants import CONTROL_HZ
+from so101_envs.scene.timing import CONTROL_HZ
 
 _VECTOR_ONLY = ("num_envs", "autoreset_mode", "max_episode_steps")
 

@@ -17,13 +17,14 @@ from so101_envs.randomization.physical import MAX_DELAY_STEPS
 FORMAT = "so101_envs.State"
 VERSION = 3
 _ADDED_IN = {"earlier_ctrl": 2, "physics": 2, "task": 3, "touches": 3, "memory": 3}
+_SETPOINTS = ("setpoint_offset", "setpoint_vel")
+_ADDED_IN |= dict.fromkeys(_SETPOINTS, 3)
 
-_DIMENSIONS = dict.fromkeys(("qpos", "qvel", "warmstart", "ctrl", "memory"), 2) | {
-    "earlier_ctrl": 3
-}
+_DIMENSIONS = dict.fromkeys(("qpos", "qvel", "warmstart", "ctrl", "memory", *_SETPOINTS), 2)
+_DIMENSIONS["earlier_ctrl"] = 3
 _DTYPES: dict[str, Any] = {
     **dict.fromkeys(_DIMENSIONS, np.float64),
-    "memory": np.float32,
+    **dict.fromkeys(("memory", *_SETPOINTS), np.float32),
     "physics": None,
     "task": np.str_,
     "key": np.uint64,
@@ -45,7 +46,9 @@ class State:
         qvel: (N, nv) velocities.
         warmstart: (N, nv) the solver's starting point.
         ctrl: (N, nu) the latest servo targets.
-        earlier_ctrl: (N, 5, nu) those of the control steps before, for `ActionDelay`.
+        earlier_ctrl: (N, 5 or more, nu) those of the control steps before, for delays.
+        setpoint_offset: (N, nu) where a real servo's firmware has got to, less `ctrl`.
+        setpoint_vel: (N, nu) how fast that is moving.
         physics: (N,) a structured array of what physical components have drawn.
         key: (N,) the source of each world's random draws.
         episode: (N,) episodes since seeding, from 0.
@@ -71,6 +74,8 @@ class State:
     task: Any = None
     touches: Any = None
     memory: Any = None
+    setpoint_offset: Any = None
+    setpoint_vel: Any = None
 
     def __post_init__(self) -> None:
         # Older files are of PickAndStack-v0, and version 1 has no randomization.
@@ -86,6 +91,9 @@ class State:
                 self.touches = np.zeros(worlds, np.int32)
             if self.memory is None:
                 self.memory = np.zeros((worlds, 0), np.float32)
+            for name in _SETPOINTS:
+                if getattr(self, name) is None:
+                    setattr(self, name, np.zeros((worlds, servos), np.float32))
 
     def __len__(self) -> int:
         return len(self.qpos)

@@ -7,7 +7,7 @@ from so101_envs._support.messages import name_worlds
 from so101_envs.control.worlds import columns, write_rows
 from so101_envs.env.simulation import Simulation
 from so101_envs.env.state import State, arrays_of
-from so101_envs.randomization.parameters import as_matrix
+from so101_envs.randomization.parameters import as_matrix, without_servo
 
 
 def read_state(simulation: Simulation, rows: slice = slice(None), before: bool = False) -> State:
@@ -19,8 +19,10 @@ def read_state(simulation: Simulation, rows: slice = slice(None), before: bool =
         for name, array in source.items()
     }
     arrays["physics"] = simulation.parameters.as_records(arrays["physics"])
-    if not simulation.context.params.randomized:  # nothing has kept them
-        arrays["earlier_ctrl"][:] = arrays["ctrl"][:, None]
+    if not simulation.context.params.randomized:
+        arrays["physics"] = without_servo(arrays["physics"])  # it goes on with any other servo
+        if simulation.scene.servo is None:  # nothing has kept them
+            arrays["earlier_ctrl"][:] = arrays["ctrl"][:, None]
     task = np.full(count, simulation.task.name)
     return State(robot=simulation.scene.robot.name, task=task, **arrays)
 
@@ -34,8 +36,10 @@ def write_state(simulation: Simulation, state: State, worlds: np.ndarray) -> Non
     for other in np.unique(arrays.pop("task")).tolist():
         if _without_version(other) != _without_version(task):
             raise ValueError(f"the state is of the task {other}, not {task}")
-    _check_physics(simulation, arrays["physics"])
-    arrays["physics"] = as_matrix(arrays["physics"])
+    arrays["physics"] = as_matrix(_checked_physics(simulation, arrays["physics"]))
+    if known := arrays["earlier_ctrl"].shape[1]:  # another servo or rate keeps more, or fewer
+        ages = np.arange(targets["earlier_ctrl"].shape[1]).clip(max=known - 1)
+        arrays["earlier_ctrl"] = arrays["earlier_ctrl"][:, ages]
     for name, rows in arrays.items():
         if rows.shape[1:] != targets[name].shape[1:]:
             raise ValueError(
@@ -57,14 +61,13 @@ def _without_version(task: str) -> str:
     return parse_env_id(task)[1]
 
 
-def _check_physics(simulation: Simulation, rows: np.ndarray) -> None:
+def _checked_physics(simulation: Simulation, rows: np.ndarray) -> np.ndarray:
     table = simulation.parameters
-    if rows.dtype != table.dtype:
-        raise ValueError("state.physics must keep the fields that get_state gave it")
-    table.check(rows)
+    table.check(rows := table.conform(rows))
     if (changed := table.changed(rows)) and not simulation.context.params.randomized:
         raise ValueError(
             f"the state has its own {', '.join(changed)}, and this environment's physics is "
             "fixed; make it with the same objects, and with randomization='physics' or any "
             "physical component"
         )
+    return rows

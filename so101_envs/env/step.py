@@ -11,6 +11,7 @@ import warp as wp
 from so101_envs.control.actions import next_target
 from so101_envs.control.params import EnvParams
 from so101_envs.control.servos import command, encoder_offset
+from so101_envs.control.setpoints import plan_setpoints
 from so101_envs.control.worlds import Worlds, copy_world
 from so101_envs.env.reset import draw_physics
 from so101_envs.physics.backend import Backend, Motion, Report, copy_motion, zeroed
@@ -91,7 +92,7 @@ def make_outcome(worlds: int) -> Outcome:
 @wp.kernel
 def begin(context: Context, before: Worlds, autoreset: int, outcome: Outcome) -> None:
     world, worlds = wp.tid(), context.worlds
-    copy_world(worlds, before, world, context.params.randomized)
+    copy_world(worlds, before, world, context.params)
     restart = autoreset == wp.static(int(Autoreset.NEXT_STEP)) and worlds.finished[world]
     outcome.restart[world] = restart
     outcome.running[world] = not restart
@@ -108,8 +109,12 @@ def apply_actions(
     worlds: Worlds,
     outcome: Outcome,
     arriving: wp.array2d[wp.float64],
+    setpoints: wp.array3d[float],
 ) -> None:
-    """`arriving` gets the controls for the engine, which lag the targets by any delay."""
+    """`arriving` gets the controls for the engine, which lag the targets by any delay.
+
+    With a real servo, the engine obeys `setpoints` in their place.
+    """
     world, i = wp.tid()
     servo, action, motion = params.servos[i], actions[world, i], worlds.motion
     arriving[world, servo.actuator] = motion.ctrl[world, servo.actuator]
@@ -121,6 +126,12 @@ def apply_actions(
         offset = encoder_offset(params, worlds, world, i)
         moved = next_target(params, servo, action, target, position, offset)
         arriving[world, servo.actuator] = command(params, worlds, world, servo.actuator, moved)
+        if params.real_servo:
+            plan_setpoints(params, worlds, world, i, setpoints)
+            return
+    if params.real_servo:  # its result is dropped, but it shares the engine's buffers
+        for substep in range(setpoints.shape[1]):
+            setpoints[world, substep, i] = float(motion.ctrl[world, servo.actuator])
 
 
 @wp.func
@@ -182,7 +193,7 @@ def conclude(
     failed = outcome.faults[world] != 0
     if failed:
         # Its last sound state is what it shows, and failing must never pay.
-        copy_world(before, worlds, world, params.randomized)
+        copy_world(before, worlds, world, params)
         forward_kinematics(params.tree, worlds.motion.qpos[world], context.poses[world])
         worlds.settled[world] = 0
         outcome.reward[world] = float(repeat) * wp.where(

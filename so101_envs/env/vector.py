@@ -22,8 +22,8 @@ from so101_envs.env.transfer import NumpyTransfer, TorchTransfer, check_finite, 
 from so101_envs.errors import StepError, TaskError
 from so101_envs.randomization.rng import keys_for
 from so101_envs.rendering.rig import CameraRig, video_render_config
-from so101_envs.scene.constants import CONTROL_HZ
 from so101_envs.scene.naming import geom_names
+from so101_envs.scene.timing import CONTROL_HZ
 from so101_envs.tasks import registry
 
 Info = dict[str, Any]
@@ -78,7 +78,7 @@ class TaskVectorEnv(VectorEnv):
         self.render_mode = config.render_mode
         self.metadata = self.metadata | {
             "autoreset_mode": config.autoreset_mode,
-            "render_fps": CONTROL_HZ / config.action_repeat,
+            "render_fps": config.control_hz / config.action_repeat,
         }
         self.single_action_space = spaces.action_space(simulation)
         self.single_observation_space = spaces.observation_space(simulation)

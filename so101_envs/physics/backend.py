@@ -1,6 +1,7 @@
 """What the task asks of a physics engine: one control step, as a function of the state."""
 
 import enum
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import mujoco
@@ -44,11 +45,23 @@ class Report:
     unconverged: wp.array[int]  # 1 if the solver reached its iteration limit
 
 
-class Backend(Protocol):
-    """Keeps nothing between steps, so that writing a `Motion` is a whole reset.
+@dataclass(frozen=True)
+class Inputs:
+    """What a back end reads afresh at every step, besides the `Motion`.
 
-    Made with an array of `physics` parameters, it reads them afresh at every step.
+    Attributes:
+        physics: (worlds, columns) each world's `Parameters`.
+        randomized: Whether those can differ from the model's.
+        setpoints: (worlds, substeps, servos) what a real servo obeys in place of `ctrl`.
     """
+
+    physics: wp.array
+    randomized: bool
+    setpoints: wp.array
+
+
+class Backend(Protocol):
+    """Keeps nothing between steps, so that writing a `Motion` is a whole reset."""
 
     name: str
     capturable: bool

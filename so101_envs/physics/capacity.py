@@ -8,7 +8,6 @@ from mujoco.batch import Batch
 
 from so101_envs.randomization.variation import Variation
 from so101_envs.scene.build import Scene
-from so101_envs.scene.constants import SUBSTEPS
 from so101_envs.scene.engine import lean_model, set_qpos
 
 HEADROOM = 1.25
@@ -33,6 +32,6 @@ def needs_on_cpu(
     Variation.on_host(batch.expand, model, scene, wp.array(physics, device="cpu")).apply()
     set_qpos(batch, qpos)
     batch.qvel, batch.ctrl = qvel[:, : model.nv], ctrl
-    records = batch.rollout(control_steps * SUBSTEPS, record=("ncon", "nefc"))
+    records = batch.rollout(control_steps * scene.substeps, record=("ncon", "nefc"))
     contacts, rows = (record.reshape(len(qpos), -1).max(1) for record in records.values())
     return contacts, rows

@@ -5,10 +5,10 @@ import numpy as np
 import warp as wp
 from mujoco.batch import Batch, SimulationError
 
-from so101_envs.physics.backend import Fault, Motion, Report, make_motion, zeroed
+from so101_envs.physics.backend import Fault, Inputs, Motion, Report, make_motion, zeroed
+from so101_envs.physics.motors import Motors
 from so101_envs.randomization.variation import Variation
 from so101_envs.scene.build import Scene
-from so101_envs.scene.constants import SUBSTEPS
 from so101_envs.scene.contacts import sensor_name
 from so101_envs.scene.engine import lean_model, set_qpos
 
@@ -28,22 +28,26 @@ class MujocoBackend:
     name = "mujoco"
     capturable = False
 
-    def __init__(
-        self, scene: Scene, worlds: int, nconmax: int, njmax: int, physics: wp.array | None = None
-    ) -> None:
+    def __init__(self, scene: Scene, nconmax: int, njmax: int, inputs: Inputs) -> None:
         # MuJoCo would pose every geom in every substep, even those that never collide.
-        model = lean_model(scene, resizable=physics is not None)
+        model, worlds = lean_model(scene, resizable=inputs.randomized), len(inputs.physics)
         self._nconmax, self._njmax, self._iterations = nconmax, njmax, model.opt.iterations
         self._batch = Batch(model, worlds)
         self._has_fixed_objects = model.nq < scene.model.nq
-        self._variation = None
-        if physics is not None:
-            self._variation = Variation.on_host(self._batch.expand, model, scene, physics)
+        self._variation = self._motors = None
+        if inputs.randomized:
+            self._variation = Variation.on_host(self._batch.expand, model, scene, inputs.physics)
+        if scene.servo is not None:
+            self._motors = Motors.on_host(scene, inputs, self._batch.expand, self._batch.bind)
         self._state = {ours: self._batch.bind(theirs) for ours, theirs in _FIELDS.items()}
         self._sensors = self._batch.bind("sensordata")
         self._touch_columns = [model.sensor(sensor_name(pair)).adr[0] for pair in scene.contacts]
         self._touch_bits = 1 << np.arange(len(scene.contacts), dtype=np.int32)
-        self._records = self._batch.rollout(SUBSTEPS, record=("ncon", "nefc", "solver_niter"))
+        # A real servo acts between the substeps, so each of them is a call of its own.
+        calls, self._stride = (scene.substeps, 1) if self._motors else (1, scene.substeps)
+        sample = self._batch.rollout(self._stride, record=("ncon", "nefc", "solver_niter"))
+        self._records = {name: np.stack([rows] * calls) for name, rows in sample.items()}
+        self._calls = [{n: rows[i] for n, rows in self._records.items()} for i in range(calls)]
         self._batch.warning[:] = 0
         with wp.ScopedDevice("cpu"):
             self.result = make_motion(scene.model, worlds)
@@ -62,12 +66,15 @@ class MujocoBackend:
             self._variation.apply()
         faults = self._report["faults"]
         faults[:] = 0
-        try:
-            self._batch.rollout(SUBSTEPS, record=tuple(self._records), out=self._records)
-        except SimulationError as error:
-            for world in error.ids:
-                out_of_memory = "memory" in self._batch.error(int(world))
-                faults[world] = Fault.INTERNAL if out_of_memory else Fault.DIVERGED
+        for call, records in enumerate(self._calls):
+            if self._motors is not None:
+                self._motors.drive(call)
+            try:
+                self._batch.rollout(self._stride, record=tuple(records), out=records)
+            except SimulationError as error:
+                for world in error.ids:
+                    out_of_memory = "memory" in self._batch.error(int(world))
+                    faults[world] |= Fault.INTERNAL if out_of_memory else Fault.DIVERGED
         for name, rows in self._state.items():
             self._result[name][:, : rows.shape[1]] = rows
         self._summarise()
@@ -76,11 +83,11 @@ class MujocoBackend:
         # This runs on one core while the others wait, so the rare cases are ruled out cheaply.
         report, records, qvel = self._report, self._records, self._result["qvel"]
         for name, record in (("contacts", "ncon"), ("rows", "nefc")):
-            records[record].reshape(len(qvel), -1).max(1, out=report[name])
+            records[record].reshape(len(self._calls), len(qvel), -1).max((0, 2), out=report[name])
         report["touches"][:] = (self._sensors[:, self._touch_columns] > 0) @ self._touch_bits
         report["unconverged"][:] = 0
         if records["solver_niter"].max() >= self._iterations:
-            report["unconverged"][:] = records["solver_niter"].max((1, 2)) >= self._iterations
+            report["unconverged"][:] = records["solver_niter"].max((0, 2, 3)) >= self._iterations
         faults = report["faults"]
         faults[report["contacts"] > self._nconmax] |= int(Fault.CONTACTS)
         faults[report["rows"] > self._njmax] |= int(Fault.ROWS)

@@ -5,12 +5,12 @@ import mujoco_warp as mjw
 import numpy as np
 import warp as wp
 
-from so101_envs.physics.backend import Fault, Motion, Report, make_motion, zeroed
+from so101_envs.physics.backend import Fault, Inputs, Motion, Report, make_motion, zeroed
 from so101_envs.physics.kinematics import read_vec3
+from so101_envs.physics.motors import DRAWN_FIELDS, DRIVEN_FIELDS, Motors
 from so101_envs.physics.substep import Substep
 from so101_envs.randomization.variation import Variation, plan_edits
 from so101_envs.scene.build import Scene
-from so101_envs.scene.constants import SUBSTEPS
 from so101_envs.scene.contacts import bits_by_geoms
 from so101_envs.scene.engine import engine_model
 
@@ -41,12 +41,6 @@ def lost_buffers(overflow: np.ndarray) -> list[str]:
     """The names of the bits of `Data.overflow` that spoil a result."""
     bits = int(np.bitwise_or.reduce(overflow)) & ~_UNCONVERGED
     return [str(bit.name) for bit in _O(bits)]
-
-
-def _numbers(field: wp.array) -> wp.array:
-    """A (worlds, numbers) view."""
-    scalars = field if field.dtype is wp.int32 else field.view(wp.float32)
-    return scalars.reshape((len(field), -1))
 
 
 @wp.struct
@@ -155,22 +149,18 @@ class WarpBackend:
     capturable = True
 
     def __init__(
-        self,
-        scene: Scene,
-        worlds: int,
-        nconmax: int,
-        njmax: int,
-        physics: wp.array | None = None,
-        deterministic: bool = False,
+        self, scene: Scene, nconmax: int, njmax: int, inputs: Inputs, deterministic: bool = False
     ) -> None:
         # The task reads the contact list once a control step, which is cheaper than sensors.
-        model = engine_model(scene, sensors=False, resizable=physics is not None)
+        model = engine_model(scene, sensors=False, resizable=inputs.randomized)
+        worlds, self._substeps = len(inputs.physics), scene.substeps
         self._fixed_objects = len(scene.shapes) - len(scene.free_objects)
-        edits = {} if physics is None else plan_edits(model, scene)
+        edits = plan_edits(model, scene) if inputs.randomized else {}
         varied = [name for name in edits if name not in _CPU_ONLY]
-        self.model = put_model(model, dict.fromkeys(varied, worlds))
-        fields = {name: _numbers(getattr(self.model, name)) for name in varied}
-        self._variation = None if physics is None else Variation(edits, fields, physics)
+        driven = (*DRIVEN_FIELDS, *DRAWN_FIELDS * inputs.randomized) if scene.servo else ()
+        self.model = put_model(model, dict.fromkeys((*varied, *driven), worlds))
+        fields = {name: self._numbers(name) for name in varied}
+        self._variation = Variation(edits, fields, inputs.physics)
         self.model.opt.deterministic = deterministic
         self.data = mjw.make_data(model, nworld=worlds, nconmax=nconmax, njmax=njmax)
         self.result = make_motion(scene.model, worlds)
@@ -182,18 +172,26 @@ class WarpBackend:
         for name in _Engine.vars:
             setattr(self._engine, name, getattr(self.data, name))
         self._substep = Substep(model, self.model, self.data)
+        self._motors = Motors(scene, inputs, self._numbers) if scene.servo else None
+
+    def _numbers(self, name: str) -> wp.array:
+        """A (worlds, numbers) view of a field of the model or of the data."""
+        field = getattr(self.model if hasattr(self.model, name) else self.data, name)
+        scalars = field if field.dtype is wp.int32 else field.view(wp.float32)
+        return scalars.reshape((len(field), -1))
 
     def advance(self, start: Motion) -> None:
         data, engine, report = self.data, self._engine, self.report
-        if self._variation is not None:
-            self._variation.apply()
+        self._variation.apply()
         wp.launch(_load, data.qpos.shape, [start, engine, report])
         if self._fixed_objects:
             shape = (data.nworld, self._fixed_objects)
             wp.launch(_load_fixed_objects, shape, [start.qpos, data.mocap_pos, data.mocap_quat])
             wp.copy(self.result.qpos, start.qpos)
         counts = [engine, data.naconmax // data.nworld, data.njmax, report]
-        for _ in range(SUBSTEPS):
+        for substep in range(self._substeps):
+            if self._motors is not None:
+                self._motors.drive(substep)
             self._substep(lambda: wp.launch(_check_counts, data.nworld, counts))
         contacts = [data.nacon, data.contact.geom, data.contact.worldid]
         wp.launch(_find_touches, data.naconmax, [*contacts, self._touches_of_pair, report.touches])

@@ -1,19 +1,17 @@
 """Making a back end by its name."""
 
-import warp as wp
-
 from so101_envs.config import Config
-from so101_envs.physics.backend import Backend
+from so101_envs.physics.backend import Backend, Inputs
 from so101_envs.robots.sources import MODELS
 from so101_envs.scene.build import Scene
 from so101_envs.scene.engine import engine_model
 
 
 def make_backend(
-    name: str, scene: Scene, config: Config, capacity: tuple[int, int], physics: wp.array | None
+    name: str, scene: Scene, config: Config, capacity: tuple[int, int], inputs: Inputs
 ) -> Backend:
     """Make it on the current device. `capacity` is (nconmax, njmax)."""
-    arguments = (scene, config.num_envs, *capacity, physics)
+    arguments = (scene, *capacity, inputs)
     if name == "warp":
         from so101_envs.physics.mjwarp import WarpBackend
 

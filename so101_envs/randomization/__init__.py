@@ -47,6 +47,7 @@ from so101_envs.randomization.physical import (
     ObjectSize,
     Payload,
     ServoGain,
+    ServoParameters,
 )
 
 __all__ = [
@@ -88,5 +89,6 @@ __all__ = [
     "Payload",
     "Randomization",
     "ServoGain",
+    "ServoParameters",
     "Texture",
 ]

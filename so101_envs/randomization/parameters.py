@@ -6,14 +6,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.recfunctions import repack_fields
 
 from so101_envs._support.messages import matching
 from so101_envs.objects import Box, Mesh
 from so101_envs.randomization import physical, rng
 from so101_envs.randomization.collection import Randomization, labelled
 from so101_envs.randomization.presets import CUBE, CUBES
+from so101_envs.robots import servos as servo_models
+from so101_envs.scene.build import Scene
 from so101_envs.scene.engine import MESH_SCALES
 from so101_envs.scene.shapes import Shape, measure
+from so101_envs.scene.timing import CONTROL_HZ
 
 Span = tuple[float, float]
 
@@ -62,6 +66,9 @@ _OF_ARM = {
     "damping_scale": (Range(physical.Damping, "scale"), 1.0),
     "joint_friction_scale": (Range(physical.JointFriction, "scale"), 1.0),
 }
+# A real servo's figures come last, in the order of `ServoModel`.
+_OF_SERVO = {f"servo_{figure}": figure for figure in servo_models.LIMITS}
+FIRST_SERVO_FIGURE = next(iter(_OF_SERVO))
 _MESH_STEP = float(MESH_SCALES[1] - MESH_SCALES[0])
 
 
@@ -76,8 +83,14 @@ class Parameters:
         dtype: One row, as the structured type that `State.physics` has.
     """
 
-    def __init__(self, shapes: Mapping[str, Shape], servos: Sequence[str]) -> None:
-        self._shapes = shapes
+    def __init__(
+        self,
+        shapes: Mapping[str, Shape],
+        servos: Sequence[str],
+        servo: servo_models.ServoModel | None = None,
+        control_hz: float = CONTROL_HZ,
+    ) -> None:
+        self._shapes, self._servo, self._control_hz = shapes, servo, control_hz
         all_cubes = bool(shapes) and all(name.endswith("_cube") for name in shapes)
         self._names = _FOR_CUBES if all_cubes else {}
         self._items: dict[str, Sequence[str]] = dict.fromkeys(_OF_OBJECTS, tuple(shapes))
@@ -89,9 +102,15 @@ class Parameters:
             per_joint = issubclass(source.kind, physical.OnJoints)
             self._items[name] = servos if per_joint else ("",)
             self._nominal[name] = np.full(len(servos) if per_joint else (), nominal)
+        for name, figure in _OF_SERVO.items() if servo else ():
+            self._items[name], self._nominal[name] = ("",), np.array(getattr(servo, figure))
         self.dtype = np.dtype(
             [(self._stored(name), np.float64, x.shape) for name, x in self._nominal.items()]
         )
+
+    @classmethod
+    def of_scene(cls, scene: Scene) -> "Parameters":
+        return cls(scene.shapes, scene.robot.servos, scene.servo, scene.control_hz)
 
     def _stored(self, name: str) -> str:
         return self._names.get(name, name)
@@ -135,12 +154,18 @@ class Parameters:
         self, name: str, label: str, component: Any, own: dict[str, float]
     ) -> dict[str, Span]:
         """The range that one component gives to each item of one parameter."""
+        if name in _OF_SERVO:
+            is_drawn = isinstance(component, physical.ServoParameters)
+            return {"": _servo_span(component, _OF_SERVO[name], own[""])} if is_drawn else {}
         if name in _OF_ARM:
             source = _OF_ARM[name][0]
             if not isinstance(component, source.kind):
                 return {}
             chosen = matching(f"name in {label}.joints:", getattr(component, "joints", "*"), own)
-            return dict.fromkeys(chosen, getattr(component, source.field))
+            span = getattr(component, source.field)
+            if source.kind is physical.ActionDelay and span == source.default:
+                span = (0, int(span[1] * self._control_hz / CONTROL_HZ))
+            return dict.fromkeys(chosen, span)
         factor, for_cube = _OF_OBJECTS[name]
         if isinstance(component, factor.kind):
             low, high = getattr(component, factor.field)
@@ -168,6 +193,20 @@ class Parameters:
     def _is_cube(self, name: str) -> bool:
         item = self._shapes[name].object
         return isinstance(item, Box) and item.is_cube
+
+    def conform(self, rows: np.ndarray) -> np.ndarray:
+        """Give a `State`'s records this table's fields. Where they name no servo, it is ours."""
+        if self._servo is None and FIRST_SERVO_FIGURE in (rows.dtype.names or ()):
+            raise ValueError(
+                "the state has drawn a real servo's figures, and this environment's servo is "
+                "'ideal'; make it with servo='sts3215'"
+            )
+        whole = self.nominal(len(rows))
+        if rows.dtype not in (self.dtype, without_servo(whole).dtype):
+            raise ValueError("state.physics must keep the fields that get_state gave it")
+        for name in rows.dtype.names or ():
+            whole[name] = rows[name]
+        return whole
 
     def changed(self, rows: np.ndarray) -> list[str]:
         """List the parameters that are not at their nominal values in those records."""
@@ -198,12 +237,27 @@ class Parameters:
                 )
 
     def _limits(self, name: str, item: str) -> Span:
+        if name in _OF_SERVO:
+            return servo_models.LIMITS[_OF_SERVO[name]]
         if name in _OF_ARM:
             return _OF_ARM[name][0].limits
         factor, for_cube = _OF_OBJECTS[name]
         ends = [limit * _own_values(self._shapes[item])[name] for limit in factor.limits]
         ends += for_cube.limits if self._is_cube(item) else ()
         return min(ends), max(ends)
+
+
+def _servo_span(component: physical.ServoParameters, figure: str, own: float) -> Span:
+    others = [*servo_models.PRESETS.values(), *servo_models.REAL_ARMS]
+    values = [own, *(getattr(other, figure) for other in others if component.cover == "all")]
+    ends = np.array([min(values), max(values)])
+    ends = ends + component.latency_s if figure == "latency_s" else ends * component.scale
+    low, high = ends.clip(*servo_models.LIMITS[figure]).tolist()
+    return low, high
+
+
+def without_servo(rows: np.ndarray) -> np.ndarray:
+    return repack_fields(rows[[name for name in rows.dtype.names or () if name not in _OF_SERVO]])
 
 
 def of_two_cubes(servos: int) -> Parameters:

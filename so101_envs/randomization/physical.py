@@ -15,6 +15,7 @@ from so101_envs.randomization.component import (
     patterns,
     span,
 )
+from so101_envs.robots.servos import MAX_LATENCY_S
 
 MAX_DELAY_STEPS = 5
 _ENCODER_STEP_RAD = 2 * math.pi / 4096  # of the SO-101's servos
@@ -139,6 +140,26 @@ class Encoder(Physical):
 
 @component
 class ActionDelay(Physical):
-    """A target reaches its servo this many control steps late, at 20 ms each."""
+    """A target reaches its servo this many control steps late.
+
+    The default range is for 50 Hz. At another `control_hz` it is the steps that fit into 40 ms.
+    """
 
     steps: Range = span((0, 2), 0, MAX_DELAY_STEPS, whole=True)
+
+
+@component
+class ServoParameters(Physical):
+    """Every figure of a real servo, for all of an arm's joints at once. "ideal" has none to draw.
+
+    Attributes:
+        cover: With "all", each figure's range takes in the environment's `servo`, both presets
+            and two real arms. With "own", it lies about the environment's alone.
+        scale: Factors on the two ends of that range.
+        latency_s: What is added to the ends of the latency's range, in place of those factors.
+    """
+
+    every: str = choice("episode")
+    cover: str = choice("all", "own")
+    scale: Range = span((0.9, 1.1), 0.25, 4.0)
+    latency_s: Range = span((-0.005, 0.015), -MAX_LATENCY_S, MAX_LATENCY_S)

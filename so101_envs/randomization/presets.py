@@ -46,5 +46,6 @@ _PHYSICS: tuple[Component, ...] = (
     physical.CalibrationOffset(),
     physical.Encoder(),
     physical.ActionDelay(),
+    physical.ServoParameters(),
 )
 PRESETS = {"visual": _VISUAL, "physics": _PHYSICS, "sim2real": _VISUAL + _PHYSICS}

@@ -133,7 +133,7 @@ def _plan_object(plan: _Planner, scene: Scene, which: int, name: str) -> None:
 
 def _plan_arm(plan: _Planner, scene: Scene) -> None:
     model, robot = plan.model, scene.robot
-    for i, name in enumerate(robot.servos):
+    for i, name in enumerate(robot.servos) if scene.servo is None else ():  # else `Motors` does it
         actuator, dof = model.actuator(name).id, model.joint(name).dofadr[0]
         gain = (plan.column("gain_scale", i), 1)
         plan.scale("actuator_gainprm", (actuator, 0), gain)
@@ -155,7 +155,7 @@ def _plan_arm(plan: _Planner, scene: Scene) -> None:
 
 def plan_edits(model: mujoco.MjModel, scene: Scene) -> dict[str, np.ndarray]:
     """List the `Edit`s of each field of the scene's engine model, which must be resizable."""
-    plan = _Planner(model, Parameters(scene.shapes, scene.robot.servos))
+    plan = _Planner(model, Parameters.of_scene(scene))
     for which, (name, shape) in enumerate(scene.shapes.items()):
         if not shape.object.marker:
             _plan_object(plan, scene, which, name)

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from so101_envs.config import Config
+from so101_envs.control.limits import step_and_lead
 from so101_envs.env.single import batch_of
 from so101_envs.env.transfer import to_numpy
-from so101_envs.real.units import follower_limits, rescale
+from so101_envs.real.units import CalibrationChoice, calibration_named, rescale
 from so101_envs.robots.profiles import SO101
+from so101_envs.robots.servos import servo_named
 from so101_envs.scene.build import build_scene
 
 NAMES = tuple(f"{servo}.pos" for servo in SO101.servos)
@@ -20,51 +23,61 @@ class Follower:
 
     The arm's joints are in degrees from the middle of their range, and the gripper goes from 0
     (closed) to 100. Each method takes a (..., 6) array or tensor, or a dict with `names` among its
-    keys, as the real arm gives, and returns a float64 array. A limit goes exactly to a limit.
+    keys, as the real arm gives, and returns a float64 array.
 
     Args:
-        env: Whose model's ranges to use. The default is the built-in arm.
+        env: Whose actions to convert. The default is the built-in arm: PickAndStack-v0's if there
+            is no `calibration` either, and otherwise that of the other tasks.
+        calibration: The path of LeRobot's calibration JSON for your follower; "typical", for a
+            usual real arm; or "model", whose gripper travels less than any real one. The default is
+            "model" for PickAndStack-v0, and otherwise "typical".
 
     Attributes:
         names: "shoulder_pan.pos" and so on, in the order of the last axis.
-        limits: (6, 2), in the follower's units.
+        limits: (6, 2), in the follower's units: what both the real and the simulated arm can reach.
     """
 
     names = NAMES
 
-    def __init__(self, env: Any = None) -> None:
+    def __init__(self, env: Any = None, calibration: CalibrationChoice | None = None) -> None:
         if env is None:
-            scene = build_scene({}, (), SO101.name, "builtin")
+            config, is_v0 = Config(), calibration is None
+            servo = servo_named(SO101.default_servo(is_v0))
+            scene = build_scene({}, (), servo=servo, real_travel=not is_v0)
         else:
-            scene = batch_of(env, "Follower").simulation.scene
+            batch = batch_of(env, "Follower")
+            config, is_v0, scene = batch.config, batch.task.is_v0, batch.simulation.scene
         if scene.robot is not SO101:
             raise ValueError(f"the follower is an SO-101, and this is robot={scene.robot.name!r}")
-        self._radians = scene.servo_limits
-        self.limits = follower_limits(self._radians)
+        self._arm, self._radians = calibration_named(calibration, is_v0), scene.servo_limits
+        self._step, self._lead = step_and_lead(scene, config.joint_step_rad, config.joint_lead_rad)
+        self._action_limits = self._arm.from_radians(self._radians.T).T
+        self.limits = self._action_limits.clip(*np.hsplit(self._arm.limits, 2))
 
     def from_radians(self, radians: Any) -> np.ndarray:
-        """From the observation's `joint_pos` or `joint_target`."""
-        return rescale(_values(radians), self._radians, self.limits)
+        """Convert the observation's `joint_pos` or `joint_target`."""
+        return self._arm.from_radians(_values(radians))
 
     def to_radians(self, values: Any) -> np.ndarray:
-        return rescale(_values(values), self.limits, self._radians)
+        """Convert the real arm's readings or targets."""
+        return self._arm.to_radians(_values(values))
 
     def from_actions(self, actions: Any) -> np.ndarray:
-        """The targets that `joint_position` actions stand for."""
-        return rescale(_values(actions).clip(-1, 1), _ACTIONS, self.limits)
+        """Give the targets that `joint_position` actions stand for, within `limits`."""
+        targets = rescale(_values(actions).clip(-1, 1), _ACTIONS, self._action_limits)
+        return targets.clip(*self.limits.T)
 
     def to_actions(self, targets: Any) -> np.ndarray:
-        """`joint_position` actions. A target beyond a limit gives one beyond ±1."""
-        return rescale(_values(targets), self.limits, _ACTIONS)
+        """Give `joint_position` actions. A target beyond the model's limit gives one beyond ±1."""
+        return rescale(_values(targets), self._action_limits, _ACTIONS)
 
     def from_deltas(self, actions: Any, positions: Any, targets: Any) -> np.ndarray:
-        """The targets after one control step of `joint_delta` actions, from those before it."""
+        """Give the targets after one control step of `joint_delta` actions, within `limits`."""
         position, target = self.to_radians(positions), self.to_radians(targets)
-        move, lead = np.array(SO101.max_move), np.array(SO101.max_lead)
-        wanted = (target + _values(actions).clip(-1, 1) * move).clip(
-            position - lead, position + lead
-        )
-        return self.from_radians(wanted.clip(target - move, target + move).clip(*self._radians.T))
+        wanted = target + _values(actions).clip(-1, 1) * self._step
+        wanted = wanted.clip(position - self._lead, position + self._lead)
+        moved = wanted.clip(target - self._step, target + self._step)
+        return self.from_radians(moved).clip(*self.limits.T)
 
     def named(self, values: Any) -> dict[str, Any]:
         """A dict by name, as the real arm's `send_action` takes."""

@@ -73,7 +73,7 @@ def _resize_objects(
 
 
 def _resizable_pieces(scene: Scene, pieces: list[Piece]) -> wp.array:
-    first = Parameters(scene.shapes, scene.robot.servos).column(SIZE)
+    first = Parameters.of_scene(scene).column(SIZE)
     sizes = {
         scene.model.body(name).id: (first + index, shape.size_m.max())
         for index, (name, shape) in enumerate(scene.shapes.items())

@@ -1,10 +1,11 @@
 """What tasks need to know about each robot beyond its MJCF."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from so101_envs._support.messages import one_of
 from so101_envs.rendering.camera import Camera
+from so101_envs.robots.servos import IDEAL
 
 Vec3 = tuple[float, float, float]
 
@@ -47,8 +48,12 @@ class Robot:
         menagerie: The model's path within MuJoCo Menagerie, if `cad` and `menagerie` exist.
         base: The root body.
         servos: Position actuators, each named as its joint: base to wrist, then the gripper.
-        max_move: How far `joint_delta` moves each servo's target in a control step.
-        max_lead: How far it lets each target get ahead of its joint.
+        max_move: How far `joint_delta` moves each servo's target in a control step at 50 Hz.
+        max_lead: How far it lets each target get ahead of its joint, with the MJCF's actuators.
+        servo: The default of `servo=`. If it is "ideal", the robot has no other.
+        real_servo_lead: The lead with any other servo.
+        real_limits: Where real arms' joints stop, if that is beyond the MJCF's limits.
+        zeros: Each servo's position where the real arm reads 0, whatever the MJCF's limits.
         home: Each joint's position at the start of an episode.
         posture: Ranges of the arm's joints within which the expert works, clear of singular poses
             and of second solutions. From outside them it first heads for home.
@@ -67,6 +72,10 @@ class Robot:
     servos: tuple[str, ...]
     max_move: tuple[float, ...]
     max_lead: tuple[float, ...]
+    servo: str = IDEAL
+    real_servo_lead: tuple[float, ...] = ()
+    real_limits: dict[str, tuple[float, float]] = field(default_factory=dict)
+    zeros: tuple[float, ...] = ()
     home: dict[str, float]
     posture: dict[str, tuple[float, float]]
     gripper: Gripper
@@ -80,6 +89,9 @@ class Robot:
     nconmax: int
     njmax: int
 
+    def default_servo(self, is_v0: bool) -> str:
+        return IDEAL if is_v0 else self.servo
+
 
 _SO101_HOME = {
     "shoulder_pan": 0.0,
@@ -90,6 +102,12 @@ _SO101_HOME = {
     "gripper": 0.6,
 }
 _WRIST_TILT_RAD = -0.57  # of the printed camera mount
+_CLOSED_RAD = -0.17453  # the gripper's stop
+
+
+def _either_way(degrees: float) -> tuple[float, float]:
+    return -math.radians(degrees), math.radians(degrees)
+
 
 SO101 = Robot(
     name="so101",
@@ -99,6 +117,20 @@ SO101 = Robot(
     servos=tuple(_SO101_HOME),
     max_move=(0.04,) * 6,
     max_lead=(0.08,) * 6,
+    servo="sts3215",
+    # At top speed a joint lags by 0.22 rad, and it sags by up to 0.08. The gripper's torque is
+    # capped at 0.17.
+    real_servo_lead=(0.3,) * 5 + (0.2,),
+    # The widest of the public calibrations that docs/servos.md lists, rounded up.
+    real_limits={
+        "shoulder_pan": _either_way(119),
+        "shoulder_lift": _either_way(105),
+        "elbow_flex": _either_way(98),
+        "wrist_flex": _either_way(102),
+        "wrist_roll": _either_way(171),
+        "gripper": (_CLOSED_RAD, _CLOSED_RAD + math.radians(131)),
+    },
+    zeros=(0.0,) * 5 + (_CLOSED_RAD,),
     home=_SO101_HOME,
     posture={
         "shoulder_pan": (-1.5, 1.5),

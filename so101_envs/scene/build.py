@@ -9,12 +9,13 @@ import numpy as np
 
 from so101_envs.rendering.camera import Camera
 from so101_envs.robots.profiles import Robot, robot_named
-from so101_envs.robots.sources import load_arm
-from so101_envs.scene import checks, contacts, naming
+from so101_envs.robots.servos import IDEAL, ServoModel
+from so101_envs.robots.sources import MODELS, load_arm
+from so101_envs.scene import actuators, checks, contacts, naming
 from so101_envs.scene.bodies import CONTACT, add_object
 from so101_envs.scene.cameras import add_camera
-from so101_envs.scene.constants import TIMESTEP_S
 from so101_envs.scene.shapes import Shape
+from so101_envs.scene.timing import CONTROL_HZ, substeps_at
 
 HOME_KEY = "home"
 
@@ -29,6 +30,7 @@ class Scene:
     Attributes:
         shapes: The objects by name, in the task's order. In `qpos` the fixed ones come last.
         contacts: The pairs that the task asks about, in the order of their bits.
+        servo: The figures that the model's actuators have, or None if they are the MJCF's own.
     """
 
     robot: Robot
@@ -36,6 +38,12 @@ class Scene:
     spec: mujoco.MjSpec
     shapes: Mapping[str, Shape]
     contacts: tuple[contacts.Pair, ...]
+    servo: ServoModel | None
+    control_hz: float
+
+    @property
+    def substeps(self) -> int:
+        return substeps_at(self.control_hz)
 
     @property
     def servos(self) -> np.ndarray:
@@ -83,13 +91,26 @@ def build_scene(
     robot: str = "so101",
     model: str | os.PathLike[str] = "builtin",
     cameras: Sequence[str | Camera] = (),
+    *,
+    servo: ServoModel | None = None,
+    control_hz: float = CONTROL_HZ,
+    real_travel: bool = False,
 ) -> Scene:
-    """Compile the scene around the arm that `model` names. Raises ValueError if it does not fit."""
+    """Compile the scene around the arm that `model` names. Raises ValueError if it does not fit.
+
+    `real_travel` gives our own models a real arm's joint limits. A user's MJCF keeps its own.
+    """
     profile, pairs = robot_named(robot), contacts.expand(pairs)
+    if servo is not None and profile.servo == IDEAL:
+        raise ValueError(f"robot={robot!r} has no model of its servos, so servo must be 'ideal'")
     keep_log_out_of_cwd()
     spec = load_arm(profile, model)
     checks.check_names(spec, profile, model)
-    spec.option.timestep = TIMESTEP_S
+    spec.option.timestep = 1.0 / (control_hz * substeps_at(control_hz))
+    if servo is not None:
+        actuators.fit_servos(spec, profile, servo)
+    if real_travel and model in MODELS:
+        actuators.widen_to_real_travel(spec, profile)
     try:
         for key in spec.keys:
             spec.delete(key)
@@ -112,7 +133,7 @@ def build_scene(
         compiled.key_qpos[0, compiled.joint(name).qposadr] = position
     for name in profile.servos:
         compiled.key_ctrl[0, compiled.actuator(name).id] = profile.home[name]
-    return Scene(profile, compiled, spec, shapes, pairs)
+    return Scene(profile, compiled, spec, shapes, pairs, servo, control_hz)
 
 
 def _add_objects(spec: mujoco.MjSpec, robot: Robot, shapes: Mapping[str, Shape]) -> None:

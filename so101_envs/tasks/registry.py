@@ -18,7 +18,7 @@ def register(task: Task, max_episode_steps: int = MAX_EPISODE_STEPS) -> Task:
 
     Args:
         task: It takes the place of any of your own that has the same name.
-        max_episode_steps: Its time limit, in calls to `step`.
+        max_episode_steps: Its time limit, in calls to `step` at 50 Hz.
     """
     if not isinstance(task, Task):
         raise ValueError(f"register takes a so101_envs.tasks.Task, not {task!r}")

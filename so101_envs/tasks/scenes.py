@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import warp as wp
@@ -11,13 +12,14 @@ from so101_envs.control.params import EnvParams, locate_hand
 from so101_envs.control.servos import gripper_is_stalled, squeeze_of
 from so101_envs.control.worlds import Worlds
 from so101_envs.errors import TaskError
-from so101_envs.randomization.parameters import SIZE, Parameters
+from so101_envs.randomization.parameters import MASS, SIZE, Parameters
 from so101_envs.rendering.camera import Camera
 from so101_envs.robots.profiles import Robot, robot_named
+from so101_envs.robots.servos import ServoChoice, servo_named
 from so101_envs.scene import contacts
 from so101_envs.scene.build import Scene, build_scene
-from so101_envs.scene.constants import CONTROL_HZ
 from so101_envs.scene.shapes import Shape, measure
+from so101_envs.scene.timing import CONTROL_HZ
 from so101_envs.tasks import registry
 from so101_envs.tasks.task import Task
 from so101_envs.tasks.world import NOTES, ObjectInfo, World
@@ -30,6 +32,8 @@ def scene_of(
     robot: str = "so101",
     model: str | os.PathLike[str] = "builtin",
     cameras: Sequence[str | Camera] = (),
+    servo: ServoChoice | None = None,
+    control_hz: float = CONTROL_HZ,
 ) -> Scene:
     """Build the task's scene. Raises TaskError for objects that do not suit it or the robot."""
     task, profile = registry.get(task) if isinstance(task, str) else task, robot_named(robot)
@@ -40,7 +44,13 @@ def scene_of(
             task.check(shapes)
     except ValueError as error:
         raise TaskError(task.name, str(error)) from error
-    return build_scene(shapes, task.contacts, robot, model, cameras)
+    figures = servo_named(servo or profile.default_servo(task.is_v0))
+    arm: dict[str, Any] = {
+        "servo": figures,
+        "control_hz": control_hz,
+        "real_travel": not task.is_v0,
+    }
+    return build_scene(shapes, task.contacts, robot, model, cameras, **arm)
 
 
 def _check_graspable(task: Task, shapes: Mapping[str, Shape], robot: Robot) -> None:
@@ -80,11 +90,12 @@ def make_task_params(task: Task, scene: Scene, table: Parameters, worlds: int) -
     rows, points = np.zeros(len(scene.shapes), ObjectInfo.numpy_dtype()), np.empty((0, 3))
     for index, (name, shape) in enumerate(scene.shapes.items()):
         joint, size, cavity = scene.model.joint(name), shape.size_m, shape.cavity
-        addresses = (joint.bodyid[0], joint.qposadr[0], joint.dofadr[0], table.column(SIZE) + index)
+        addresses = (joint.bodyid[0], joint.qposadr[0], joint.dofadr[0])
+        columns = (table.column(SIZE) + index, table.column(MASS) + index)
         sizes = (size.max(), size[2] / size.max(), size, shape.radius_m)
         outline = (len(points), len(shape.points), shape.disc_m, shape.ball_m)
         hollow = (cavity.floor, cavity.half_m, cavity.depth_m)
-        rows[index] = (*addresses, *sizes, *outline, *hollow, shape.object.marker)
+        rows[index] = (*addresses, *columns, *sizes, *outline, *hollow, shape.object.marker)
         points = np.vstack([points, shape.points])
     sides = [*contacts.PARTS, *scene.shapes]
     bits = np.zeros((len(sides), len(sides)), np.int32)
@@ -93,7 +104,7 @@ def make_task_params(task: Task, scene: Scene, table: Parameters, worlds: int) -
     params = TaskParams()
     params.objects, params.points = wp.array(rows, ObjectInfo), wp.array(points, wp.vec3)
     params.contact_bits = wp.array(bits | bits.T)
-    params.hold_steps = max(round(task.hold_s * CONTROL_HZ), 1)
+    params.hold_steps = max(round(task.hold_s * scene.control_hz), 1)
     params.worst_reward = task.worst_reward
     params.notes = wp.zeros((worlds, NOTES), dtype=int)
     return params

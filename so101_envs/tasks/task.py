@@ -10,6 +10,7 @@ from typing import Any
 import warp as wp
 
 from so101_envs._support.messages import one_of, whole_number
+from so101_envs.config import ENV_ID
 from so101_envs.errors import TaskError
 from so101_envs.objects import Mesh, Object
 from so101_envs.scene import contacts as pairs
@@ -82,6 +83,11 @@ class Task:
             self._check_numbers()
         except ValueError as error:
             raise TaskError(self.name, str(error)) from None
+
+    @property
+    def is_v0(self) -> bool:
+        """Whether it is PickAndStack-v0, which keeps the first release's defaults."""
+        return self.name == ENV_ID
 
     @property
     def uses_torch(self) -> bool:

@@ -37,6 +37,7 @@ class ObjectInfo:
     qposadr: int
     dofadr: int
     size_column: int
+    mass_column: int
     longest_m: wp.float64
     height_share: wp.float64  # of the longest side
     size_m: wp.vec3

@@ -6,6 +6,7 @@ import numpy as np
 import warp as wp
 
 from so101_envs._support.references import Policy
+from so101_envs.control.expert_actions import steer
 from so101_envs.control.ik import MAX_ARM_JOINTS, Joints
 from so101_envs.control.params import EnvParams, locate_hand
 from so101_envs.control.steering import (
@@ -14,7 +15,6 @@ from so101_envs.control.steering import (
     arm_position,
     is_outside_posture,
     make_expert_params,
-    steer,
 )
 from so101_envs.control.worlds import Worlds
 from so101_envs.env.expert import Expert

@@ -19,7 +19,7 @@ class Stage:
     def __init__(self, server: Any, scene: Scene, contact_solver: ContactSolver) -> None:
         model, view, reach = scene.model, server.scene, scene.robot.reach_m[1]
         self._contact_solver, self._ghost_data = contact_solver, mujoco.MjData(model)
-        self._model, self._parameters = model, Parameters(scene.shapes, scene.robot.servos)
+        self._model, self._parameters = model, Parameters.of_scene(scene)
         self._objects = [model.body(name).id for name in scene.shapes]
         view.set_up_direction("+z")
         server.initial_camera.position = (2.7 * reach, -1.7 * reach, 1.6 * reach)

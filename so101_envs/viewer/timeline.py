@@ -5,7 +5,6 @@ from collections import deque
 import numpy as np
 
 from so101_envs.env.simulation import Simulation
-from so101_envs.scene.constants import CONTROL_HZ
 from so101_envs.viewer.contact_solver import ContactSolver
 from so101_envs.viewer.ghost import Ghost
 from so101_envs.viewer.probe import Probe
@@ -21,7 +20,7 @@ class Timeline:
         self.simulation, randomized = simulation, simulation.context.params.randomized
         self.contact_solver = ContactSolver(simulation.scene, simulation.parameters, randomized)
         self.probe = Probe(simulation, self.contact_solver)
-        self.step_s = simulation.config.action_repeat / CONTROL_HZ
+        self.step_s = simulation.config.action_repeat / simulation.config.control_hz
         first = self.probe.take(world, stepped=False)
         affordable = _KEPT_IMAGE_BYTES // max(sum(i.nbytes for i in first.images.values()), 1)
         self.length = max(min(round(KEPT_S / self.step_s), affordable), 1)

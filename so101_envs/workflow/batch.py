@@ -58,7 +58,9 @@ def run(
 
     sheet, animation = out / "contact_sheet.png", out / "stack.gif"
     pictures.save_contact_sheet(np.array(frames), lengths[:shown], sheet)
-    pictures.save_animation(env.mj_model, np.array(qpos), lengths[:shown], device, animation)
+    pictures.save_animation(
+        env.simulation.scene, np.array(qpos), lengths[:shown], device, animation
+    )
     is_reference = keywords["robot"] == "so101" and keywords["model"] in ("builtin", "cad")
     required = 0.99 if is_reference and env.task.name in BUILTIN_TASKS else 0.95
     required, rate = required * (policy == "expert"), worlds * len(seconds) / sum(seconds)

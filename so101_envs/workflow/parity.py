@@ -10,7 +10,7 @@ from so101_envs._support.files import write_atomically
 from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.errors import StepError
 from so101_envs.physics.mjwarp import WarpBackend
-from so101_envs.scene.constants import CONTROL_HZ
+from so101_envs.physics.motors import DRIVEN_FIELDS
 from so101_envs.scene.engine import engine_model
 from so101_envs.workflow.reference import Trajectory, play
 
@@ -51,6 +51,8 @@ def _differing_parameters(cpu: TaskVectorEnv, warp: TaskVectorEnv) -> list[str]:
     assert isinstance(backend, WarpBackend)
     differing, host = [], engine_model(cpu.simulation.scene, sensors=False)
     for name in _PARAMETERS:
+        if cpu.simulation.scene.servo and name in DRIVEN_FIELDS:
+            continue
         owner, _, field = name.rpartition(".")
         ours, theirs = (getattr(getattr(m, owner, m), field) for m in (host, backend.model))
         ours, theirs = np.ravel(ours), theirs.numpy().ravel()
@@ -121,7 +123,7 @@ def compare(cpu: TaskVectorEnv, reference: Trajectory, warp: TaskVectorEnv) -> C
     return Comparison(report, joints, moved)
 
 
-def plot(comparisons: dict[int, Comparison], path: Path) -> None:
+def plot(comparisons: dict[int, Comparison], control_hz: float, path: Path) -> None:
     """Both differences over time, a line for each seed."""
     from matplotlib.figure import Figure
 
@@ -135,7 +137,7 @@ def plot(comparisons: dict[int, Comparison], path: Path) -> None:
         for seed, comparison in comparisons.items():
             values = getattr(comparison, name)
             axes.plot(
-                np.arange(1, len(values) + 1) / CONTROL_HZ, values * 1e3, label=f"seed {seed}"
+                np.arange(1, len(values) + 1) / control_hz, values * 1e3, label=f"seed {seed}"
             )
         axes.axhline(tolerance * 1e3, color="black", linestyle="--", label="tolerance")
         axes.set(ylabel=label, yscale="log")

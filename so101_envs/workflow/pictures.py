@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import mujoco
 import numpy as np
 from PIL import Image
 
@@ -10,7 +9,7 @@ from so101_envs._support.files import write_atomically
 from so101_envs._support.progress import counted
 from so101_envs.config import BUILTIN_CAMERAS
 from so101_envs.rendering.model_renderer import ModelRenderer
-from so101_envs.scene.constants import CONTROL_HZ
+from so101_envs.scene.build import Scene
 
 _MOMENTS = 6
 _ANIMATED_WORLDS = 3
@@ -38,18 +37,18 @@ def save_contact_sheet(frames: np.ndarray, lengths: np.ndarray, path: Path) -> N
 
 
 def save_animation(
-    model: mujoco.MjModel, qpos: np.ndarray, lengths: np.ndarray, device: str, path: Path
+    scene: Scene, qpos: np.ndarray, lengths: np.ndarray, device: str, path: Path
 ) -> None:
     """The first few worlds' first episodes, in real time. `qpos` is (steps, worlds, nq)."""
     lengths = lengths[:_ANIMATED_WORLDS]
     sizes = dict.fromkeys(BUILTIN_CAMERAS, (_ANIMATION_SIDE, _ANIMATION_SIDE))
-    renderer, frames = ModelRenderer(model, len(lengths), sizes, device=device), []
+    renderer, frames = ModelRenderer(scene.model, len(lengths), sizes, device=device), []
     for step in counted(
         range(0, lengths.max() + _ANIMATION_STRIDE, _ANIMATION_STRIDE), "animating"
     ):
         images = renderer.render(qpos[np.minimum(step, lengths), np.arange(len(lengths))])
         frames.append(_grid(np.array([image.numpy() for image in images.values()])))
-    durations = [1000 * _ANIMATION_STRIDE // CONTROL_HZ] * (len(frames) - 1) + [1000]
+    durations = [round(1000 * _ANIMATION_STRIDE / scene.control_hz)] * (len(frames) - 1) + [1000]
     with write_atomically(path) as file:
         frames[0].save(
             file, "gif", save_all=True, append_images=frames[1:], duration=durations, loop=0

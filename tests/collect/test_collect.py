@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 import so101_envs
-from helpers import DATA, assert_same, make
+from helpers import DATA, RealArm, assert_same, make
 from so101_envs._support.network import is_loopback
 from so101_envs.cli import main
 
@@ -274,6 +274,42 @@ def test_an_unfinished_dataset_of_version_1_is_finished(tmp_path):
     frames = contents(out)
     assert_same(frames["action"][:3], actions)
     assert frames["observation.images.wrist"].shape == (6, 3, 16, 16)
+
+
+def test_a_dataset_of_v1_works_on_each_real_arm(real, tmp_path, capsys):
+    flags = ["--task=PickAndStack-v1", "--cameras", "--backend=mujoco", "--control-hz=30"]
+    flags += ["--episodes=32", "--worlds=32"]
+    out = tmp_path / "data"
+    assert collect(out, *flags) == 0
+    frames, record = contents(out), record_of(out)
+    assert load(out).fps == 30 and record["version"] == 2
+    assert record["settings"]["calibration"]["travel_deg"][-1] == 128
+    episodes = [frames["action"][frames["episode_index"] == i] for i in range(32)]
+    keywords = {"action_mode": "joint_position", "autoreset_mode": "Disabled", "control_hz": 30}
+    env = make(32, "PickAndStack-v1", **keywords)
+    low, high = env.mj_model.jnt_range[:6].T
+    for path in sorted(real.glob("calibration/*.json")):
+        arm, stacked = RealArm(path), np.zeros(32, bool)
+        env.reset(seed=record["seeds"])
+        for step in range(max(map(len, episodes)) + 15):
+            targets = np.array([arm.goes_to(rows[min(step, len(rows) - 1)]) for rows in episodes])
+            stacked |= env.step(2 * (targets - low) / (high - low) - 1)[4]["is_success"]
+        assert stacked.mean() >= 0.9, path.name
+    for flag in (f"--calibration={path}", "--servo=sts3215_12v", "--control-hz=50"):
+        assert collect(out, *flags, flag) == 2 and "never overwritten" in capsys.readouterr().err
+
+
+def test_a_dataset_says_what_its_numbers_mean(whole, real, tmp_path):
+    from so101_envs.real.logs import read_log
+
+    assert record_of(whole[0])["version"] == 1
+    path = real / "calibration/follower_3.json"
+    flags = [*STATE_ONLY, "--task=Lift-v1", "--episodes=1", f"--calibration={path}"]
+    assert collect(tmp_path, *flags) == 0
+    assert load(tmp_path)[0]["task"] == "Pick up the cube."
+    assert load(tmp_path)[0]["observation.state"][-1] == pytest.approx(44.38 / 1.2475, abs=0.1)
+    for root in (whole[0], tmp_path):
+        assert read_log(root).episodes[0].reading[0, -1] == pytest.approx(0.6, abs=0.02)
 
 
 def test_ray_gives_the_same_episodes_although_a_worker_is_killed(whole, tmp_path):

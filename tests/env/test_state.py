@@ -101,7 +101,7 @@ def test_the_sample_of_format_2_opens_whole():
 def test_the_sample_of_format_3_opens_whole():
     state, stored = State.load(DATA / "state-v3.npz"), np.load(DATA / "state-v3.npz")
     assert state.task.tolist() == ["so101_envs/Push-v1"] * 2 and state.touches.any()
-    assert state.memory.any() and stored["version"] == 3
+    assert state.memory.any() and state.setpoint_vel.any() and stored["version"] == 3
     env = make(2, task="Push-v1", randomization="physics")
     env.set_state(state)
     assert_same(env.get_state(), state)

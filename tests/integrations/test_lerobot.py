@@ -5,32 +5,23 @@ import pytest
 import torch
 
 import so101_envs
-from helpers import make
+from helpers import RealArm, make
 
 pytest.importorskip("lerobot")
 
 
-def test_units_and_names_are_those_of_lerobots_follower(tmp_path):
-    from lerobot.motors import MotorCalibration
-    from lerobot.robots.so_follower import SO101Follower, SO101FollowerConfig
-
+@pytest.mark.parametrize("number", [1, 2, 3])
+def test_units_and_names_are_those_of_lerobots_follower(real, number):
     from so101_envs.integrations.lerobot.wrapper import ROBOT_TYPE
 
-    follower = so101_envs.Follower()
-    arm = SO101Follower(SO101FollowerConfig(port="never opened", calibration_dir=tmp_path))
-    assert tuple(arm.action_features) == follower.names and arm.name == ROBOT_TYPE
-    low, high = follower.to_radians(follower.limits.T)
-    tick_rad, first = 2 * np.pi / 4095, 100
-    spans = np.round((high - low) / tick_rad).astype(int)
-    arm.bus.calibration = {
-        name: MotorCalibration(motor.id, 0, 0, first, first + int(span))
-        for (name, motor), span in zip(arm.bus.motors.items(), spans, strict=True)
-    }
+    path = real / f"calibration/follower_{number}.json"
+    follower, arm = so101_envs.Follower(calibration=path), RealArm(path)
+    assert tuple(arm.robot.action_features) == follower.names and arm.robot.name == ROBOT_TYPE
     for share in (0, 0.3, 0.5, 1):
-        ticks = first + np.round(share * spans).astype(int)
-        reading = arm.bus._normalize(dict(enumerate(ticks.tolist(), 1)))
-        ours = follower.from_radians(low + share * (high - low))
-        np.testing.assert_allclose(ours, list(reading.values()), atol=0.09)  # one tick
+        ticks = np.round(arm.low + share * (arm.high - arm.low)).astype(int)
+        reading = arm.robot.bus._normalize(dict(enumerate(ticks.tolist(), 1)))
+        ours = follower.from_radians(arm.radians(ticks))
+        np.testing.assert_allclose(ours, list(reading.values()), atol=0.05)  # half a tick
 
 
 class Unchanged:
@@ -95,6 +86,20 @@ def test_lerobots_evaluation_counts_the_successes_of_one_batch(worker):
     assert [episode["success"] for episode in results["per_episode"]] == [True, False, True]
 
 
+def test_the_evaluation_takes_a_task_a_rate_and_a_calibration(real):
+    from so101_envs.integrations.lerobot import env as hub
+
+    keywords = {
+        "control_hz": 30,
+        "calibration": real / "calibration/follower_2.json",
+        "cameras": (),
+    }
+    envs = hub.vector_env_fns("Lift-v1", 1, backend="mujoco", **keywords)["lift"][0]()
+    assert hub.sim_settings("Lift-v1", **keywords)["fps"] == 30
+    assert envs.call("_max_episode_steps") == (180,)
+    assert envs.single_action_space.high[0] == pytest.approx(98.8, abs=0.1)
+
+
 def test_the_wrapper_by_itself():
     from so101_envs.integrations.lerobot import LeRobotEnv
 
@@ -109,6 +114,9 @@ def test_the_wrapper_by_itself():
         assert observation.keys() == keys and observation in envs.observation_space
         limits = envs.unwrapped.mj_model.jnt_range[:6, 1]
         np.testing.assert_allclose(observation["environment_state"][0, 6:12], limits, atol=1e-4)
+    usual, model = (LeRobotEnv(make(1, "Lift-v1", **needs), c) for c in (None, "model"))
+    openings = [env.reset(seed=0)[0]["agent_pos"][0, -1] for env in (usual, model)]
+    assert openings[1] / openings[0] == pytest.approx(128 / 110, rel=1e-4)
     assert envs.call("_max_episode_steps") == (400, 400)
     with pytest.raises(ValueError, match="action_mode='joint_position' and autoreset_mode"):
         LeRobotEnv(make(1))

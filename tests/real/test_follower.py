@@ -1,11 +1,13 @@
 """The real follower's units. test_lerobot.py compares them with LeRobot's own arithmetic."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
 
 import so101_envs
-from helpers import assert_same, make
+from helpers import assert_same, edited_arm, idle, make
 
 
 @pytest.fixture(scope="module")
@@ -37,8 +39,9 @@ def test_a_degree_is_a_degree_and_every_form_is_taken(follower):
 
 
 @pytest.mark.parametrize("mode", ["joint_position", "joint_delta"])
-def test_actions_give_the_targets_that_they_do_in_the_simulator(mode):
-    env, random = make(8, action_mode=mode), np.random.default_rng(0)
+@pytest.mark.parametrize("keywords", [{}, {"task": "Lift-v1", "control_hz": 30}], ids=["v0", "v1"])
+def test_actions_give_the_targets_that_they_do_in_the_simulator(mode, keywords):
+    env, random = make(8, action_mode=mode, **keywords), np.random.default_rng(0)
     follower, (observation, _) = so101_envs.Follower(env), env.reset(seed=0)
     for step in range(120):  # long enough to reach limits, and to be stopped by the table
         if step % 60 == 0:
@@ -49,7 +52,8 @@ def test_actions_give_the_targets_that_they_do_in_the_simulator(mode):
         expected = (
             follower.from_actions(actions) if absolute else follower.from_deltas(actions, *now)
         )
-        np.testing.assert_allclose(follower.from_radians(observation[:, 6:12]), expected, atol=1e-3)
+        targets = follower.from_radians(observation[:, 6:12]).clip(*follower.limits.T)
+        np.testing.assert_allclose(targets, expected, atol=1e-3)
 
 
 def test_bad_input(follower):
@@ -62,3 +66,62 @@ def test_bad_input(follower):
             follower.to_radians(given)
     with pytest.raises(ValueError, match="robot='rebot'"):
         so101_envs.Follower(make(1, robot="rebot"))
+
+
+def travel_rad(path):
+    motors = json.loads(path.read_text()).values()
+    return np.array([motor["range_max"] - motor["range_min"] for motor in motors]) * np.pi / 2048
+
+
+def test_a_calibration_sets_the_grippers_span_and_v1_reaches_as_far_as_each_arm(real, follower):
+    env, paths = make(1, "Reach-v1"), list(real.glob("calibration/*.json"))
+    assert len(paths) == 3
+    for path in paths:
+        for arm in (so101_envs.Follower(env, path), so101_envs.Follower(calibration=path)):
+            low, high = arm.to_radians(arm.limits.T)
+            np.testing.assert_allclose(high - low, travel_rad(path), atol=0.002)
+            np.testing.assert_allclose(low[-1], follower.to_radians(np.zeros(6))[-1])
+            assert np.abs(arm.to_actions(arm.limits.T)).max() <= 1
+            np.testing.assert_allclose(arm.from_actions(np.ones(6)), arm.limits[:, 1])
+    for arm, degrees in ((so101_envs.Follower(env), 128), (so101_envs.Follower(make(1)), 110)):
+        span = arm.to_radians(np.full(6, 100.0)) - arm.to_radians(np.zeros(6))
+        np.testing.assert_allclose(np.degrees(span), [100] * 5 + [degrees], atol=1e-3)
+
+
+def test_narrower_limits_do_not_move_a_zero(tmp_path, follower):
+    model = edited_arm(tmp_path, 'range="-1.69 1.69"/>', 'range="-1.69 1.45"/>')
+    narrow = so101_envs.Follower(make(1, model=model))
+    assert_same(narrow.to_radians(np.full(6, 20.0)), follower.to_radians(np.full(6, 20.0)))
+    np.testing.assert_allclose(narrow.from_actions(np.ones(6))[2], np.degrees(1.45))
+
+
+@pytest.mark.parametrize("task", ["PickAndStack-v0", "PickAndStack-v1"])
+def test_the_folded_rest_pose_holds(task):
+    env = make(1, task)
+    env.reset(seed=0)
+    state = env.get_state()
+    pose = so101_envs.Follower(env).to_radians([0.3, -99.7, 94.9, 59.8, 0, 0.6])
+    state.qpos[:, :6] = state.ctrl[:] = state.earlier_ctrl[:] = pose
+    state.qpos[:, 6], state.qpos[:, 13] = 0.4, 0.5
+    env.set_state(state)
+    for _ in range(50):
+        assert np.degrees(np.abs(env.step(idle(env))[0][0, :6] - pose)).max() < 1.5
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"gripper"', '"claw"', "no entry 'gripper'"),
+        ("3000", "1010", "travels only 1 degrees"),
+        ("3000", '"3000"', "shoulder_pan.range_max must be a whole number"),
+        ('"drive_mode": 0', '"drive_mode": 1', "turns the other way"),
+        ('"wrist_roll"', '"gripper"', "same key twice"),
+        ("}}", "}", "cannot load a calibration"),
+    ],
+)
+def test_a_bad_calibration_says_why(tmp_path, old, new, message):
+    motor = {"drive_mode": 0, "range_min": 1000, "range_max": 3000}
+    text = json.dumps({name.removesuffix(".pos"): motor for name in so101_envs.Follower.names})
+    (tmp_path / "arm.json").write_text(text.replace(old, new))
+    with pytest.raises(ValueError, match=message):
+        so101_envs.Follower(calibration=tmp_path / "arm.json")

@@ -287,3 +287,11 @@ def test_the_command_refuses_wrong_use(capsys):
     assert "needs TLS" in capsys.readouterr().err
     assert main(["serve", "--print-proto"]) == 0
     assert capsys.readouterr().out == protocol.PROTO.read_text()
+
+
+def test_the_command_serves_any_task():
+    env = make(1, "PickAndPlace-v1", **SMALL)
+    observation, _ = env.reset(seed=[5])
+    with process("--task=PickAndPlace-v1", "--device=cpu") as run, RenderClient(run.ready()) as c:
+        frames = c.render(env.get_state().qpos, [5], **SMALL)
+    assert_same(frames["front_rgb"], observation["front_rgb"])

@@ -1,4 +1,4 @@
-"""What LeRobot's EnvHub calls. `--env.make_env_kwargs` takes the environment's keywords."""
+"""What LeRobot's EnvHub calls. `--env.make_env_kwargs` takes the keywords and `calibration`."""
 
 import functools
 import re
@@ -11,13 +11,14 @@ from gymnasium.envs.registration import parse_env_id
 from so101_envs.config import ENV_ID, Config
 from so101_envs.integrations.lerobot.wrapper import DEFAULTS, ROBOT_TYPE, LeRobotEnv
 from so101_envs.real.follower import NAMES
-from so101_envs.scene.constants import CONTROL_HZ
 from so101_envs.tasks import registry
 
 
 def _make(task: str, worlds: int, keywords: dict[str, Any]) -> LeRobotEnv:
     keywords = DEFAULTS | {"autoreset_mode": "Disabled"} | keywords
-    return LeRobotEnv(gym.make_vec(registry.get(task).name, num_envs=worlds, **keywords))
+    calibration = keywords.pop("calibration", None)
+    envs = gym.make_vec(registry.get(task).name, num_envs=worlds, **keywords)
+    return LeRobotEnv(envs, calibration)
 
 
 def vector_env_fns(
@@ -33,8 +34,10 @@ def vector_env_fns(
 
 
 def sim_settings(task: str, **keywords: Any) -> dict[str, Any]:
+    keywords.pop("calibration", None)
+    config = Config.from_keywords(**DEFAULTS | keywords)
     return {
-        "fps": CONTROL_HZ / Config.from_keywords(**DEFAULTS | keywords).action_repeat,
+        "fps": config.control_hz / config.action_repeat,
         "control_mode": "position",
         "semantics": "so101-follower-position-v1",
         "state_names": list(NAMES),

@@ -10,6 +10,7 @@ from so101_envs.env.spaces import batched
 from so101_envs.env.vector import Info, TaskVectorEnv
 from so101_envs.integrations.checks import require
 from so101_envs.real.follower import NAMES, Follower
+from so101_envs.real.units import CalibrationChoice
 
 ROBOT_TYPE = "so_follower"
 # What `collect` records and `lerobot-eval` shows, unless they are told otherwise.
@@ -23,8 +24,8 @@ DEFAULTS: dict[str, Any] = {
 class LeRobotView:
     """Turns the environment's NumPy observations into LeRobot's."""
 
-    def __init__(self, envs: TaskVectorEnv) -> None:
-        self.follower, self._layout = Follower(envs), envs.observation_layout
+    def __init__(self, envs: TaskVectorEnv, calibration: CalibrationChoice | None) -> None:
+        self.follower, self._layout = Follower(envs, calibration), envs.observation_layout
         self._cameras = envs.config.camera_names
         if self._cameras and "rgb" not in envs.config.modalities:
             raise ValueError("LeRobot reads the cameras' rgb, so modalities must include it")
@@ -46,15 +47,16 @@ class LeRobotEnv(VectorWrapper):
     """Around `gym.make_vec(..., action_mode="joint_position", autoreset_mode="Disabled")`.
 
     An observation has `agent_pos`, `pixels` by camera and, with `include_state` or no camera,
-    `environment_state`. `agent_pos` and the actions are in the follower's units.
+    `environment_state`. `agent_pos` and the actions are in the follower's units, under a
+    `calibration` as `Follower` takes it.
     """
 
-    def __init__(self, envs: VectorEnv) -> None:
+    def __init__(self, envs: VectorEnv, calibration: CalibrationChoice | None = None) -> None:
         needs = {"action_mode": "joint_position", "autoreset_mode": "Disabled", "output": "numpy"}
         base = require(envs, "LeRobotEnv", **needs)
         super().__init__(envs)
         self.task = self.task_description = base.task.sentence
-        self._view = LeRobotView(base)
+        self._view = LeRobotView(base, calibration)
         self._max_episode_steps = base.config.max_episode_steps
         # A reading may pass a limit a little, by noise or under load.
         parts: dict[str, Any] = {"agent_pos": spaces.Box(-360.0, 360.0, (len(NAMES),), np.float32)}

@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 
 from so101_envs._support.messages import one_of
-from so101_envs.real.calibration.table import Row, Table, plain
-from so101_envs.real.units import follower_limits, rescale
+from so101_envs.real.table import Row, Table, plain
+from so101_envs.real.units import MODEL, Calibration, calibration_named
 from so101_envs.scene.build import Scene
 from so101_envs.scene.naming import body_names
 
@@ -28,7 +28,12 @@ class Correspondences:
 
 
 def read_correspondences(
-    path: str | os.PathLike[str], scene: Scene, body: str, units: str, size: tuple[int, int]
+    path: str | os.PathLike[str],
+    scene: Scene,
+    body: str,
+    units: str,
+    size: tuple[int, int],
+    calibration: Calibration | None = None,
 ) -> Correspondences:
     """For a camera on `body`, with images of (height, width). Raises ValueError, with the line."""
     one_of("units", units, UNITS)
@@ -49,7 +54,7 @@ def read_correspondences(
                 one_of("column", column, _OFFSETS)
         data, qpos, points, pixels = mujoco.MjData(scene.model), [], [], []
         for row in table.rows:
-            _pose(scene, data, _joints(table, row, scene, units))
+            _pose(scene, data, _joints(table, row, scene, units, calibration))
             frame = data.body(body)
             points.append((_point(table, row, scene, data) - frame.xpos) @ frame.xmat.reshape(3, 3))
             pixels.append(_pixel(table, row, axes, size))
@@ -59,11 +64,14 @@ def read_correspondences(
     return Correspondences(*map(np.array, ([row.line for row in table.rows], qpos, points, pixels)))
 
 
-def _joints(table: Table, row: Row, scene: Scene, units: str) -> np.ndarray:
+def _joints(
+    table: Table, row: Row, scene: Scene, units: str, calibration: Calibration | None
+) -> np.ndarray:
     names, limits = scene.robot.servos, scene.servo_limits
     values = np.array([table.number(row, name) for name in names])
     if units == "lerobot":
-        values = rescale(values, follower_limits(limits), limits)
+        calibration = calibration or calibration_named(MODEL)
+        values, limits = calibration.to_radians(values), calibration.limits_rad
     elif units == "degrees":
         turns = scene.model.jnt_type[scene.servo_joints] == mujoco.mjtJoint.mjJNT_HINGE
         values = np.where(turns, np.radians(values), values)
