@@ -51,8 +51,8 @@ if __name__ == "__main__":
     for _ in range(200):
         offset = observation[:, layout["grasp_to_button"]]
         actions = torch.zeros(16, 7, device=offset.device)
-        actions[:, :3], actions[:, 6] = 15 * offset, -1  # head for it, with the jaws closed
-        actions[:, 2] += 15 * offset[:, :2].norm(dim=1).clamp(max=0.05)  # from above
+        actions[:, :3], actions[:, 6] = 8 * offset, -1  # head for it, with the jaws closed
+        actions[:, 2] += 8 * offset[:, :2].norm(dim=1).clamp(max=0.05)  # from above
         observation, _, terminated, _, _ = envs.step(actions)
         touched += int(terminated.sum())
     print(f"16 arms touched {touched} buttons")

@@ -114,7 +114,7 @@ def test_passing_through_the_goal_is_not_reaching_it():
     state.qpos[:, at(env, "goal")[0]] = hand
     env.set_state(state)
     shaking = np.outer([0, 1], np.eye(6)[4])
-    steps = [env.step(shaking * (-1) ** (step // 2))[4] for step in range(30)]
+    steps = [env.step(shaking * (-1) ** (step // 4))[4] for step in range(30)]
     assert max(info["distance_m"].max() for info in steps) < 0.015
     assert np.any([info["is_success"] for info in steps], axis=0).tolist() == [True, False]
 
