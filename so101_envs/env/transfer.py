@@ -106,10 +106,10 @@ class TorchTransfer(NumpyTransfer):
         if current.cuda_stream not in self._streams:
             self._streams[current.cuda_stream] = wp.stream_from_torch(current)
         stream = self._streams[current.cuda_stream]
-        if stream is not self._last_stream:  # our buffers may still be in use on the last one
-            stream.wait_stream(self._last_stream)
-            self._last_stream = stream
-        with wp.ScopedStream(stream, sync_enter=False):
+        with wp.ScopedStream(stream, sync_enter=False):  # it also makes CUDA's context current
+            if stream is not self._last_stream:  # our buffers may still be in use on the last one
+                stream.wait_stream(self._last_stream)
+                self._last_stream = stream
             yield
 
     def _share(self, buffer: wp.array) -> Any:
