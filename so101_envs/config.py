@@ -37,8 +37,9 @@ MODALITIES = ("rgb", "depth", "segmentation", "normals")
 DEFAULT_RESOLUTION = 64
 MAX_IMAGE_SIDE = 4096
 
+BACKENDS = {"mujoco": False, "warp": True, "fused": True}  # and whether each runs on CUDA
 _CHOICES = {
-    "backend": ("auto", "mujoco", "warp"),
+    "backend": ("auto", *BACKENDS),
     "renderer": ("btrace", "brast"),
     "action_mode": ("joint_delta", "joint_position", "ee_delta"),
     "reward": ("dense", "sparse"),
@@ -164,9 +165,9 @@ class Config:
         self._set("device", str(self.device))
         if not re.fullmatch(r"cpu|cuda(:\d+)?", self.device):
             raise ValueError(f"device must be None, 'cpu' or 'cuda:N', not {self.device!r}")
-        if self.backend == "mujoco" and self.device != "cpu":
+        if not BACKENDS.get(self.backend, True) and self.device != "cpu":
             raise ValueError(
-                f"backend='mujoco' runs on the CPU; for {self.device!r} pass backend='warp'"
+                f"backend={self.backend!r} runs on the CPU; for {self.device!r} pass backend='warp'"
             )
 
     def _check_cameras(self) -> None:

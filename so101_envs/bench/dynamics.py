@@ -13,7 +13,7 @@ from so101_envs._support.messages import one_of
 from so101_envs._support.progress import waiting
 from so101_envs.bench import results
 from so101_envs.bench.libraries import ALGORITHMS, LIBRARIES, OURS, Call, Robot
-from so101_envs.env import devices
+from so101_envs.physics.registry import device_for
 from so101_envs.robots.sources import ASSETS
 
 PASSES = ("forward", "backward")
@@ -121,7 +121,7 @@ def run(settings: DynamicsSettings) -> results.Results:
     ):
         for name in chosen:
             one_of(what, name, choices)
-    device = str(devices.device_for("warp", settings.device))
+    device = str(device_for("auto", settings.device))
     files = [(path, False) for path in settings.fixed] + [(p, True) for p in settings.floating]
     files = files or [(str(ASSETS / "so101.xml"), False)]
     rows: list[results.Row] = []

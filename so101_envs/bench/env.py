@@ -93,7 +93,7 @@ def _compare(
     rows = []
     for model, scene in scenes:
         replay: Callable[[Recording], float]
-        if env.backend == "warp":
+        if env.simulation.device.is_cuda or env.simulation.engine.pools_contacts:
             name = f"mjw.step{' + mjw.render' if side else ''} on {model}"
             sizes = dict.fromkeys(BUILTIN_CAMERAS if side else (), (side, side))
             replay = functools.partial(recipe.time_mjwarp, scene, cameras=sizes, device=env.device)

@@ -11,6 +11,7 @@ import warp as wp
 from so101_envs._support.progress import COMPILING, counted, waiting
 from so101_envs.env.expert import Expert
 from so101_envs.env.vector import TaskVectorEnv, make_envs
+from so101_envs.physics.registry import device_for
 
 POLICIES = ("expert", "random")
 
@@ -27,8 +28,8 @@ class Recording:
 
 def make_env(task: str, worlds: int, **keywords: Any) -> TaskVectorEnv:
     """With its results left on the GPU, if it is on one, as a trainer would have them."""
-    on_cpu = keywords.get("backend") == "mujoco" or keywords.get("device") == "cpu"
-    output = "torch" if wp.is_cuda_available() and not on_cpu else "numpy"
+    device = device_for(keywords.get("backend", "auto"), keywords.get("device"))
+    output = "torch" if device.is_cuda else "numpy"
     with waiting(COMPILING):
         return make_envs(task, worlds, **{"output": output} | keywords)
 

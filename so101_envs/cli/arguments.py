@@ -113,7 +113,7 @@ def _keyword_flags(parser: argparse.ArgumentParser, resolution: int, action_mode
     """The group of those that `view` and `collect` share."""
     keywords = parser.add_argument_group("the environment's keywords")
     add = keywords.add_argument
-    add("--backend", default="auto", help="auto (the default), mujoco or warp")
+    add("--backend", default="auto", help="auto (the default), mujoco, warp or fused")
     add("--device", help="cpu or cuda:N (default: the best there is)")
     add("--randomization", help=f"{RANDOMIZATION_HELP} (default: none)")
     add(
@@ -237,15 +237,19 @@ def make_parser() -> argparse.ArgumentParser:
     run.add_argument("--worlds", type=COUNT, help="in stage 3 (default: 2048, or 8 with no GPU)")
     run.add_argument("--out", type=Path, help="folder for the pictures (default: a temporary one)")
 
-    parity = _check_command(commands, "parity", "compare one MJWarp world with CPU MuJoCo")
+    parity = _check_command(commands, "parity", "compare whole episodes with CPU MuJoCo's")
     parity.add_argument("--seeds", type=COUNT, default=3, help="how many, from --seed (default: 3)")
     parity.add_argument("--plot", type=Path, help="draw the differences into this PNG")
 
     capacity = _check_command(commands, "capacity", "measure what nconmax and njmax need to be")
-    capacity.add_argument("--backend", default="auto", help="auto (the default), mujoco or warp")
-    capacity.add_argument("--worlds", type=COUNT, help="default: 2048, or 64 with no GPU")
-    capacity.add_argument("--steps", type=COUNT, default=400, help="in a rollout (default: 400)")
-    capacity.add_argument("--rollouts", nargs="+", help="default: expert random crowded")
+    capacity.add_argument(
+        "--backend", default="auto", help="auto (the default), mujoco, warp or fused"
+    )
+    accuracy = _check_command(commands, "accuracy", "compare single steps with CPU MuJoCo's")
+    for command in (capacity, accuracy):
+        command.add_argument("--worlds", type=COUNT, help="default: 2048, or 64 with no GPU")
+        command.add_argument("--steps", type=COUNT, default=400, help="in a rollout (default: 400)")
+        command.add_argument("--rollouts", nargs="+", help="default: expert random crowded")
 
     add_benchmarks(commands)
     _add_view(commands)

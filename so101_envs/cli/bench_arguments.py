@@ -64,7 +64,7 @@ def add_benchmarks(commands: Any) -> None:
     add_scene_flags(env)
     add_servo_flags(env)
     env.add_argument("--baselines", nargs="+", help="the bare engine's models (default: --model)")
-    env.add_argument("--backend", help="auto (the default), mujoco or warp")
+    env.add_argument("--backend", help="auto (the default), mujoco, warp or fused")
     env.add_argument("--worlds", type=COUNT, nargs="+", help="default: 2048")
     env.add_argument("--policies", nargs="+", help="default: expert random")
     env.add_argument("--resolutions", type=INDEX, nargs="+", help="0 is no cameras (default: 0 64)")

@@ -16,11 +16,13 @@ import warp as wp
 from so101_envs import tasks
 from so101_envs.bench import results
 from so101_envs.cli.checks import check_file, check_writable
-from so101_envs.env import devices
-from so101_envs.workflow import batch, capacity, parity, reference
+from so101_envs.env.vector import TaskVectorEnv
+from so101_envs.physics.registry import MUJOCO, batched_engines, device_for
+from so101_envs.workflow import accuracy, batch, capacity, parity, reference
+from so101_envs.workflow.rollouts import ROLLOUTS
 
 Report = dict[str, Any]
-_CPU_CAPACITY_WORLDS = 64
+_CPU_ROLLOUT_WORLDS = 64
 
 
 def dispatch(arguments: Namespace) -> Report:
@@ -29,7 +31,8 @@ def dispatch(arguments: Namespace) -> Report:
         check_file("--plot", plot, ".png")
         if not importlib.util.find_spec("matplotlib"):
             raise ValueError("--plot needs matplotlib: install it, or this package's `plot` extra")
-    commands = {"run": _run, "parity": _parity, "capacity": _capacity, "bench": _bench}
+    commands = {"run": _run, "parity": _parity, "bench": _bench}
+    commands |= dict.fromkeys(("capacity", "accuracy"), _over_rollouts)
     if arguments.command in commands:
         return commands[arguments.command](arguments)
     return importlib.import_module(f"so101_envs.cli.{arguments.command}").run(arguments)
@@ -46,31 +49,50 @@ def _scene_keywords(arguments: Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in names}
 
 
-def _device(arguments: Namespace, backend: str = "warp") -> str:
-    return str(devices.device_for(backend, arguments.device))
+def _device(arguments: Namespace) -> str:
+    return str(device_for("auto", arguments.device))
+
+
+def _others(cpu: TaskVectorEnv, device: str, keywords: dict[str, Any]) -> list[TaskVectorEnv]:
+    """One world on each back end that is held to CPU MuJoCo. MJWarp's is first."""
+    engines, notes = batched_engines(cpu.simulation.scene)
+    print(*notes, sep="\n", end="\n" * bool(notes))
+    return [reference.one_world(backend=e.name, device=device, **keywords) for e in engines]
+
+
+def _as_one(reports: dict[str, Report]) -> Report:
+    """MJWarp's report, with each other back end's under its name, and the verdict of them all."""
+    first, *others = reports
+    verdict = {"passed": all(report["passed"] for report in reports.values())}
+    return reports[first] | {name: reports[name] for name in others} | verdict
 
 
 def _run(arguments: Namespace) -> Report:
     keywords, device = _scene_keywords(arguments), _device(arguments)
     if arguments.out:
         check_writable(arguments.out)
-    cpu = reference.one_world(backend="mujoco", **keywords)
+    cpu, reports = reference.one_world(backend=MUJOCO.name, **keywords), {}
     print("[1/3] CPU MuJoCo", flush=True)
     episode = reference.run(cpu, arguments.seed)
     stages = {"stack": _say(reference.report(episode))}
     if stages["stack"]["passed"]:
-        print(f"[2/3] one MJWarp world on {device}, same controls", flush=True)
-        warp = reference.one_world(backend="warp", device=device, **keywords)
-        stages["parity"] = _say(parity.compare(cpu, episode, warp).report)
-        warp.close()
+        for env in _others(cpu, device, keywords):
+            print(f"[2/3] one world of {env.simulation.engine.title} on {device}, same controls")
+            reports[env.backend] = _say(parity.compare(cpu, episode, env).report)
+            env.close()
+        stages["parity"] = _as_one(reports)
     if all(stage["passed"] for stage in stages.values()):
         print("[3/3] many worlds with cameras", flush=True)
         out = arguments.out or Path(tempfile.mkdtemp(prefix="so101-envs-"))
-        stages["batch"] = _say(
-            batch.run(
-                worlds=arguments.worlds, seed=arguments.seed, out=out, device=device, **keywords
-            )
+        keywords |= {"worlds": arguments.worlds, "seed": arguments.seed, "device": device}
+        last = list(reports)[-1]  # the fastest, whose pictures are kept
+        stages["batch"] = _as_one(
+            {
+                name: _say(batch.run(backend=name, out=out if name == last else None, **keywords))
+                for name in reports
+            }
         )
+        stages["batch"] |= {key: str(out / name) for key, name in batch.PICTURES.items()}
     passed = all(stage["passed"] for stage in stages.values())
     print("all three stages passed" if passed else f"stopped at stage {len(stages)}")
     return {"passed": passed, "stages": stages}
@@ -78,35 +100,37 @@ def _run(arguments: Namespace) -> Report:
 
 def _parity(arguments: Namespace) -> Report:
     keywords, device = _scene_keywords(arguments), _device(arguments)
-    # The reference has all the room that it wants: the limits under test are MJWarp's.
+    # The reference has all the room that it wants: the limits under test are the others'.
     roomy: dict[str, Any] = {"nconmax": 2**20, "njmax": 2**20}
-    cpu = reference.one_world(backend="mujoco", **keywords | roomy)
-    warp = reference.one_world(backend="warp", device=device, **keywords)
-    comparisons = {}
+    cpu = reference.one_world(backend=MUJOCO.name, **keywords | roomy)
+    others, comparisons, reports = _others(cpu, device, keywords), {}, []
     for seed in range(arguments.seed, arguments.seed + arguments.seeds):
-        episode = reference.run(cpu, seed)
-        print(f"seed {seed}, CPU MuJoCo\n{episode.check}\nseed {seed}, MJWarp on {device}")
-        comparisons[seed] = parity.compare(cpu, episode, warp)
-        _say(comparisons[seed].report)
+        episode, of_seed = reference.run(cpu, seed), {}
+        print(f"seed {seed}, CPU MuJoCo\n{episode.check}")
+        for env in others:
+            print(f"{(name := f'seed {seed}, {env.simulation.engine.title}')} on {device}")
+            comparisons[name] = parity.compare(cpu, episode, env)
+            of_seed[env.backend] = _say(comparisons[name].report)
+        reports.append({"seed": seed} | _as_one(of_seed))
     if arguments.plot:
         parity.plot(comparisons, arguments.control_hz, arguments.plot)
         print(f"saved {arguments.plot}")
-    reports = [{"seed": seed, **comparison.report} for seed, comparison in comparisons.items()]
     passed = sum(report["passed"] for report in reports)
     print(f"parity holds for {passed} of {len(reports)} seeds")
     return {"passed": passed == len(reports), "seeds": reports}
 
 
-def _capacity(arguments: Namespace) -> Report:
-    device = _device(arguments, arguments.backend)
-    worlds = arguments.worlds or (_CPU_CAPACITY_WORLDS if device == "cpu" else batch.GPU_WORLDS)
-    keywords = _scene_keywords(arguments) | {"backend": arguments.backend, "device": device}
+def _over_rollouts(arguments: Namespace) -> Report:
+    """`capacity`, which runs on one back end, or `accuracy`, which compares them."""
+    keywords, measure = _scene_keywords(arguments), accuracy.measure
+    if arguments.command == "capacity":
+        keywords["backend"], measure = arguments.backend, capacity.measure
+    keywords["device"] = device = str(device_for(keywords.get("backend", "auto"), arguments.device))
+    worlds = arguments.worlds or (_CPU_ROLLOUT_WORLDS if device == "cpu" else batch.GPU_WORLDS)
     task = keywords.pop("task")
-    possible = [kind for kind in capacity.ROLLOUTS if kind != "expert" or tasks.get(task).expert]
+    possible = [kind for kind in ROLLOUTS if kind != "expert" or tasks.get(task).expert]
     rollouts = arguments.rollouts or possible
-    return _say(
-        capacity.measure(task, rollouts, worlds, arguments.steps, arguments.seed, **keywords)
-    )
+    return _say(measure(task, rollouts, worlds, arguments.steps, arguments.seed, **keywords))
 
 
 def _bench(arguments: Namespace) -> Report:

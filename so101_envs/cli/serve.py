@@ -11,7 +11,7 @@ import mujoco
 from so101_envs._support import documents
 from so101_envs._support.progress import waiting
 from so101_envs.config import ENV_ID
-from so101_envs.env import devices
+from so101_envs.physics.registry import device_for
 from so101_envs.randomization.collection import resolve
 from so101_envs.rendering.camera import Camera
 from so101_envs.rendering.scene_renderer import RenderConfig
@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> dict[str, Any]:
         return {"proto": text}
     tls = (arguments.tls_cert, arguments.tls_key)
     listener = Listener(arguments.host, arguments.port, *tls, _token(arguments))
-    device = devices.device_for("warp", arguments.device)
+    device = device_for("auto", arguments.device)
     options = {
         name: getattr(arguments, name) for name in ("renderer", "shadows", "antialias", "opaque")
     }

@@ -9,10 +9,10 @@ from so101_envs._support.progress import COMPILING, waiting
 from so101_envs._support.references import load_policy
 from so101_envs.cli.arguments import KEYWORDS
 from so101_envs.config import ENV_ID
-from so101_envs.env import devices
 from so101_envs.env.state import State
 from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.env.window import Window
+from so101_envs.physics.registry import device_for
 from so101_envs.randomization.collection import labelled, resolve
 from so101_envs.randomization.parameters import Parameters
 from so101_envs.randomization.physical import Payload
@@ -78,7 +78,7 @@ def _keywords(arguments: Namespace, state: State | None) -> dict[str, Any]:
         if varies and not labelled(randomization, physical=True):
             randomization += Payload(mass_kg=0)  # any physical component lets its own values in
     elif worlds is None:
-        device = devices.device_for(arguments.backend, arguments.device)
+        device = device_for(arguments.backend, arguments.device)
         worlds = GPU_WORLDS if device.is_cuda else _CPU_WORLDS
     return keywords | {
         "task": task,

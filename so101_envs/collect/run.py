@@ -25,11 +25,11 @@ def collect(job: Job, out: Path, worlds: int | None, ray: str | None) -> dict[st
                 with contextlib.closing(workers):
                     _record(job, folder, workers)
             if folder.totals["episodes"] < job.episodes:
-                print(f"gave up, since hardly any attempt is kept: {_summary(folder.totals)}")
+                print(f"gave up, since hardly any attempt is kept: {_summary(job, folder.totals)}")
                 return {"passed": False, **folder.totals}
             _merge(job, folder)
     totals = read_record(out / "meta" / RECORD)["totals"]
-    print(f"{out} is complete: {_summary(totals)}")
+    print(f"{out} is complete: {_summary(job, totals)}")
     return {"passed": True, "out": str(out), **totals}
 
 
@@ -57,11 +57,12 @@ def _merge(job: Job, folder: Folder) -> None:
         write_record(root / "meta" / RECORD, **entries)
 
 
-def _summary(totals: dict[str, int]) -> str:
+def _summary(job: Job, totals: dict[str, int]) -> str:
+    verb = "stack" if "Stack" in job.keywords["task"] else "succeed"
     unsuccessful = totals["attempts"] - totals["episodes"] - totals["failed"]
     return (
-        f"{totals['episodes']} episodes ({totals['successes']} succeeded), "
+        f"{totals['episodes']} episodes ({totals['successes']} {verb}ed), "
         f"{totals['frames']} frames"
         + (f"; left out {totals['failed']} whose physics failed" if totals["failed"] else "")
-        + (f"; left out {unsuccessful} that did not succeed" if unsuccessful else "")
+        + (f"; left out {unsuccessful} that did not {verb}" if unsuccessful else "")
     )

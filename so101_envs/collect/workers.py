@@ -14,7 +14,8 @@ import warp as wp
 from so101_envs._support.progress import COMPILING, waiting
 from so101_envs.collect.job import Job
 from so101_envs.collect.recorder import Recorder
-from so101_envs.env import devices
+from so101_envs.config import BACKENDS
+from so101_envs.physics.registry import device_for
 
 Shards = Iterator[tuple[range, bytes]]
 _RETRIES = 5  # of a shard whose worker dies
@@ -28,7 +29,9 @@ class Here:
     """One environment, one shard after another."""
 
     def __init__(self, job: Job, worlds: int | None, scratch: Path) -> None:
-        self.shard_size = _shard_size(job, worlds, devices.choose(job.config)[1].is_cuda)
+        self.shard_size = _shard_size(
+            job, worlds, device_for(job.config.backend, job.config.device).is_cuda
+        )
         with waiting(COMPILING):
             self._recorder = Recorder(job, self.shard_size, scratch)
 
@@ -64,7 +67,7 @@ class OnRay:
         with waiting(f"reaching Ray at {address}"):
             ray.init(address, logging_level="error", **options)
         self._ray, config = ray, job.config
-        may_use_gpu = config.backend != "mujoco" and config.device != "cpu"
+        may_use_gpu = BACKENDS.get(config.backend, True) and config.device != "cpu"
         gpu = may_use_gpu and "GPU" in ray.cluster_resources()
         self._resource, self.shard_size = "GPU" if gpu else "CPU", _shard_size(job, worlds, gpu)
         keywords = job.keywords | {"device": "cuda" if gpu else "cpu"}

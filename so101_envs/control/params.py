@@ -73,6 +73,7 @@ class EnvParams:
     second_pad: wp.vec3
     randomized: bool  # the physics is
     draws: wp.array[Draw]  # one for each physical parameter
+    draws_every_frame: bool  # any of them does
     columns: Columns
     real_servo: bool
     motor_columns: wp.vec4i
@@ -114,7 +115,8 @@ def make_params(scene: Scene, config: Config, table: Parameters) -> EnvParams:
     params.pad_bodies = wp.vec2i(*(model.body(name).id for name, _ in gripper.pads))
     params.first_pad, params.second_pad = (wp.vec3(*point) for _, point in gripper.pads)
     params.randomized = bool(labelled(config.randomization, physical=True))
-    params.draws = wp.array(table.plan_draws(config.randomization), dtype=Draw)
+    draws = table.plan_draws(config.randomization)
+    params.draws, params.draws_every_frame = wp.array(draws, Draw), bool(draws["every_frame"].any())
     for name in Columns.vars:
         setattr(params.columns, name, table.column(name))
     params.real_servo = scene.servo is not None

@@ -61,21 +61,25 @@ def keeps_history(params: EnvParams) -> bool:
 
 
 @wp.func
-def copy_world(source: Worlds, target: Worlds, world: int, params: EnvParams) -> None:
-    """Copy all that can change under those parameters."""
-    copy_motion(source.motion, target.motion, world)
-    copy_row(source.motion.ctrl[world], target.motion.ctrl[world])
+def copy_world(
+    source: Worlds, target: Worlds, world: int, params: EnvParams, lane: int, lanes: int
+) -> None:
+    """Copy one lane's share of all that can change under those parameters."""
+    copy_motion(source.motion, target.motion, world, lane, lanes)
+    copy_row(source.motion.ctrl[world], target.motion.ctrl[world], lane, lanes)
+    copy_row(source.memory[world], target.memory[world], lane, lanes)
     if params.randomized:
-        copy_row(source.physics[world], target.physics[world])
+        copy_row(source.physics[world], target.physics[world], lane, lanes)
     if params.real_servo:
-        for i in range(source.setpoint_vel.shape[1]):
-            target.setpoint_offset[world, i] = source.setpoint_offset[world, i]
-            target.setpoint_vel[world, i] = source.setpoint_vel[world, i]
+        copy_row(source.setpoint_offset[world], target.setpoint_offset[world], lane, lanes)
+        copy_row(source.setpoint_vel[world], target.setpoint_vel[world], lane, lanes)
     if keeps_history(params):
-        for age in range(source.earlier_ctrl.shape[1]):
-            copy_row(source.earlier_ctrl[world, age], target.earlier_ctrl[world, age])
-    for i in range(source.memory.shape[1]):
-        target.memory[world, i] = source.memory[world, i]
+        width = source.earlier_ctrl.shape[2]
+        for i in range(lane, source.earlier_ctrl.shape[1] * width, lanes):
+            age, servo = i // width, i % width
+            target.earlier_ctrl[world, age, servo] = source.earlier_ctrl[world, age, servo]
+    if lane != 0:
+        return
     target.touches[world] = source.touches[world]
     target.key[world] = source.key[world]
     target.episode[world] = source.episode[world]

@@ -1,6 +1,7 @@
 """The batch of worlds on its device: what a step launches, in what order, into which buffers."""
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -12,13 +13,13 @@ from so101_envs.config import Config
 from so101_envs.control import hand_actions
 from so101_envs.control.params import make_params
 from so101_envs.control.worlds import columns, make_worlds, write_rows
-from so101_envs.env import devices, mistakes
+from so101_envs.env import memory, mistakes
 from so101_envs.env import step as kernels
 from so101_envs.env.cameras import Cameras
 from so101_envs.env.observation import Readings
 from so101_envs.env.runner import make_runner
-from so101_envs.physics.backend import Inputs, copy_with_own_ctrl, zeroed
-from so101_envs.physics.registry import make_backend
+from so101_envs.physics.backend import Inputs, copy_with_own_ctrl, lanes_on, zeroed
+from so101_envs.physics.registry import choose, device_for
 from so101_envs.randomization.parameters import Parameters
 from so101_envs.randomization.rng import keys_for
 from so101_envs.tasks import registry
@@ -32,6 +33,7 @@ class Simulation:
         task, scene, parameters: What is simulated, and the columns of its physical parameters.
         context: The worlds, their poses and the constants, as kernels read them.
         before: The worlds as they were before the last step.
+        engine: The kind of back end.
         runner, backend, cameras: What runs the task, the physics, and any cameras.
         actions: The input of the next step.
         setpoints: What each real servo obeyed in each substep of the last control step.
@@ -50,13 +52,17 @@ class Simulation:
         nconmax, njmax = self.scene.default_capacity
         self.nconmax, self.njmax = capacity = config.nconmax or nconmax, config.njmax or njmax
         self.same_step = config.autoreset_mode == AutoresetMode.SAME_STEP
-        backend, self.device = devices.choose(config)
-        devices.check_memory(config, self.scene, backend, self.device, *capacity)
-        with devices.fitting(config, self.device), wp.ScopedDevice(self.device):
+        self.device = device_for(config.backend, config.device)
+        self.engine, reason = choose(config.backend, self.device, self.scene, self.task.is_v0)
+        if config.backend == "auto" and not self.task.is_v0:
+            said = f"backend='auto' took {self.engine.name!r} on {self.device}, {reason}"
+            print(f"so101_envs: {said}", file=sys.stderr)
+        memory.check_memory(config, self.scene, self.engine, self.device, *capacity)
+        with memory.fitting(config, self.device), wp.ScopedDevice(self.device):
             self._allocate()
             self.reset()  # a task's mistakes show before the engine takes its time to compile
             inputs = Inputs(self.worlds.physics, self.context.params.randomized, self.setpoints)
-            self.backend = make_backend(backend, self.scene, config, capacity, inputs)
+            self.backend = self.engine.make(self.scene, config, *capacity, inputs)
             self._evaluation = kernels.make_evaluation(
                 self.backend, self.outcome, self.usage, len(self.runner.layout.conditions)
             )
@@ -96,6 +102,7 @@ class Simulation:
         control_step: list[tuple[Callable[[], None], bool]] = [
             (self._apply_actions, True),
             (functools.partial(self.backend.advance, self._driven), self.backend.capturable),
+            (self._accept_motion, True),
             (functools.partial(self.runner.evaluate, self._evaluation), in_graph),
         ]
         stages = [(self._begin, True), *control_step * self.config.action_repeat]
@@ -126,7 +133,14 @@ class Simulation:
         return int(kernels.Autoreset[self.config.autoreset_mode.name])
 
     def _begin(self) -> None:
-        self._launch(kernels.begin, self.context, self.before, self._autoreset, self.outcome)
+        self._copy(kernels.begin, self.context, self.before, self._autoreset, self.outcome)
+
+    def _copy(self, kernel: wp.Kernel, *inputs: object) -> None:
+        lanes = lanes_on(self.device)
+        wp.launch(kernel, (self.config.num_envs, lanes), [*inputs, lanes], device=self.device)
+
+    def _accept_motion(self) -> None:
+        self._copy(kernels.accept_motion, self.worlds.motion, self._evaluation)
 
     def _apply_actions(self) -> None:
         params, actions = self.context.params, self._joint_actions

@@ -1,6 +1,6 @@
 """The parts of one call to `step`, a thread for each world, in the order in which they run.
 
-Physics runs for every world, but only `accept_physics` makes its result a world's state. So a world
+Physics runs for every world, but only `accept_motion` makes its result a world's state. So a world
 that has failed, has succeeded part-way through a repeated action, or awaits its reset stands still.
 """
 
@@ -90,9 +90,12 @@ def make_outcome(worlds: int) -> Outcome:
 
 
 @wp.kernel
-def begin(context: Context, before: Worlds, autoreset: int, outcome: Outcome) -> None:
-    world, worlds = wp.tid(), context.worlds
-    copy_world(worlds, before, world, context.params)
+def begin(context: Context, before: Worlds, autoreset: int, outcome: Outcome, lanes: int) -> None:
+    world, lane = wp.tid()
+    worlds = context.worlds
+    copy_world(worlds, before, world, context.params, lane, lanes)
+    if lane != 0:
+        return
     restart = autoreset == wp.static(int(Autoreset.NEXT_STEP)) and worlds.finished[world]
     outcome.restart[world] = restart
     outcome.running[world] = not restart
@@ -134,9 +137,17 @@ def apply_actions(
             setpoints[world, substep, i] = float(motion.ctrl[world, servo.actuator])
 
 
+@wp.kernel
+def accept_motion(motion: Motion, evaluation: Evaluation, lanes: int) -> None:
+    """Make the result each world's state, unless it stands or has failed."""
+    world, lane = wp.tid()
+    if evaluation.outcome.running[world] and evaluation.report.faults[world] == 0:
+        copy_motion(evaluation.result, motion, world, lane, lanes)
+
+
 @wp.func
 def accept_physics(context: Context, evaluation: Evaluation, world: int) -> bool:
-    """Make the result the world's state, unless it stands or has failed. Returns whether it did."""
+    """Take the rest of the result, or note the failure. Returns whether the world has moved."""
     outcome, usage, seen = evaluation.outcome, evaluation.usage, evaluation.report
     if not outcome.running[world]:
         return False
@@ -149,7 +160,6 @@ def accept_physics(context: Context, evaluation: Evaluation, world: int) -> bool
     usage.contacts[world] = wp.max(usage.contacts[world], seen.contacts[world])
     usage.rows[world] = wp.max(usage.rows[world], seen.rows[world])
     usage.unconverged[world] = usage.unconverged[world] + seen.unconverged[world]
-    copy_motion(evaluation.result, context.worlds.motion, world)
     context.worlds.touches[world] = seen.touches[world]
     forward_kinematics(context.params.tree, evaluation.result.qpos[world], context.poses[world])
     return True
@@ -193,7 +203,7 @@ def conclude(
     failed = outcome.faults[world] != 0
     if failed:
         # Its last sound state is what it shows, and failing must never pay.
-        copy_world(before, worlds, world, params)
+        copy_world(before, worlds, world, params, 0, 1)
         forward_kinematics(params.tree, worlds.motion.qpos[world], context.poses[world])
         worlds.settled[world] = 0
         outcome.reward[world] = float(repeat) * wp.where(
@@ -209,7 +219,7 @@ def conclude(
     finished = terminated or truncated
     worlds.steps[world] = steps
     worlds.finished[world] = finished
-    if params.randomized:
+    if params.draws_every_frame:
         draw_physics(params, worlds, world, False)
     outcome.terminated[world] = terminated
     outcome.truncated[world] = truncated

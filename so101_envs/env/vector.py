@@ -42,7 +42,7 @@ class TaskVectorEnv(VectorEnv):
     """Many arms, each doing the same task. docs/environment.md has the keywords.
 
     Attributes:
-        backend: "mujoco" or "warp".
+        backend: "mujoco", "warp" or "fused".
         device: "cpu" or "cuda:N".
         task: The task's definition, with any replaced objects.
         mj_model: The scene. It is there to be read: changing it does not change the simulation.
@@ -85,7 +85,7 @@ class TaskVectorEnv(VectorEnv):
         self.action_space = spaces.batched(self.single_action_space, self.num_envs)
         self.observation_space = spaces.batched(self.single_observation_space, self.num_envs)
         self.task = simulation.task
-        self.backend = simulation.backend.name
+        self.backend = simulation.engine.name
         self.device = str(simulation.device)
         self.mj_model: mujoco.MjModel = simulation.scene.model
         self.observation_layout = dict(simulation.runner.layout.state)

@@ -1,1 +1,1 @@
-"""One `Backend` protocol, met by mujoco.batch on the CPU and by MJWarp."""
+"""One `Backend` protocol, met by CPU MuJoCo, by MJWarp and by our own fused kernel."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import mujoco
+import numpy as np
 import warp as wp
 
 wp.set_module_options({"enable_backward": False})
@@ -63,7 +64,6 @@ class Inputs:
 class Backend(Protocol):
     """Keeps nothing between steps, so that writing a `Motion` is a whole reset."""
 
-    name: str
     capturable: bool
     result: Motion
     report: Report
@@ -73,6 +73,9 @@ class Backend(Protocol):
 
     def internal_buffers(self) -> list[str]:
         """The names of the buffers behind the last step's `Fault.INTERNAL`."""
+
+    def differing_fields(self) -> list[str]:
+        """List the fields of the model that it holds wrongly, which a trajectory may not show."""
 
 
 def make_motion(model: mujoco.MjModel, worlds: int) -> Motion:
@@ -100,16 +103,26 @@ def zeroed(struct: Any, worlds: int) -> Any:
     return instance
 
 
+def lanes_on(device: wp.Device) -> int:
+    """Give how many threads should share the copying of one world. One alone waits on each load."""
+    return 32 if device.is_cuda else 1
+
+
 @wp.func
-def copy_row(source: wp.array[wp.float64], target: wp.array[wp.float64]) -> None:
-    for i in range(source.shape[0]):
+def copy_row(source: wp.array[Any], target: wp.array[Any], lane: int = 0, lanes: int = 1) -> None:
+    for i in range(lane, source.shape[0], lanes):
         target[i] = source[i]
 
 
 @wp.func
-def copy_motion(source: Motion, target: Motion, world: int) -> None:
-    """All but the controls."""
-    copy_row(source.qpos[world], target.qpos[world])
-    for i in range(source.qvel.shape[1]):
-        target.qvel[world, i] = source.qvel[world, i]
-        target.warmstart[world, i] = source.warmstart[world, i]
+def copy_motion(source: Motion, target: Motion, world: int, lane: int, lanes: int) -> None:
+    """Copy one lane's share of all but the controls."""
+    copy_row(source.qpos[world], target.qpos[world], lane, lanes)
+    copy_row(source.qvel[world], target.qvel[world], lane, lanes)
+    copy_row(source.warmstart[world], target.warmstart[world], lane, lanes)
+
+
+def agree(host: Any, device: np.ndarray) -> bool:
+    """Tell whether a field's numbers are the same, to float32's precision."""
+    host, device = np.ravel(host), device.ravel()
+    return host.shape == device.shape and np.allclose(host, device, rtol=1e-5, atol=0)

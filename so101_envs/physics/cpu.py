@@ -25,7 +25,6 @@ def _views(motion: Motion) -> dict[str, np.ndarray]:
 class MujocoBackend:
     """Holds every substep of every world to `nconmax` and `njmax`, as a GPU would have to."""
 
-    name = "mujoco"
     capturable = False
 
     def __init__(self, scene: Scene, nconmax: int, njmax: int, inputs: Inputs) -> None:
@@ -103,3 +102,6 @@ class MujocoBackend:
 
     def internal_buffers(self) -> list[str]:
         return ["MuJoCo's arena (raise <size memory> in the MJCF)"]
+
+    def differing_fields(self) -> list[str]:
+        return []  # it runs the model itself

@@ -5,7 +5,7 @@ import mujoco_warp as mjw
 import numpy as np
 import warp as wp
 
-from so101_envs.physics.backend import Fault, Inputs, Motion, Report, make_motion, zeroed
+from so101_envs.physics.backend import Fault, Inputs, Motion, Report, agree, make_motion, zeroed
 from so101_envs.physics.kinematics import read_vec3
 from so101_envs.physics.motors import DRAWN_FIELDS, DRIVEN_FIELDS, Motors
 from so101_envs.physics.substep import Substep
@@ -25,6 +25,22 @@ _DIVERGED = int(_O.BADQACC)
 _INTERNAL = ~(_UNCONVERGED | _POOL | _ROWS | _DIVERGED)
 _MAX_VALUE = float(mujoco.mjMAXVAL)
 _CPU_ONLY = ("dof_M0", "bvh_aabb")  # shortcuts that MJWarp does not take
+_COMPARED = (
+    "opt.timestep",
+    "opt.gravity",
+    "body_mass",
+    "body_inertia",
+    "dof_armature",
+    "dof_damping",
+    "dof_frictionloss",
+    "geom_size",
+    "geom_friction",
+    "geom_solref",
+    "geom_solimp",
+    "actuator_gainprm",
+    "actuator_biasprm",
+    "actuator_forcerange",
+)
 
 
 def put_model(model: mujoco.MjModel, batch_sizes: dict[str, int] | None = None) -> mjw.Model:
@@ -145,7 +161,6 @@ def _store(engine: _Engine, result: Motion, report: Report) -> None:
 class WarpBackend:
     """Lives on the Warp device that is current when it is made."""
 
-    name = "warp"
     capturable = True
 
     def __init__(
@@ -154,6 +169,7 @@ class WarpBackend:
         # The task reads the contact list once a control step, which is cheaper than sensors.
         model = engine_model(scene, sensors=False, resizable=inputs.randomized)
         worlds, self._substeps = len(inputs.physics), scene.substeps
+        self._host = model
         self._fixed_objects = len(scene.shapes) - len(scene.free_objects)
         edits = plan_edits(model, scene) if inputs.randomized else {}
         varied = [name for name in edits if name not in _CPU_ONLY]
@@ -199,3 +215,12 @@ class WarpBackend:
 
     def internal_buffers(self) -> list[str]:
         return [f"MJWarp's {name}" for name in lost_buffers(self.data.overflow.numpy() & _INTERNAL)]
+
+    def differing_fields(self) -> list[str]:
+        differing = []
+        for name in _COMPARED:
+            owner, _, field = name.rpartition(".")
+            ours, theirs = (getattr(getattr(m, owner, m), field) for m in (self._host, self.model))
+            if not ((self._motors and name in DRIVEN_FIELDS) or agree(ours, theirs.numpy())):
+                differing.append(name)
+        return differing

@@ -20,7 +20,7 @@ DRAWN_FIELDS = (
     *("actuator_gainprm", "actuator_biasprm", "actuator_forcerange"),
 )
 _STATE = ("qpos", "qvel", "ctrl")
-_REVERSAL_RAD_S = 0.002  # friction takes this much speed to follow a change of direction
+REVERSAL_RAD_S = 0.002  # friction takes this much speed to follow a change of direction
 
 
 @wp.struct
@@ -108,8 +108,8 @@ def _friction(motor: Motor, torque: float, speed: float) -> float:
     That needs no force from the engine. It leaves out what accelerates the rotor.
     """
     terms = friction_terms(motor, speed)
-    driving = (terms[1] + terms[2]) * torque * wp.clamp(speed / _REVERSAL_RAD_S, -1.0, 1.0)
-    at_rest = (terms[1] + terms[2]) * wp.abs(torque) * (1.0 - wp.abs(speed) / _REVERSAL_RAD_S)
+    driving = (terms[1] + terms[2]) * torque * wp.clamp(speed / REVERSAL_RAD_S, -1.0, 1.0)
+    at_rest = (terms[1] + terms[2]) * wp.abs(torque) * (1.0 - wp.abs(speed) / REVERSAL_RAD_S)
     lifting = (terms[0] + driving + wp.max(at_rest, 0.0)) / (1.0 + terms[2])
     return wp.max(lifting, (terms[0] - driving) / (1.0 - terms[2]))
 

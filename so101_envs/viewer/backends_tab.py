@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from so101_envs.physics.registry import MUJOCO
 from so101_envs.viewer.probe import Snapshot
 from so101_envs.viewer.timeline import Timeline
 from so101_envs.viewer.widgets import Chart, paragraph
@@ -15,8 +16,8 @@ class BackendsTab:
         scene = timeline.simulation.scene
         self._joints = scene.model.jnt_qposadr[scene.servo_joints]
         self._objects = scene.position_columns(scene.free_objects)
-        on_warp = timeline.simulation.backend.name == "warp"
-        self.wanted = gui.add_checkbox("CPU ghost", False, disabled=not on_warp)
+        has_ghost = timeline.simulation.engine is not MUJOCO
+        self.wanted = gui.add_checkbox("CPU ghost", False, disabled=not has_ghost)
         text = (
             "CPU MuJoCo starts from this world's state, at each reset too, and takes the same "
             "actions. It is drawn in pale blue."
@@ -24,8 +25,8 @@ class BackendsTab:
         gui.add_html(
             paragraph(
                 text
-                if on_warp
-                else "These worlds are on CPU MuJoCo already. To compare, use the warp back end."
+                if has_ghost
+                else "These worlds are on CPU MuJoCo already. To compare, use another back end."
             )
         )
         self._now = gui.add_html("")

@@ -1,4 +1,4 @@
-"""CPU MuJoCo, following one MJWarp world from the same state with the same actions."""
+"""CPU MuJoCo, following one world of another back end from its state and with its actions."""
 
 import dataclasses
 

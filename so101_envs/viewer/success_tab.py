@@ -70,7 +70,7 @@ class SuccessTab:
         self._conditions.content = checklist(conditions(simulation, now))
         stages, rewards = simulation.task.stages, np.array([[each.reward] for each in past])
         self._chart.show(reward_terms(stages, past) if stages else rewards)
-        pooled = now.stepped and simulation.backend.name == "warp"
+        pooled = now.stepped and simulation.engine.pools_contacts
         load: list[Row] = [
             (name, str(used), f"{keyword} {most}", used <= most)
             for name, used, keyword, most in (

@@ -15,6 +15,7 @@ from so101_envs.env.transfer import to_numpy
 from so101_envs.workflow import pictures
 
 GPU_WORLDS, CPU_WORLDS = 2048, 8
+PICTURES = {"contact_sheet": "contact_sheet.png", "animation": "stack.gif"}
 _SHOWN_WORLDS = 8
 
 
@@ -29,13 +30,16 @@ def _memory_in_use(device: str) -> int:
 
 
 def run(
-    task: str, worlds: int | None, seed: int, out: Path, device: str, **keywords: Any
+    task: str, worlds: int | None, seed: int, out: Path | None, device: str, **keywords: Any
 ) -> dict[str, Any]:
-    """Until every world has finished its first episode, which is the one that counts."""
+    """Until every world has finished its first episode, which is the one that counts.
+
+    The pictures go into `out`, if it is given.
+    """
     on_gpu = wp.get_device(device).is_cuda
     worlds = worlds or (GPU_WORLDS if on_gpu else CPU_WORLDS)
     shown, taken = min(worlds, _SHOWN_WORLDS), _memory_in_use(device)
-    env = make_env(task, worlds, backend="warp", device=device, cameras=BUILTIN_CAMERAS, **keywords)
+    env = make_env(task, worlds, device=device, cameras=BUILTIN_CAMERAS, **keywords)
     policy, frames, qpos = best_policy(env), [], []
     act, limit = make_policy(env, policy, seed), env.config.max_episode_steps or 0
 
@@ -56,22 +60,26 @@ def run(
             break
     memory = _memory_in_use(device) - taken
 
-    sheet, animation = out / "contact_sheet.png", out / "stack.gif"
-    pictures.save_contact_sheet(np.array(frames), lengths[:shown], sheet)
-    pictures.save_animation(
-        env.simulation.scene, np.array(qpos), lengths[:shown], device, animation
-    )
+    saved = []
+    if out is not None:
+        sheet, animation = (out / name for name in PICTURES.values())
+        saved = [f"saved {sheet} and {animation}"]
+        pictures.save_contact_sheet(np.array(frames), lengths[:shown], sheet)
+        pictures.save_animation(
+            env.simulation.scene, np.array(qpos), lengths[:shown], device, animation
+        )
     is_reference = keywords["robot"] == "so101" and keywords["model"] in ("builtin", "cad")
     required = 0.99 if is_reference and env.task.name in BUILTIN_TASKS else 0.95
     required, rate = required * (policy == "expert"), worlds * len(seconds) / sum(seconds)
     frame_rate, passed = rate * len(BUILTIN_CAMERAS), bool(succeeded.mean() >= required)
     where = f"{wp.get_device(device).name}" if on_gpu else "Warp's CPU device"
     lines = [
-        f"{worlds} worlds on {where}, {policy} actions, front and wrist cameras at 64x64",
+        f"{worlds} worlds of {env.simulation.engine.title} on {where}, {policy} actions, front "
+        "and wrist cameras at 64x64",
         f"success rate {succeeded.mean():.2%} ({succeeded.sum()} of {worlds}; {required:.0%} "
         f"needed), median {np.median(lengths):.0f} control steps",
         f"{rate:,.0f} control steps/s, {frame_rate:,.0f} frames/s, {memory / 2**20:,.0f} MiB",
-        f"saved {sheet} and {animation}",
+        *saved,
     ]
     if not on_gpu:
         lines.insert(
@@ -85,7 +93,5 @@ def run(
         "control_steps_per_s": rate,
         "frames_per_s": frame_rate,
         "memory_bytes": memory,
-        "contact_sheet": str(sheet),
-        "animation": str(animation),
         "lines": lines + ([] if passed else ["FAILED: too few worlds succeeded"]),
     }

@@ -1,4 +1,4 @@
-"""Stage 2: one MJWarp world replays the CPU's controls from the CPU's state."""
+"""Stage 2: one world of another back end replays the CPU's controls from the CPU's state."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,9 +9,7 @@ import numpy as np
 from so101_envs._support.files import write_atomically
 from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.errors import StepError
-from so101_envs.physics.mjwarp import WarpBackend
-from so101_envs.physics.motors import DRIVEN_FIELDS
-from so101_envs.scene.engine import engine_model
+from so101_envs.scene.build import Scene
 from so101_envs.workflow.reference import Trajectory, play
 
 JOINT_TOLERANCE_RAD = 0.005
@@ -19,24 +17,6 @@ OBJECT_TOLERANCE_M = 0.002
 # The reward jumps when a contact begins or ends, which may fall on either side of a step's end.
 REWARD_TOLERANCE = 0.02
 TIMING_TOLERANCE_STEPS = 2
-
-# A firm grasp hides a wrong friction from the trajectory, so the models are compared as well.
-_PARAMETERS = (
-    "opt.timestep",
-    "opt.gravity",
-    "body_mass",
-    "body_inertia",
-    "dof_armature",
-    "dof_damping",
-    "dof_frictionloss",
-    "geom_size",
-    "geom_friction",
-    "geom_solref",
-    "geom_solimp",
-    "actuator_gainprm",
-    "actuator_biasprm",
-    "actuator_forcerange",
-)
 
 
 @dataclass
@@ -46,19 +26,12 @@ class Comparison:
     object_m: np.ndarray
 
 
-def _differing_parameters(cpu: TaskVectorEnv, warp: TaskVectorEnv) -> list[str]:
-    backend = warp.simulation.backend
-    assert isinstance(backend, WarpBackend)
-    differing, host = [], engine_model(cpu.simulation.scene, sensors=False)
-    for name in _PARAMETERS:
-        if cpu.simulation.scene.servo and name in DRIVEN_FIELDS:
-            continue
-        owner, _, field = name.rpartition(".")
-        ours, theirs = (getattr(getattr(m, owner, m), field) for m in (host, backend.model))
-        ours, theirs = np.ravel(ours), theirs.numpy().ravel()
-        if ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=1e-5, atol=0):
-            differing.append(name)
-    return differing
+def differences(scene: Scene, qpos: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give each row's largest difference in a joint, and in an object's position."""
+    difference = qpos - other
+    joints = np.abs(difference[:, scene.model.jnt_qposadr[scene.servo_joints]]).max(1)
+    offsets = difference[:, scene.position_columns(scene.free_objects)]
+    return joints, np.linalg.norm(offsets, axis=2).max(1, initial=0)
 
 
 def _rewards_agree(reference: np.ndarray, replayed: np.ndarray) -> bool:
@@ -70,27 +43,25 @@ def _rewards_agree(reference: np.ndarray, replayed: np.ndarray) -> bool:
     return bool(np.all((low <= replayed) & (replayed <= high)))
 
 
-def compare(cpu: TaskVectorEnv, reference: Trajectory, warp: TaskVectorEnv) -> Comparison:
+def compare(cpu: TaskVectorEnv, reference: Trajectory, other: TaskVectorEnv) -> Comparison:
     actions = iter(reference.actions[:, None])
-    warp.set_state(reference.start)
+    other.set_state(reference.start)
     try:
-        replay = play(warp, lambda _: next(actions, None))
+        replay = play(other, lambda _: next(actions, None))
     except StepError as error:
         failure = f"{type(error).__name__}: {error}"
         report = {"passed": False, "failures": [failure], "lines": [f"FAILED: {failure}"]}
         return Comparison(report, np.empty(0), np.empty(0))
 
-    scene, difference = cpu.simulation.scene, replay.qpos - reference.qpos
-    joints = np.abs(difference[:, scene.model.jnt_qposadr[scene.servo_joints]]).max(1)
-    offsets = difference[:, scene.position_columns(scene.free_objects)]
-    moved = np.linalg.norm(offsets, axis=2).max(1, initial=0)
+    scene = cpu.simulation.scene
+    joints, moved = differences(scene, replay.qpos, reference.qpos)
     kind = "cube" if all(name.endswith("_cube") for name in scene.shapes) else "object"
     rewards = _rewards_agree(reference.reward, replay.reward)
     ours, theirs = reference.succeeded_at, replay.succeeded_at
     success = ours is None and theirs is None and cpu.task.expert is None
     if ours is not None and theirs is not None:
         success = abs(ours - theirs) <= TIMING_TOLERANCE_STEPS
-    differing, usage = _differing_parameters(cpu, warp), warp.diagnostics()
+    differing, usage = other.simulation.backend.differing_fields(), other.diagnostics()
     checks = {
         "the joints differ": joints.max() <= JOINT_TOLERANCE_RAD,
         f"the {kind}s differ": moved.max() <= OBJECT_TOLERANCE_M,
@@ -105,7 +76,7 @@ def compare(cpu: TaskVectorEnv, reference: Trajectory, warp: TaskVectorEnv) -> C
         f"{JOINT_TOLERANCE_RAD * 1e3:g}), worst {kind} difference {moved.max() * 1e3:.3f} mm "
         f"(tolerance {OBJECT_TOLERANCE_M * 1e3:g})",
         f"rewards {'agree' if rewards else 'differ'}; success {'agrees' if success else 'differs'} "
-        f"(step {ours} on the CPU, {theirs} on MJWarp)",
+        f"(step {ours} on the CPU, {theirs} on {other.simulation.engine.title})",
         f"peak contacts {usage['peak_contacts']} of nconmax={usage['nconmax']}, "
         f"peak rows {usage['peak_rows']} of njmax={usage['njmax']}",
         *(f"FAILED: {failure}" for failure in failures),
@@ -123,7 +94,7 @@ def compare(cpu: TaskVectorEnv, reference: Trajectory, warp: TaskVectorEnv) -> C
     return Comparison(report, joints, moved)
 
 
-def plot(comparisons: dict[int, Comparison], control_hz: float, path: Path) -> None:
+def plot(comparisons: dict[str, Comparison], control_hz: float, path: Path) -> None:
     """Both differences over time, a line for each seed."""
     from matplotlib.figure import Figure
 
@@ -134,14 +105,12 @@ def plot(comparisons: dict[int, Comparison], control_hz: float, path: Path) -> N
         ("object_m", OBJECT_TOLERANCE_M, "objects (mm)"),
     )
     for axes, (name, tolerance, label) in zip(panels, series, strict=True):
-        for seed, comparison in comparisons.items():
+        for name_of_line, comparison in comparisons.items():
             values = getattr(comparison, name)
-            axes.plot(
-                np.arange(1, len(values) + 1) / control_hz, values * 1e3, label=f"seed {seed}"
-            )
+            axes.plot(np.arange(1, len(values) + 1) / control_hz, values * 1e3, label=name_of_line)
         axes.axhline(tolerance * 1e3, color="black", linestyle="--", label="tolerance")
         axes.set(ylabel=label, yscale="log")
-    panels[0].set_title("Largest difference between MJWarp and CPU MuJoCo")
+    panels[0].set_title("Largest difference from CPU MuJoCo")
     panels[1].set_xlabel("time (s)")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
     with write_atomically(path) as file:

@@ -66,7 +66,7 @@ def test_a_users_defaults_do_not_reach_the_cubes_or_the_table(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('<option integrator="implicitfast"', '<option solver="PGS"', "MJWarp cannot run.*PGS"),
+        ('<option integrator="implicitfast"', '<option solver="PGS"', "cannot run.*(PGS|Newton)"),
         ('name="elbow_flex" joint', 'name="elbow" joint', "no actuator 'elbow_flex'"),
         ('joint="wrist_roll"', 'joint="wrist_roll" gear="2"', "'wrist_roll' is not a position"),
         ('joint="gripper"', 'joint="gripper" timeconst="0.1"', "actuator activations"),

@@ -25,7 +25,7 @@ def test_run_passes_all_three_stages(scene, tmp_path, capsys, monkeypatch, reque
     monkeypatch.chdir(tmp_path)
     assert main(["run", scene, "--device=cpu", "--worlds=2", "--out=pictures"]) == 0
     said = capsys.readouterr().out
-    assert len(re.findall(STACK_CHECK, said)) == 2
+    assert len(re.findall(STACK_CHECK, said)) == (2 if "menagerie" in scene else 3)
     assert "Warp's CPU device" in said and "all three stages passed" in said
     assert [path.name for path in tmp_path.iterdir()] == ["pictures"]
     assert Image.open(tmp_path / "pictures" / "stack.gif").n_frames > 10
