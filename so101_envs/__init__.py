@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from so101_envs.env.expert import Expert
     from so101_envs.env.state import State
     from so101_envs.env.statistics import EpisodeStatistics
+    from so101_envs.policy.file import Policy
     from so101_envs.real.follower import Follower
     from so101_envs.rendering.model_renderer import ModelRenderer
     from so101_envs.viewer.attached import Viewer
@@ -27,6 +28,7 @@ __all__ = [
     "Follower",
     "Intrinsics",
     "ModelRenderer",
+    "Policy",
     "State",
     "TaskError",
     "Viewer",
@@ -44,6 +46,7 @@ _LAZY = {
     "Expert": "so101_envs.env.expert",
     "Follower": "so101_envs.real.follower",
     "ModelRenderer": "so101_envs.rendering.model_renderer",
+    "Policy": "so101_envs.policy.file",
     "State": "so101_envs.env.state",
     "Viewer": "so101_envs.viewer.attached",
 }

@@ -1,0 +1,1 @@
+"""The policy file: one ONNX model, with all that is needed to run it."""

@@ -1,0 +1,169 @@
+"""Writing, opening and running a policy file."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from so101_envs._support.files import write_atomically
+from so101_envs.config import Config, names_in
+from so101_envs.env.single import batch_of
+from so101_envs.env.transfer import is_tensor, to_numpy
+from so101_envs.env.vector import TaskVectorEnv
+from so101_envs.policy import metadata as schema
+from so101_envs.policy.metadata import PROPRIO, STATE
+from so101_envs.scene.timing import CONTROL_HZ
+from so101_envs.tasks import registry
+
+
+class Policy:
+    """A trained policy, as one ONNX file that also says how to run it. See docs/policies.md.
+
+    Make one with `Policy.export` or `Policy.load`, and call it with an observation.
+
+    Attributes:
+        path: Its file.
+        metadata: What the file records, as JSON has it.
+        inputs: The names of the parts of the observation that it takes.
+    """
+
+    def __init__(self, model: bytes, path: str | os.PathLike[str]) -> None:
+        options = onnxruntime.SessionOptions()
+        # Idle threads that spin would take the cores that the simulator or the cameras need.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.log_severity_level = 4  # its errors are raised, and need not be printed too
+        try:
+            self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        except Exception as error:  # its errors have no other base class
+            raise ValueError(f"it is not an ONNX model that can be run: {error}") from error
+        text = self._session.get_modelmeta().custom_metadata_map.get(schema.KEY)
+        if text is None:
+            raise ValueError("it has no so101_envs metadata; write it with Policy.export")
+        self.path, self.metadata = Path(path).resolve(), schema.parse(text)
+        self.inputs = tuple(self.metadata["inputs"])
+        self._used = [given.name for given in self._session.get_inputs()]
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Policy":
+        """Open a file. Raises ValueError, naming whatever is wrong with it."""
+        path = Path(path).expanduser()
+        try:
+            return cls(path.read_bytes(), path)
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", error)
+            raise ValueError(f"cannot load a policy from {path}: {reason}") from error
+
+    @classmethod
+    def export(
+        cls,
+        module: Any,
+        env: Any,
+        path: str | os.PathLike[str],
+        inputs: Sequence[str] | None = None,
+    ) -> "Policy":
+        """Write a torch module as a policy file, atomically, and return it opened.
+
+        Raises ValueError, and writes nothing, if the file would not act as the module does.
+
+        Args:
+            module: Maps a batch of the environment's own observations to a batch of actions. Any
+                rescaling is inside it. It may be on any device, and is left as it is.
+            env: The environment that it was trained in, whose keywords are recorded.
+            path: The file, by custom "policy.onnx".
+            inputs: The parts of the observation that `module` takes, in the order of its
+                arguments, such as ("proprio", "wrist_rgb"). Without cameras the default is
+                "state", the whole vector.
+        """
+        from so101_envs.policy import export
+
+        batch, path = batch_of(env, "Policy.export"), Path(path).expanduser().resolve()
+        if inputs is None and batch.config.cameras:
+            parts = ", ".join(schema.observed_parts(batch))
+            raise ValueError(f"with cameras, say which inputs the module takes, of {parts}")
+        names = (STATE,) if inputs is None else names_in("inputs", inputs)
+        if not names or len(set(names)) < len(names):
+            raise ValueError(f"inputs must name one or more parts, once each, not {inputs!r}")
+        metadata, module = schema.describe(batch, names, path.parent), export.on_the_cpu(module)
+        policy = cls(model := export.to_onnx(module, metadata), path)
+        export.check_agreement(module, policy, metadata)
+        with write_atomically(path) as file:
+            file.write(model)
+        return policy
+
+    def __call__(self, observation: Any) -> Any:
+        """Give the actions for a batch of observations, or the action for one.
+
+        It runs on the CPU. Given torch tensors, it returns one, on their device.
+        """
+        if not isinstance(observation, Mapping):
+            width = self.metadata["layout"]["joint_target"][1]
+            observation = {STATE: observation, PROPRIO: observation[..., :width]}
+        if missing := [name for name in self.inputs if name not in observation]:
+            raise ValueError(f"the policy takes {', '.join(missing)}, which the observation lacks")
+        feed, batches = {}, set()
+        for name, part in self.metadata["inputs"].items():
+            given, shape = to_numpy(observation[name]), tuple(part["shape"])
+            if shape not in (given.shape, given.shape[1:]):
+                raise ValueError(f"the policy takes {name} of shape {shape}, not {given.shape}")
+            if part["dtype"] == "uint8" and given.dtype != np.uint8:
+                raise ValueError(f"the policy takes {name} as uint8, not {given.dtype}")
+            feed[name] = np.ascontiguousarray(given, part["dtype"]).reshape(-1, *shape)
+            batches.add(given.shape[: -len(shape)])
+        if len(batches) > 1:
+            raise ValueError("the parts of the observation are of different numbers of worlds")
+        (actions,) = self._session.run(None, {name: feed[name] for name in self._used})
+        actions = actions.astype(np.float32).reshape(*batches.pop(), self.metadata["actions"])
+        if is_tensor(first := observation[self.inputs[0]]):
+            import torch
+
+            return torch.from_numpy(actions).to(first.device)
+        return actions
+
+    def keyword(self, name: str) -> Any:
+        """Give one of the keywords that it was trained with, such as "task" or "servo"."""
+        return schema.keyword(self.metadata, name, self.path.parent)
+
+    def keywords(self, **overrides: Any) -> dict[str, Any]:
+        """Give the keywords of its environment, with these in place of the recorded ones.
+
+        The time limit is the task's own in seconds, whatever the trainer used.
+        """
+        names = [name for name in ("task", *self.metadata["keywords"]) if name not in overrides]
+        keywords = {name: self.keyword(name) for name in names} | overrides
+        if "max_episode_steps" not in keywords:
+            config = Config.from_keywords(**keywords)
+            steps = registry.time_limit(config.task) * config.control_hz / CONTROL_HZ
+            keywords["max_episode_steps"] = math.ceil(steps / config.action_repeat)
+        return keywords
+
+    def make_envs(self, num_envs: int = 1, **overrides: Any) -> TaskVectorEnv:
+        """Make its vector environment. Raises ValueError if the overrides change its inputs."""
+        envs = TaskVectorEnv(num_envs, **self.keywords(**overrides))
+        try:
+            self.check(envs)
+        except ValueError:
+            envs.close()
+            raise
+        return envs
+
+    def check(self, env: Any) -> None:
+        """Raise ValueError unless the environment gives what it takes, and takes what it gives."""
+        batch = batch_of(env, "Policy.check")
+        parts = schema.observed_parts(batch)
+        for name, part in self.metadata["inputs"].items():
+            found = parts[name].shape if name in parts else "none"
+            if found != (shape := tuple(part["shape"])):
+                raise ValueError(
+                    f"the policy takes {name} of shape {shape}, and this environment has {found}"
+                )
+        if (layout := schema.layout_of(batch, self.inputs)) != self.metadata["layout"]:
+            raise ValueError(
+                f"the policy's state is {', '.join(self.metadata['layout'])}, and this "
+                f"environment's is {', '.join(layout)}"
+            )
+        if (mode := self.keyword("action_mode")) != batch.config.action_mode:
+            raise ValueError(f"the policy's actions are {mode}, not {batch.config.action_mode}")
