@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_NOTE_NUMBERS = 3
 
 
 def plain(name: str) -> str:
@@ -50,6 +51,9 @@ class Table:
         if found < 2:
             raise ValueError(f"it has no header row with the columns {', '.join(landmarks)}")
         self.columns = [plain(cell) for cell in lines[at][1]]
+        for line, cells in lines[:at]:
+            if len(cells) == len(self.columns) and 2 * _count_numbers(cells) > len(cells):
+                raise ValueError(f"line {line} is a row of numbers above the headings")
         self.rows = self._rows(lines[at + 1 :])
 
     def _rows(self, lines: list[tuple[int, list[str]]]) -> list[Row]:
@@ -80,10 +84,25 @@ class Table:
         return value
 
 
+def _count_numbers(cells: list[str]) -> int:
+    return sum(bool(_NUMBER.fullmatch(cell.strip())) for cell in cells)
+
+
 def _split(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
+    """Return each row that has something in it, with the line on which it begins."""
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    rows, line = [], 1
     try:
-        lines = [(reader.line_num, cells) for cells in reader]
+        for cells in reader:
+            # A quoted note may run over several lines, but it does not hold a row's numbers.
+            if any("\n" in c and _count_numbers(c.split(delimiter)) > _NOTE_NUMBERS for c in cells):
+                raise ValueError(
+                    f"line {line} opens a quotation mark that takes in the cells after it; "
+                    "close it or remove it"
+                )
+            if "".join(cells).strip() and not cells[0].startswith("# "):
+                rows.append((line, cells))
+            line = reader.line_num + 1
     except csv.Error as error:
-        raise ValueError(f"line {reader.line_num} is not CSV: {error}") from error
-    return [(n, c) for n, c in lines if "".join(c).strip() and not c[0].startswith("# ")]
+        raise ValueError(f"line {line} is not CSV: {error}") from error
+    return rows

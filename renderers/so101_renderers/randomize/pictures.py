@@ -2,17 +2,19 @@
 
 import functools
 import os
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 GENERATED = 64  # textures, and as many skies
 MAX_PICTURES = 1024
-MAX_SIDE = 512
+MAX_SIDE = 512  # of a picture in a folder
+MAX_SIDE_ALONE = 2048
 _SIDE = 64
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff")
+_MOST_NAMED = 8
 
 Random = np.random.Generator
 _Y, _X = np.mgrid[:_SIDE, :_SIDE] / _SIDE
@@ -98,38 +100,82 @@ def generated_skies() -> tuple[np.ndarray, ...]:
     return tuple(skies)
 
 
-def load_folder(folder: str | os.PathLike[str]) -> tuple[np.ndarray, ...]:
-    """Its pictures, and its subfolders', in the order of their paths. Large ones are shrunk."""
+def find_pictures(folder: str | os.PathLike[str]) -> list[Path]:
+    """List the pictures in a folder and its subfolders, in the order of their paths.
+
+    Pillow decides what is a picture, and a warning names the other files. The path of one picture
+    stands for a folder that holds it alone.
+    """
     folder = Path(folder)
+    if folder.is_file():
+        return [folder]
     if not folder.is_dir():
         raise ValueError(f"there is no folder of pictures at {folder}")
-    paths = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in _SUFFIXES
-        and path.is_file()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
-    if not 0 < len(paths) <= MAX_PICTURES:
-        raise ValueError(
-            f"{folder} has {len(paths)} pictures ({', '.join(_SUFFIXES)}); "
-            f"it needs from 1 to {MAX_PICTURES}"
-        )
-    return tuple(read_picture(path, MAX_SIDE) for path in paths)
+    found: list[Path] = []
+    skipped: list[Path] = []
+    for path in sorted(folder.rglob("*")):
+        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if path.is_file() and not hidden:
+            (found if _is_picture(path) else skipped).append(path)
+        if len(found) > MAX_PICTURES:
+            raise ValueError(f"{folder} has too many pictures; it needs from 1 to {MAX_PICTURES}")
+    names = ", ".join(str(path.relative_to(folder)) for path in skipped[:_MOST_NAMED])
+    names += f" and {len(skipped) - _MOST_NAMED} more" if len(skipped) > _MOST_NAMED else ""
+    note = f"Pillow cannot open {names}; save pictures as PNG or JPEG"
+    if not found:
+        raise ValueError(f"{folder} has 0 pictures" + (f": {note}" if skipped else ""))
+    if skipped:
+        warnings.warn(f"skipped {len(skipped)} of the files in {folder}: {note}", stacklevel=2)
+    return found
+
+
+def _is_picture(path: Path) -> bool:
+    """A damaged picture counts as one, so that reading it raises."""
+    try:
+        with Image.open(path):
+            return True
+    except UnidentifiedImageError:
+        return Image.registered_extensions().get(path.suffix.lower()) in Image.OPEN
+    except Exception:
+        return True
+
+
+def load_folder(folder: str | os.PathLike[str]) -> tuple[np.ndarray, ...]:
+    """Read what `find_pictures` lists. Large pictures are shrunk."""
+    side = MAX_SIDE_ALONE if Path(folder).is_file() else MAX_SIDE
+    return tuple(read_picture(path, side) for path in find_pictures(folder))
 
 
 def read_picture(path: str | os.PathLike[str], max_side: int | None = None) -> np.ndarray:
-    """uint8 (H, W, 3), turned as its camera's tag asks."""
+    """Return uint8 (H, W, 3), turned as its camera's tag asks, and white where it is clear."""
     try:
         with Image.open(path) as opened:
             if max_side:
                 opened.draft("RGB", (max_side, max_side))
-            image = ImageOps.exif_transpose(opened)
-            if image.mode.startswith("I;16"):  # `convert` would clip it
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            image = _with_byte_channels(ImageOps.exif_transpose(opened))
+            if image.has_transparency_data:
+                white = Image.new("RGBA", image.size, "white")
+                image = Image.alpha_composite(white, image.convert("RGBA"))
             image = image.convert("RGB")
-    except (OSError, Image.DecompressionBombError) as error:
+    except Exception as error:  # Pillow's decoders raise SyntaxError, IndexError and others
         raise ValueError(f"cannot read the picture {path}: {error}") from error
     if max_side:
         image.thumbnail((max_side, max_side))
     return np.asarray(image)
+
+
+def _with_byte_channels(image: Image.Image) -> Image.Image:
+    """Scale deep greys, which `convert` would clip."""
+    if image.mode.startswith("I;16"):
+        return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode not in ("I", "F"):
+        return image
+    values = np.asarray(image)
+    low, high = values.min(), values.max()
+    # These modes do not say what white is. Take the usual value, unless that leaves it all dark.
+    for white in (1, 255, 65535):
+        if low >= 0 and (white == 1 or high > white / 16) and high <= white:
+            return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+    raise ValueError(
+        f"its values run from {low:g} to {high:g}, so white is unknown; save it with 8 bits"
+    )

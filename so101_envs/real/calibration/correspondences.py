@@ -1,6 +1,8 @@
 """From joint readings and pixels to points in space and the pixels at which they were seen."""
 
+import difflib
 import os
+import re
 from dataclasses import dataclass
 
 import mujoco
@@ -14,6 +16,10 @@ from so101_envs.scene.naming import body_names
 
 UNITS = ("radians", "degrees", "lerobot")
 _OFFSETS = ("offset_x", "offset_y", "offset_z")
+_OFFSET_LIKE = re.compile(
+    r"^offset|offsets?[xyz]|[xyz]offset"
+    r"|^((d|δ|delta|o|offs?|ofs|shift)[xyz]|[xyz](offs?|ofs|shift|delta))([cm]?m)?$"
+)
 _BEYOND_LIMIT = 0.1  # of a joint's range: a real arm's stops are not exactly the model's
 
 
@@ -50,8 +56,13 @@ def read_correspondences(
                     f"its columns are {', '.join(table.columns)}"
                 )
         for column in table.columns:
-            if column.startswith("offset"):  # a misspelt one would silently count as zero
-                one_of("column", column, _OFFSETS)
+            if column not in _OFFSETS and _means_an_offset(column):  # it would count as zero
+                raise ValueError(
+                    f"the column {column!r} looks like an offset; name those "
+                    f"{', '.join(_OFFSETS)}, in metres, and give any other column another name"
+                )
+            if column in _OFFSETS and table.columns.count(column) > 1:
+                raise ValueError(f"it has more than one column named {column!r}")
         data, qpos, points, pixels = mujoco.MjData(scene.model), [], [], []
         for row in table.rows:
             _pose(scene, data, _joints(table, row, scene, units, calibration))
@@ -62,6 +73,14 @@ def read_correspondences(
     except ValueError as error:
         raise ValueError(f"cannot read {path}: {error}") from error
     return Correspondences(*map(np.array, ([row.line for row in table.rows], qpos, points, pixels)))
+
+
+def _means_an_offset(column: str) -> bool:
+    letters = re.sub("[^a-zδ]", "", column)
+    spellings = [name for axis in "xyz" for name in (f"offset{axis}", f"{axis}offset")]
+    return bool(
+        _OFFSET_LIKE.search(letters) or difflib.get_close_matches(letters, spellings, cutoff=0.8)
+    )
 
 
 def _joints(
