@@ -177,7 +177,9 @@ class Config:
             raise ValueError("track finds objects in images, so it needs cameras")
         self._set("cameras", tuple(_loaded(camera) for camera in self.cameras))
         for camera in self.cameras:
-            if not isinstance(camera, Camera):
+            # Another model may bring cameras of its own, which are checked once it is read.
+            is_models_own = isinstance(camera, str) and self.model not in ("builtin", "cad")
+            if not isinstance(camera, Camera) and not is_models_own:
                 one_of("camera", camera, BUILTIN_CAMERAS)
         for modality in self.modalities:
             one_of("modality", modality, MODALITIES)
@@ -193,6 +195,9 @@ class Config:
                 one_of("camera in resolution:", name, self.camera_names or BUILTIN_CAMERAS)
         for size in sizes:
             image_size(size)
+        for camera in self.cameras:
+            if isinstance(camera, Camera):
+                camera.warn_if_squashed(self.image_sizes[camera.name])
 
     @property
     def camera_names(self) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from so101_renderers.brast.rasteriser import BRast
 from so101_renderers.btrace.tracer import BTrace
 from so101_renderers.geometry.shapes import Mesh, Primitive
 from so101_renderers.images import Images
+from so101_renderers.lenses import LensModel
 from so101_renderers.scene import Scene, fovy_lens, pinhole_lens
 from so101_renderers.shading.looks import Light, Material
 
@@ -12,6 +13,7 @@ __all__ = [
     "BRast",
     "BTrace",
     "Images",
+    "LensModel",
     "Light",
     "Material",
     "Mesh",

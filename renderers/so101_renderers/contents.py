@@ -25,7 +25,7 @@ class Contents:
 @wp.struct
 class Ray:
     origin: wp.vec3
-    direction: wp.vec3  # for a camera's ray, of length 1 along the optical axis, so t is depth
+    direction: wp.vec3  # for a pinhole's ray, of length 1 along the optical axis, so t is depth
 
 
 @wp.struct

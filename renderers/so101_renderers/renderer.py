@@ -13,6 +13,7 @@ from so101_renderers.btrace.top_level import TopLevel, build_top_level, make_top
 from so101_renderers.effects.film import Film, develop, make_film
 from so101_renderers.effects.settings import make_rows
 from so101_renderers.images import MODALITIES, Images
+from so101_renderers.lenses import LensModel
 from so101_renderers.scene import Scene
 from so101_renderers.shading.lamps import pack_lights
 from so101_renderers.shading.shader import Blend, Features, shader
@@ -33,6 +34,8 @@ class Renderer(abc.ABC):
             `max_per_world` is small enough for a list, which is faster. The images are the same.
         effects: Give each image a row of `effects`, for your kernels to write: blur, bloom,
             grain and the other fields of `EffectsRow`. The rows count on through `targets`.
+        lens_models: One for each target; by default, pinholes. Any other lens bends straight
+            edges or has no one centre, so both renderers trace rays for it.
     """
 
     _traces_meshes: bool
@@ -46,6 +49,7 @@ class Renderer(abc.ABC):
         antialias: int = 1,
         top_level: bool = False,
         effects: bool = False,
+        lens_models: Sequence[LensModel] | None = None,
     ) -> None:
         if antialias not in range(1, MAX_ANTIALIAS + 1):
             raise ValueError(f"antialias must be from 1 to {MAX_ANTIALIAS}, not {antialias!r}")
@@ -53,10 +57,14 @@ class Renderer(abc.ABC):
             raise ValueError("targets must be a list of Images, even if there is only one")
         if not targets or any(images.device != scene.device for images in targets):
             raise ValueError(f"targets must be one or more Images on the scene's {scene.device}")
+        lenses = [LensModel()] * len(targets) if lens_models is None else list(lens_models)
+        if len(lenses) != len(targets):
+            raise ValueError(f"lens_models must have one for each of the {len(targets)} targets")
         self.scene, self.targets = scene, tuple(targets)
+        self._pinholes = [lens.is_pinhole for lens in lenses]
         self._shadows, self._antialias = bool(shadows), int(antialias)
         self._through_tree = bool(top_level) or scene.max_per_world > shortlist.MAX_LISTED
-        self._needs_tree = self._through_tree or self._shadows
+        self._needs_tree = self._through_tree or self._shadows or not all(self._pinholes)
         *firsts, self._image_count = np.cumsum([0, *(t.count for t in targets)]).tolist()
         batches = list(zip(firsts, targets, strict=True))
         pixels = max(t.count * t.height * t.width for t in targets)
@@ -67,7 +75,10 @@ class Renderer(abc.ABC):
             listed = 0 if self._through_tree else scene.max_per_world
             self._shortlist = shortlist.make_shortlist(self._image_count, listed)
             seen = wp.empty(pixels, dtype=wp.uint64)
-            self._frames = [make_frame(scene, seen, first, images) for first, images in batches]
+            self._frames = [
+                make_frame(scene, seen, *batch, lens)
+                for batch, lens in zip(batches, lenses, strict=True)
+            ]
             self._blend = Blend()
             self._blend.total = wp.empty(pixels if antialias > 1 else 0, dtype=wp.vec3)
             self.effects = make_rows(self._image_count) if effects else None
@@ -98,12 +109,12 @@ class Renderer(abc.ABC):
             shortlist.fill_shortlist(
                 scene.contents, self._eyes, self._traces_meshes, self._shortlist
             )
-            for frame, images in zip(self._frames, into, strict=True):
-                self._draw(frame, images)
+            for frame, images, pinhole in zip(self._frames, into, self._pinholes, strict=True):
+                self._draw(frame, images, pinhole)
         if not scene.device.is_capturing:
             scene.check()
 
-    def _draw(self, frame: Frame, images: Images) -> None:
+    def _draw(self, frame: Frame, images: Images, pinhole: bool) -> None:
         contents, blend = self.scene.contents, self._blend
         rgb, *others = (name in images.modalities for name in MODALITIES)
         depth, segmentation, normals = others
@@ -111,7 +122,7 @@ class Renderer(abc.ABC):
         textured, shadows = rgb and len(contents.textures.images) > 0, rgb and self._shadows
         effects = self.effects is not None
         kernel = shader(
-            Features(rgb, depth, segmentation, normals, textured, shadows, effects, side)
+            Features(rgb, depth, segmentation, normals, textured, shadows, effects, side, pinhole)
         )
         offsets = [((x + 0.5) / side, (y + 0.5) / side) for y in range(side) for x in range(side)]
         if any(others) and (0.5, 0.5) not in offsets:
@@ -119,7 +130,10 @@ class Renderer(abc.ABC):
         for sample, offset in enumerate(offsets):
             frame.offset = wp.vec2(*offset)
             blend.sample, blend.at_centre = sample, offset == (0.5, 0.5)
-            self._find_surfaces(frame, images.count)
+            if pinhole:
+                self._find_surfaces(frame, images.count)
+            else:
+                self._trace(frame, images.count, pinhole=False)
             inputs = [
                 contents,
                 self.top_level,
@@ -133,9 +147,11 @@ class Renderer(abc.ABC):
         if effects and rgb:
             develop(self._film, self._eyes, frame, images.count, images.buffers.rgb)
 
-    def _trace(self, frame: Frame, images: int) -> None:
+    def _trace(self, frame: Frame, images: int, pinhole: bool = True) -> None:
         """Fill the visibility buffer with what rays find."""
-        kernel = search(self._through_tree, self._traces_meshes)
+        kernel = search(
+            self._through_tree or not pinhole, self._traces_meshes or not pinhole, pinhole
+        )
         inputs = [self.scene.contents, self.top_level, self._shortlist, self._eyes, frame]
         wp.launch(kernel, images * frame.tiles * BLOCK, inputs, block_dim=BLOCK)
 

@@ -5,6 +5,7 @@ import warp as wp
 from so101_renderers.blink.columns import BAD_ROW, Views
 from so101_renderers.contents import NEAR_M, Contents, Ray
 from so101_renderers.intrinsics import FAR, as_float, as_int, load4, with_w, xyz
+from so101_renderers.lenses import ORTHOGRAPHIC, Optics, unproject
 
 wp.set_module_options({"enable_backward": False})
 
@@ -96,8 +97,29 @@ def camera_direction(eye: Eye, at: wp.vec2) -> wp.vec3:
 
 
 @wp.func
-def ray_through(eye: Eye, at: wp.vec2) -> Ray:
-    return Ray(eye.origin, eye.turn @ camera_direction(eye, at))
+def camera_ray(eye: Eye, optics: Optics, at: wp.vec2, pinhole: bool) -> Ray:
+    """In the camera's frame. `pinhole` is a constant, so a pinhole's kernel has no other code."""
+    direction = camera_direction(eye, at)
+    if pinhole:
+        return Ray(wp.vec3(), direction)
+    return unproject(optics, wp.vec2(direction[0], -direction[1]))
+
+
+@wp.func
+def ray_through(eye: Eye, optics: Optics, at: wp.vec2, pinhole: bool) -> Ray:
+    """In the world's frame. Its direction is zero where the lens shows nothing."""
+    ray = camera_ray(eye, optics, at, pinhole)
+    if pinhole:
+        return Ray(eye.origin, eye.turn @ ray.direction)
+    return Ray(eye.origin + eye.turn @ ray.origin, eye.turn @ ray.direction)
+
+
+@wp.func
+def pixel_width_m(eye: Eye, optics: Optics, t: float, pinhole: bool) -> float:
+    """Return about how much a pixel covers, that far along its ray."""
+    if not pinhole and optics.kind == ORTHOGRAPHIC:
+        return wp.abs(eye.lens[2])
+    return t * wp.abs(eye.lens[2])
 
 
 @wp.struct

@@ -9,6 +9,7 @@ import warp as wp
 from so101_renderers.contents import Contents, Hit
 from so101_renderers.images import Images
 from so101_renderers.intrinsics import FAR, as_float, as_int, quotient
+from so101_renderers.lenses import LensModel, Optics, make_optics
 from so101_renderers.scene import Scene
 
 # A block is a tile of 16 by 8 pixels, and the 32 threads that move together take 8 by 4 of it.
@@ -33,6 +34,7 @@ class Frame:
     offset: wp.vec2  # of this pass's sample within each pixel
     triangle_bits: int
     id_bits: int
+    optics: Optics
 
 
 @wp.struct
@@ -42,8 +44,11 @@ class Pixel:
     index: int  # in this batch's flat buffers; -1 beyond the image's edge
 
 
-def make_frame(scene: Scene, seen: wp.array, first_image: int, images: Images) -> Frame:
+def make_frame(
+    scene: Scene, seen: wp.array, first_image: int, images: Images, lens: LensModel
+) -> Frame:
     frame = Frame()
+    frame.optics = make_optics(lens)
     frame.seen, frame.first_image = seen, first_image
     frame.width, frame.height = images.width, images.height
     frame.tiles_across = -(-images.width // TILE_WIDTH)

@@ -4,7 +4,8 @@ import mujoco
 import numpy as np
 
 from so101_envs.rendering.geoms import ENDLESS_PLANE_M, geom_rgba, geom_texture
-from so101_renderers import Light, Material, fovy_lens
+from so101_envs.scene.cameras import crop_of
+from so101_renderers import LensModel, Light, Material, fovy_lens
 
 _LIGHT_KINDS = {
     mujoco.mjtLightType.mjLIGHT_DIRECTIONAL: "directional",
@@ -84,25 +85,28 @@ def lights(model: mujoco.MjModel) -> list[Light]:
     return found
 
 
-def lens(model: mujoco.MjModel, camera: int) -> tuple[float, ...]:
+def lens(model: mujoco.MjModel, camera: int, size: tuple[int, int]) -> tuple[float, ...]:
+    """Return the view's lens for images of (height, width)."""
     sensor = model.cam_sensorsize[camera]
+    if model.cam_projection[camera] == mujoco.mjtProjection.mjPROJ_ORTHOGRAPHIC:
+        return 0.0, 1 / model.cam_fovy[camera], 0.5, 0.5
     if not sensor.all():
         return fovy_lens(model.cam_fovy[camera])
     focal, principal = model.cam_intrinsic[camera].reshape(2, 2) / sensor
-    return (*focal, *(0.5 - principal))
+    centre, crop = 0.5 - principal, crop_of(model, model.camera(camera).name, size)
+    if crop and (model.cam_resolution[camera] != crop[1][2:]).any():  # the model has it uncropped
+        corner, share = np.reshape(crop[1], (2, 2)) / model.cam_resolution[camera]
+        focal, centre = focal / share, (centre - corner) / share
+    return (*focal, *centre)
 
 
-def undrawable_camera(model: mujoco.MjModel, camera: int) -> str | None:
-    name, projection = model.camera(camera).name, model.cam_projection[camera]
-    if projection != mujoco.mjtProjection.mjPROJ_PERSPECTIVE:
-        kind = mujoco.mjtProjection(projection).name.removeprefix("mjPROJ_").lower()
-        return f"the {kind} projection of camera {name!r}"
-    return f"the lens distortion of camera {name!r}" if model.cam_distortion[camera].any() else None
+def lens_model(model: mujoco.MjModel, camera: int) -> LensModel:
+    kind = mujoco.mjtProjection(model.cam_projection[camera]).name.removeprefix("mjPROJ_").lower()
+    # MuJoCo ignores the coefficients that a fisheye has no use for.
+    return LensModel(kind, model.cam_distortion[camera, : 4 if kind == "fisheye" else None])
 
 
-def undrawable(
-    model: mujoco.MjModel, geoms: list[int], cameras: list[int], opaque: bool
-) -> list[str]:
+def undrawable(model: mujoco.MjModel, geoms: list[int], opaque: bool) -> list[str]:
     """The names of what the renderer would get wrong."""
     found = []
     for geom in geoms:
@@ -111,7 +115,6 @@ def undrawable(
             found.append(f"the height field (hfield) of geom {name!r}")
         if geom_rgba(model, geom)[3] < 1 and not opaque:
             found.append(f"the transparency of geom {name!r}")
-    found += filter(None, (undrawable_camera(model, camera) for camera in cameras))
     for light in np.flatnonzero(model.light_active):
         if mujoco.mjtLightType(model.light_type[light]) not in _LIGHT_KINDS:
             found.append(f"the image light {model.light(light).name or light!r}")

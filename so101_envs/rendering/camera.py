@@ -4,6 +4,7 @@ import dataclasses
 import math
 import numbers
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from so101_envs._support import documents
 from so101_envs._support.messages import one_of, whole_number
 
 VERSION = 1
+SHAPE_TOLERANCE = 0.02  # two aspect ratios this close, in proportion, count as the same
 
 
 def _vector(what: str, value: Any, length: int) -> tuple[float, ...]:
@@ -28,9 +30,14 @@ def _vector(what: str, value: Any, length: int) -> tuple[float, ...]:
 
 @dataclass(frozen=True)
 class Intrinsics:
-    """A pinhole calibration in pixels, as OpenCV gives it: pixel centres lie on whole numbers.
+    """A calibration in pixels, as OpenCV gives it: pixel centres lie on whole numbers.
 
     At a resolution other than `width` by `height`, the image is that one, resized.
+
+    Attributes:
+        distortion: OpenCV's `distCoeffs`: k1, k2, p1, p2, k3, k4, k5 and k6, or with `fisheye`
+            k1 to k4. Those left off the end are zero.
+        fisheye: Whether the calibration is in the model of `cv2.fisheye`.
     """
 
     fx: float
@@ -39,6 +46,8 @@ class Intrinsics:
     cy: float
     width: int
     height: int
+    distortion: Sequence[float] = ()
+    fisheye: bool = False
 
     def __post_init__(self) -> None:
         whole_number("width", self.width)
@@ -46,6 +55,16 @@ class Intrinsics:
         fx, fy, _, _ = _vector("fx, fy, cx and cy", (self.fx, self.fy, self.cx, self.cy), 4)
         if min(fx, fy) <= 0:
             raise ValueError(f"focal lengths must be positive, not fx={fx} and fy={fy}")
+        if not isinstance(self.fisheye, bool | np.bool_):
+            raise ValueError(f"fisheye must be True or False, not {self.fisheye!r}")
+        given = np.ravel(np.array(self.distortion, dtype=object)).tolist()  # OpenCV's is (1, n)
+        values, most = _vector("distortion", given, len(given)), 4 if self.fisheye else 8
+        if any(values[most:]):
+            takes = (
+                "a fisheye has k1 to k4" if self.fisheye else "thin prisms and tilt are not drawn"
+            )
+            raise ValueError(f"distortion has {len(values)} coefficients and takes {most}: {takes}")
+        object.__setattr__(self, "distortion", values[:most])
 
 
 @dataclass(frozen=True)
@@ -59,6 +78,9 @@ class Camera:
         look_at: A point in that frame to aim at, with the frame's +z upwards in the image.
         body: The body that carries the camera.
         fovy_deg: Vertical field of view, unless `intrinsics` is given.
+        crop: The part of the calibrated frame that the image shows: (left, top, width, height)
+            in its pixels, or "center" for the largest middle part that has the image's shape.
+            It needs `intrinsics`.
     """
 
     name: str
@@ -69,6 +91,7 @@ class Camera:
     body: str = "world"
     fovy_deg: float = 45.0
     intrinsics: Intrinsics | None = None
+    crop: Sequence[int] | str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
@@ -88,13 +111,39 @@ class Camera:
             raise ValueError(f"{what}: intrinsics must be a so101_envs.Intrinsics")
         if not isinstance(self.fovy_deg, numbers.Real | float) or not 0 < self.fovy_deg < 180:
             raise ValueError(f"{what}: fovy_deg must lie between 0 and 180, not {self.fovy_deg!r}")
+        if self.crop is not None:
+            object.__setattr__(self, "crop", _checked_crop(what, self.crop, self.intrinsics))
+
+    def crop_box(self, size: tuple[int, int]) -> tuple[int, int, int, int] | None:
+        """Return the part of the calibrated frame that an image of (height, width) shows.
+
+        It is (left, top, width, height) in the frame's pixels, or None without `intrinsics`.
+        """
+        if (lens := self.intrinsics) is None:
+            return None
+        if self.crop == "center":
+            return centred_box((lens.height, lens.width), size)
+        left, top, width, height = map(int, self.crop or (0, 0, lens.width, lens.height))
+        return left, top, width, height
+
+    def warn_if_squashed(self, size: tuple[int, int]) -> None:
+        """Warn if images of (height, width) would change the frame's shape, with no `crop`."""
+        if self.intrinsics is not None and self.crop is None:
+            width, height = self.intrinsics.width, self.intrinsics.height
+            if abs(math.log(width / height * size[0] / size[1])) > SHAPE_TOLERANCE:
+                warnings.warn(
+                    f"camera {self.name!r} is calibrated for {width}x{height} pixels, so its "
+                    f'{size[1]}x{size[0]} images are squashed. Give it crop="center", or '
+                    f"crop=[0, 0, {width}, {height}] if the real frames are squashed too",
+                    stacklevel=2,
+                )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write TOML, atomically. `cameras=` takes the file's path."""
         entries = dataclasses.asdict(self) | {"fovy_deg": float(self.fovy_deg)}
         if self.intrinsics is not None:
             entries["intrinsics"] = {
-                k: np.array(v).item() for k, v in vars(self.intrinsics).items()
+                k: np.array(v).tolist() for k, v in vars(self.intrinsics).items()
             }
         documents.save(path, entries, VERSION)
 
@@ -108,6 +157,35 @@ class Camera:
             return _from_table(cls, entries)
         except ValueError as error:
             raise ValueError(f"cannot load a camera from {path}: {error}") from error
+
+
+def centred_box(frame: tuple[int, int], shape: tuple[float, float]) -> tuple[int, int, int, int]:
+    """Return (left, top, width, height) of the largest middle part of a frame with that shape.
+
+    Both arguments are (height, width).
+    """
+    scale = min(frame[0] / shape[0], frame[1] / shape[1])
+    height, width = (max(round(side * scale), 1) for side in shape)
+    return (frame[1] - width) // 2, (frame[0] - height) // 2, width, height
+
+
+def _checked_crop(what: str, crop: Any, lens: Intrinsics | None) -> tuple[int, ...] | str:
+    if lens is None:
+        raise ValueError(
+            f"{what}: crop needs intrinsics; with fovy_deg, a narrower image is already the "
+            "middle of a wider one"
+        )
+    if isinstance(crop, str):
+        one_of(f"crop of {what}:", crop, ("center",))
+        return crop
+    left, top, width, height = box = _vector(f"{what}: crop (left, top, width, height)", crop, 4)
+    inside = 0 <= left < left + width <= lens.width and 0 <= top < top + height <= lens.height
+    if not inside or any(value % 1 for value in box):
+        raise ValueError(
+            f"{what}: crop (left, top, width, height) must be whole pixels within the frame of "
+            f"{lens.width}x{lens.height}, not {crop!r}"
+        )
+    return tuple(map(int, box))
 
 
 def _from_table(cls: Any, entries: dict[str, Any]) -> Any:

@@ -62,7 +62,7 @@ class SceneRenderer:
             one_of("camera", name, naming.camera_names(model))
         cameras = [model.camera(name).id for name in render_config.cameras]
         visible = geoms.visible_geoms(model, render_config.groups)
-        if refused := appearance.undrawable(model, visible, cameras, render_config.opaque):
+        if refused := appearance.undrawable(model, visible, render_config.opaque):
             raise ValueError(f"the renderer cannot draw {', '.join(refused)}")
         if not cameras or not visible:
             raise ValueError(
@@ -84,9 +84,10 @@ class SceneRenderer:
             f"distractor/{slot}" for slot in range(plan.distractors)
         )
         segments = len(self.segment_names)
-        self._tracker = (
-            Tracker(model, render_config.track, segments) if render_config.track else None
-        )
+        lens_models = [appearance.lens_model(model, camera) for camera in cameras]
+        self._tracker = None
+        if render_config.track:
+            self._tracker = Tracker(model, render_config.track, segments, lens_models)
 
         shapes, self.pieces = geoms.make_pieces(model, visible, plan.hidden)
         self.scene = self._make_scene(plan, worlds, shapes, cameras, bool(components))
@@ -98,6 +99,7 @@ class SceneRenderer:
             shadows=render_config.shadows,
             antialias=render_config.antialias,
             effects=plan.has_effects,
+            lens_models=lens_models,
         )
         self.randomizer = None
         if components:
@@ -131,7 +133,10 @@ class SceneRenderer:
             segment=geom,
             tag=np.arange(len(pieces)),
         )
-        lenses, index = [appearance.lens(model, c) for c in cameras], np.arange(len(cameras))
+        lenses = [
+            appearance.lens(model, *c) for c in zip(cameras, self._sizes.values(), strict=True)
+        ]
+        index = np.arange(len(cameras))
         scene.add_views(world, world, (0.0, 0.0, 0.0), lens=lenses, target=index, tag=index)
         frames = (np.array([getattr(piece, part) for piece in pieces]) for part in ("pos", "quat"))
         self._piece_mounts = mounts.fixed_mounts([piece.body for piece in pieces], *frames)

@@ -10,7 +10,7 @@ from so101_envs._support.messages import one_of
 from so101_envs.rendering.mounts import Mount, fixed_mounts
 from so101_envs.scene.naming import body_names, geom_names
 from so101_renderers.blink import Views
-from so101_renderers.contents import NEAR_M
+from so101_renderers.lenses import LensModel, Optics, make_optics, project
 
 wp.set_module_options({"enable_backward": False})
 
@@ -22,7 +22,13 @@ MAX_TRACKED = 31
 class Tracker:
     """Follows bodies, or geoms, by name. Its arrays live on the current device."""
 
-    def __init__(self, model: mujoco.MjModel, names: Sequence[str], segments: int) -> None:
+    def __init__(
+        self,
+        model: mujoco.MjModel,
+        names: Sequence[str],
+        segments: int,
+        lens_models: Sequence[LensModel],
+    ) -> None:
         if len(names) > MAX_TRACKED:
             raise ValueError(f"track names {len(names)} objects, and the most is {MAX_TRACKED}")
         bodies, geoms = body_names(model), geom_names(model)
@@ -38,6 +44,7 @@ class Tracker:
                 places.append(model.geom_pos[geoms.index(name)])
                 owners[geoms.index(name)] |= 1 << bit
         self._owners = wp.array(owners)
+        self._optics = [make_optics(lens) for lens in lens_models]
         self._mounts = fixed_mounts(carriers, np.array(places), np.eye(4)[[0] * len(names)])
 
     def make_tracks(self, worlds: int) -> wp.array:
@@ -54,7 +61,7 @@ class Tracker:
     ) -> None:
         """Fill the `due` worlds' rows of `tracks`, from that camera's (N, H, W, 1) segmentation."""
         size = wp.vec2(segments.shape[2], segments.shape[1])
-        inputs = [self._mounts, poses, views, camera, size, due, tracks]
+        inputs = [self._mounts, poses, views, camera, self._optics[camera], size, due, tracks]
         wp.launch(_project, (len(views.world), len(self._mounts)), inputs)
         wp.launch(_bound, segments.shape[:3], [self._owners, segments, due, tracks])
         wp.launch(_mark_unseen, tracks.shape[:2], [tracks])
@@ -73,6 +80,7 @@ def _project(
     poses: wp.array2d[wp.transform],
     views: Views,
     camera: int,
+    optics: Optics,
     size: wp.vec2,
     due: wp.array[bool],
     tracks: wp.array3d[float],
@@ -84,10 +92,10 @@ def _project(
     pose = wp.transform_inverse(views.pose[row]) * poses[world, mounts[i].body] * mounts[i].local
     point, out = wp.transform_get_translation(pose), tracks[world, i]
     fy = lens[1] * size[1]
-    fx, depth = wp.where(lens[0] == 0.0, fy, lens[0] * size[0]), -point[2]
-    out[0] = wp.where(depth > NEAR_M, lens[2] * size[0] + fx * point[0] / depth - 0.5, -1.0)
-    out[1] = wp.where(depth > NEAR_M, lens[3] * size[1] - fy * point[1] / depth - 0.5, -1.0)
-    out[2] = depth
+    fx, imaged = wp.where(lens[0] == 0.0, fy, lens[0] * size[0]), project(optics, point)
+    out[0] = wp.where(imaged[2] > 0.0, lens[2] * size[0] + fx * imaged[0] - 0.5, -1.0)
+    out[1] = wp.where(imaged[2] > 0.0, lens[3] * size[1] + fy * imaged[1] - 0.5, -1.0)
+    out[2] = -point[2]
     out[_LEFT] = size[0]
     out[_TOP] = size[1]
     out[_RIGHT] = -1.0

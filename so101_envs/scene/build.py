@@ -95,10 +95,12 @@ def build_scene(
     servo: ServoModel | None = None,
     control_hz: float = CONTROL_HZ,
     real_travel: bool = False,
+    keep_cameras: bool = False,
 ) -> Scene:
     """Compile the scene around the arm that `model` names. Raises ValueError if it does not fit.
 
     `real_travel` gives our own models a real arm's joint limits. A user's MJCF keeps its own.
+    With `keep_cameras`, an MJCF's camera wins over the robot's built-in one of the same name.
     """
     profile, pairs = robot_named(robot), contacts.expand(pairs)
     if servo is not None and profile.servo == IDEAL:
@@ -117,7 +119,8 @@ def build_scene(
         _add_surroundings(spec, profile)
         _add_objects(spec, profile, shapes)
         contacts.add_sensors(spec, profile, pairs)
-        for camera in (*profile.cameras, *(c for c in cameras if isinstance(c, Camera))):
+        builtin = [c for c in profile.cameras if not (keep_cameras and spec.camera(c.name))]
+        for camera in (*builtin, *(c for c in cameras if isinstance(c, Camera))):
             add_camera(spec, camera)
         spec.add_key(name=HOME_KEY)
         compiled = spec.compile()

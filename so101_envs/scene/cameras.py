@@ -5,7 +5,9 @@ import numpy as np
 import warp as wp
 
 from so101_envs._support.messages import one_of
-from so101_envs.rendering.camera import Camera
+from so101_envs.rendering.camera import Camera, centred_box
+
+_CROP = "so101_envs/crop/"  # then a camera's name: its frame's height and width, and any box
 
 
 def add_camera(spec: mujoco.MjSpec, camera: Camera) -> None:
@@ -18,12 +20,34 @@ def add_camera(spec: mujoco.MjSpec, camera: Camera) -> None:
     added = spec.body(camera.body).add_camera(
         name=camera.name, pos=camera.pos, quat=_orientation(camera), fovy=camera.fovy_deg
     )
-    if (lens := camera.intrinsics) is not None:
-        size = np.array([lens.width, lens.height])
-        added.resolution = size
-        added.sensor_size = size * 1e-5  # only ratios to it matter
-        added.focal_pixel = [lens.fx, lens.fy]
-        added.principal_pixel = (size - 1) / 2 - [lens.cx, lens.cy]
+    if (lens := camera.intrinsics) is None:
+        return
+    if camera.crop is not None:
+        crop = [] if camera.crop == "center" else camera.crop
+        spec.add_numeric(name=_CROP + camera.name, data=[lens.height, lens.width, *crop])
+    # A "center" crop is the whole frame until an image's shape is known.
+    box = np.array(camera.crop_box((lens.height, lens.width)))
+    corner, size = box[:2], box[2:]
+    added.resolution = size
+    added.sensor_size = size * 1e-5  # only ratios to it matter
+    added.focal_pixel = [lens.fx, lens.fy]
+    added.principal_pixel = corner + (size - 1) / 2 - [lens.cx, lens.cy]
+    added.distortion = [*lens.distortion, *[0.0] * 8][:8]
+    if lens.fisheye:
+        added.proj = mujoco.mjtProjection.mjPROJ_FISHEYE
+
+
+def crop_of(
+    model: mujoco.MjModel, camera: str, size: tuple[int, int]
+) -> tuple[tuple[int, int], tuple[int, ...]] | None:
+    """Return a cropped camera's whole frame, and the box that an image of `size` shows of it.
+
+    Sizes are (height, width), and the box is (left, top, width, height).
+    """
+    if mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_NUMERIC, _CROP + camera) < 0:
+        return None
+    height, width, *box = map(int, model.numeric(_CROP + camera).data)
+    return (height, width), tuple(box) or centred_box((height, width), size)
 
 
 def _orientation(camera: Camera) -> np.ndarray:

@@ -16,7 +16,6 @@ import warp as wp
 
 from so101_envs._support import graphs
 from so101_envs.randomization.collection import Randomization, to_text
-from so101_envs.rendering import appearance
 from so101_envs.rendering.model_renderer import QposRenderer
 from so101_envs.rendering.scene_renderer import RenderConfig
 from so101_envs.scene import naming
@@ -159,13 +158,9 @@ class Engine:
 
     def __init__(self, model: mujoco.MjModel, render_config: RenderConfig, device: Any) -> None:
         self.model, self._render_config, self._device = model, render_config, wp.get_device(device)
-        self.cameras = [
-            name
-            for name in naming.camera_names(model)
-            if not appearance.undrawable_camera(model, model.camera(name).id)
-        ]
+        self.cameras = naming.camera_names(model)
         if not self.cameras:
-            raise ValueError("the scene has no named perspective camera; add one, or pass --camera")
+            raise ValueError("the scene has no named camera; add one, or pass --camera")
         self._scene_id = _scene_id(model, render_config)
         self._lock = threading.Lock()
         self._chunk_renderers: OrderedDict[ImageRequest, _ChunkRenderer] = OrderedDict()

@@ -49,6 +49,7 @@ def scene_of(
         "servo": figures,
         "control_hz": control_hz,
         "real_travel": not task.is_v0,
+        "keep_cameras": not task.is_v0,
     }
     return build_scene(shapes, task.contacts, robot, model, cameras, **arm)
 

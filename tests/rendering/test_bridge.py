@@ -155,7 +155,6 @@ with mujoco.Renderer(model, 150, 200) as renderer:
     [
         ('<geom name="hill" type="hfield" hfield="h"/>', "hfield.* 'hill'"),
         ('<geom name="glass" size="1" rgba="1 1 1 0.5"/>', "transparency of geom 'glass'"),
-        ('<camera name="odd" projection="orthographic"/>', "orthographic .* 'odd'"),
         (
             '<flexcomp name="f" count="2 2 1" dim="2"><edge equality="true"/></flexcomp>',
             "flex",

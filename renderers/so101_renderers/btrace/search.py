@@ -14,8 +14,11 @@ from so101_renderers.visibility import KERNEL_OPTIONS, Frame, pack_hit, pixel_of
 
 
 @functools.cache
-def search(through_tree: bool, meshes: bool) -> wp.Kernel:
-    """Without `meshes` it sees only the analytic shapes, and leaves the rest to a rasteriser."""
+def search(through_tree: bool, meshes: bool, pinhole: bool) -> wp.Kernel:
+    """Without `meshes` it sees only the analytic shapes, and leaves the rest to a rasteriser.
+
+    Any lens but a `pinhole` has to go through the tree.
+    """
 
     @wp.kernel(module="unique", module_options=KERNEL_OPTIONS)
     def trace(
@@ -27,8 +30,9 @@ def search(through_tree: bool, meshes: bool) -> wp.Kernel:
             return
         at, hit = sample_point(frame, pixel), Hit(FAR, -1, -1)
         if wp.static(through_tree):
-            if eye.count > 0:
-                hit = hit_world(scene, tree, eye.world, ray_through(eye, at), FAR, False, meshes)
+            ray = ray_through(eye, frame.optics, at, pinhole)
+            if eye.count > 0 and (pinhole or wp.length_sq(ray.direction) > 0.0):
+                hit = hit_world(scene, tree, eye.world, ray, FAR, False, meshes)
         else:
             hit = hit_listed(
                 scene, listed, pixel.image, pixel.xy, camera_direction(eye, at), meshes

@@ -6,12 +6,20 @@ import warp as wp
 
 from so101_renderers.effects.settings import EffectsRow
 from so101_renderers.intrinsics import inverse_root, nearest_int, small_float
-from so101_renderers.viewing import Eye, camera_direction
+from so101_renderers.viewing import Eye, camera_ray, pixel_width_m
 from so101_renderers.visibility import Frame, Pixel, depth_of, sample_point
 
 _TAPS = 8
 _TURN_RAD = math.pi * (3 - math.sqrt(5))  # the golden angle spreads a spiral's points evenly
 _FLAT = 0.1  # a neighbour no steeper than this above the surface is taken to be part of it
+
+
+@wp.func
+def _point_seen(frame: Frame, eye: Eye, at: wp.vec2, t: float, pinhole: bool) -> wp.vec3:
+    ray = camera_ray(eye, frame.optics, at, pinhole)
+    if pinhole:
+        return ray.direction * t
+    return ray.origin + ray.direction * t
 
 
 @wp.func
@@ -22,14 +30,16 @@ def openness(
     pixel: Pixel,
     depth: float,
     facet: wp.vec3,
+    pinhole: bool,
 ) -> float:
     """1, less the ambient occlusion by what the pixels round about see."""
     strength, radius = effects[pixel.image].occlusion, effects[pixel.image].occlusion_radius_m
     if strength <= 0.0:
         return 1.0
     normal = facet @ eye.turn
-    here = camera_direction(eye, sample_point(frame, pixel)) * depth
-    reach = wp.clamp(radius / (depth * wp.abs(eye.lens[2])), 1.5, 0.25 * float(frame.height))
+    here = _point_seen(frame, eye, sample_point(frame, pixel), depth, pinhole)
+    width_m = pixel_width_m(eye, frame.optics, depth, pinhole)
+    reach = wp.clamp(radius / width_m, 1.5, 0.25 * float(frame.height))
     # Neighbours turn the spiral differently, or each tap would draw its own ghost of an object.
     twist = float(pixel.xy[0] + 3 * pixel.xy[1]) * _TURN_RAD
     cosine, sine, hidden = reach * wp.cos(twist), reach * wp.sin(twist), float(0.0)
@@ -40,8 +50,9 @@ def openness(
         x = wp.clamp(pixel.xy[0] + nearest_int(cosine * right - sine * down), 0, frame.width - 1)
         y = wp.clamp(pixel.xy[1] + nearest_int(sine * right + cosine * down), 0, frame.height - 1)
         seen = frame.seen[pixel.index + (y - pixel.xy[1]) * frame.width + x - pixel.xy[0]]
-        direction = camera_direction(eye, wp.vec2(small_float(x), small_float(y)) + frame.offset)
-        apart = direction * wp.min(depth_of(frame, seen), depth + 2.0 * radius) - here
+        at = wp.vec2(small_float(x), small_float(y)) + frame.offset
+        t = wp.min(depth_of(frame, seen), depth + 2.0 * radius)
+        apart = _point_seen(frame, eye, at, t, pinhole) - here
         squared = wp.length_sq(apart) + 1e-6 * radius * radius
         inverse = inverse_root(squared)
         nearness = wp.max(1.0 - fading * squared * inverse, 0.0)

@@ -18,7 +18,7 @@ def surface_colour(
     ray: Ray,
     hit: Hit,
     surface: Surface,
-    samples: int,
+    width_m: float,
     textured: bool,
     shadows: bool,
 ) -> wp.vec3:
@@ -32,7 +32,7 @@ def surface_colour(
         if texture >= 0 and texture < scene.textures.images.shape[0]:
             # A slanted pixel is long one way and short the other; take the geometric mean.
             slant = wp.sqrt(wp.max(wp.abs(wp.dot(surface.facet, to_eye)), 0.01))
-            footprint_m = hit.t * wp.abs(eye.lens[2]) / (slant * float(samples))
+            footprint_m = width_m / slant
             colour = wp.cw_mul(
                 colour, texture_colour(scene, hit, surface, looks, material, footprint_m)
             )

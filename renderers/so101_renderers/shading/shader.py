@@ -12,7 +12,7 @@ from so101_renderers.effects.surfaces import openness, sensed_depth
 from so101_renderers.images import Buffers, to_bytes, to_word
 from so101_renderers.shading.colour import background_colour, surface_colour
 from so101_renderers.shading.surface import Surface, surface_at
-from so101_renderers.viewing import SKIPPED, load_eye, ray_through
+from so101_renderers.viewing import SKIPPED, load_eye, pixel_width_m, ray_through
 from so101_renderers.visibility import KERNEL_OPTIONS, Frame, pixel_of, sample_point, unpack_hit
 
 
@@ -28,6 +28,7 @@ class Features:
     shadows: bool
     effects: bool
     antialias: int
+    pinhole: bool
 
 
 @wp.struct
@@ -41,7 +42,7 @@ class Blend:
 
 @functools.cache
 def shader(features: Features) -> wp.Kernel:
-    side = features.antialias
+    side, pinhole = features.antialias, features.pinhole
     samples = side * side
 
     @wp.kernel(module="unique", module_options=KERNEL_OPTIONS)
@@ -59,7 +60,7 @@ def shader(features: Features) -> wp.Kernel:
         if pixel.index < 0 or eye.world == SKIPPED:
             return
         at = sample_point(frame, pixel)
-        ray, surface = ray_through(eye, at), Surface()
+        ray, surface = ray_through(eye, frame.optics, at, pinhole), Surface()
         hit = unpack_hit(scene, frame, eye.first, frame.seen[pixel.index])
         if wp.static(features.rgb or features.segmentation or features.normals or features.effects):  # noqa: SIM102
             if hit.row >= 0:
@@ -68,6 +69,8 @@ def shader(features: Features) -> wp.Kernel:
         if wp.static(samples == 1) or blend.at_centre:
             if wp.static(features.depth):
                 depth = wp.where(hit.row >= 0, hit.t, 0.0)
+                if wp.static(not pinhole):
+                    depth *= wp.max(-(ray.direction @ eye.turn)[2], 0.0)
                 if wp.static(features.effects):
                     facing = wp.abs(wp.dot(surface.facet, wp.normalize(ray.direction)))
                     depth = sensed_depth(film.effects, frame, pixel, depth, facing)
@@ -85,12 +88,15 @@ def shader(features: Features) -> wp.Kernel:
             colour = wp.vec3()
             if hit.row >= 0:
                 textured, shadows = wp.static(features.textured), wp.static(features.shadows)
+                width_m = pixel_width_m(eye, frame.optics, hit.t, pinhole) / float(side)
                 colour = surface_colour(
-                    scene, tree, eye, ray, hit, surface, side, textured, shadows
+                    scene, tree, eye, ray, hit, surface, width_m, textured, shadows
                 )
                 if wp.static(features.effects):
-                    colour *= openness(film.effects, frame, eye, pixel, hit.t, surface.facet)
-            else:
+                    colour *= openness(
+                        film.effects, frame, eye, pixel, hit.t, surface.facet, pinhole
+                    )
+            elif pinhole or wp.length_sq(ray.direction) > 0.0:
                 screen = wp.cw_div(at, wp.vec2(float(frame.width), float(frame.height)))
                 colour = background_colour(scene, eye, ray, screen, frame.width)
             if wp.static(samples > 1):
