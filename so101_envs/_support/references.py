@@ -23,8 +23,14 @@ def split_file_reference(what: str, reference: str) -> tuple[str, str] | None:
     return (source, name) if source.endswith(".py") else None
 
 
+def is_policy_file(reference: str) -> bool:
+    return reference.lower().endswith(".onnx")
+
+
 def with_absolute_file(reference: str) -> str:
     """Make a reference good in a process with another working directory."""
+    if is_policy_file(reference):
+        return str(Path(reference).expanduser().resolve())
     source, _, name = reference.rpartition(":")
     return f"{Path(source).resolve()}:{name}" if source.endswith(".py") else reference
 
@@ -51,7 +57,9 @@ def load_policy(reference: str) -> Policy:
     """From FILE.py:NAME or MODULE:NAME."""
     source, _, name = reference.rpartition(":")
     if not source:
-        raise ValueError(f"--policy must be FILE.py:NAME or MODULE:NAME, not {reference!r}")
+        raise ValueError(
+            f"--policy must be FILE.py:NAME or MODULE:NAME, or an .onnx file, not {reference!r}"
+        )
     is_file = source.endswith(".py")
     sys.path.insert(0, str(Path(source).parent if is_file else Path.cwd()))
     found = runpy.run_path(source) if is_file else vars(importlib.import_module(source))

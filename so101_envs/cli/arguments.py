@@ -24,9 +24,13 @@ from so101_envs.cli.flags import (
     size,
     whole,
 )
+from so101_envs.cli.policy_arguments import add_policy_commands
 from so101_envs.config import ENV_ID, MODALITIES
 
-_POLICY = "or MODULE:NAME: a function from observations to actions"
+_POLICY = (
+    "an .onnx policy file, whose keywords become the defaults; or FILE.py:NAME or MODULE:NAME, "
+    "a function from observations to actions"
+)
 _TASKS_CALIBRATION = "(default: typical, and model for -v0)"
 # What `_keyword_flags` adds.
 KEYWORDS = (
@@ -153,7 +157,7 @@ def _add_view(commands: Any) -> None:
     add("--world", type=INDEX, default=0, help="the one to show first")
     add("--seed", type=INDEX, default=0, help="default: 0")
     add("--state", type=Path, help="open a saved State, paused, in place of a reset")
-    add("--policy", metavar="FILE.py:NAME", help=_POLICY)
+    add("--policy", help=_POLICY)
     add("--photo", type=Path, help="a picture from a real camera, to match")
     add("--native", action="store_true", help="MuJoCo's own window, in place of the browser")
     add("--host", default="127.0.0.1", help="default: 127.0.0.1. The page has no password")
@@ -170,7 +174,7 @@ def _add_collect(commands: Any) -> None:
     add("out", type=Path, help="a new or empty folder, or an unfinished dataset's to resume it")
     add("--episodes", type=whole(1, 2**24), default=100, help="default: 100")
     add("--seed", type=whole(0, 2**30), default=0, help="default: 0")
-    add("--policy", metavar="FILE.py:NAME", help=f"{_POLICY} (default: the expert)")
+    add("--policy", help=f"{_POLICY} (default: the expert)")
     add("--calibration", help=f"for the dataset's units: {CALIBRATION_HELP} {_TASKS_CALIBRATION}")
     add("--successes-only", action="store_true", help="replace each episode that does not succeed")
     add(
@@ -257,4 +261,5 @@ def make_parser() -> argparse.ArgumentParser:
     _add_calibrate(commands)
     _add_collect(commands)
     _add_replay_and_identify(commands)
+    add_policy_commands(commands)
     return parser

@@ -5,25 +5,22 @@ import sys
 from argparse import Namespace
 from typing import Any
 
+from so101_envs._support.references import is_policy_file
 from so101_envs.cli.arguments import KEYWORDS
 from so101_envs.collect.job import Job
+from so101_envs.policy.file import Policy
+from so101_envs.policy.references import keywords_for
 
 
 def run(arguments: Namespace) -> dict[str, Any]:
     if arguments.ray and (arguments.device or "").startswith("cuda:"):
         raise ValueError("Ray gives each worker its GPU, so leave --device out")
-    names = (
-        "task",
-        "episodes",
-        "seed",
-        "policy",
-        "successes_only",
-        "calibration",
-        "model",
-        *KEYWORDS,
-    )
-    on_failure = "truncate" if arguments.on_failure == "skip" else "raise"
-    job = Job.checked(on_failure=on_failure, **{name: getattr(arguments, name) for name in names})
+    keywords = {name: getattr(arguments, name) for name in ("task", "model", *KEYWORDS)}
+    if arguments.policy and is_policy_file(arguments.policy):
+        keywords = keywords_for(Policy.load(arguments.policy), keywords, arguments.given)
+    names = ("episodes", "seed", "policy", "successes_only", "calibration")
+    keywords["on_failure"] = "truncate" if arguments.on_failure == "skip" else "raise"
+    job = Job.checked(**keywords, **{name: getattr(arguments, name) for name in names})
     if not all(map(importlib.util.find_spec, ("lerobot", "datasets", "av"))):
         python = "" if sys.version_info >= (3, 12) else ", which needs Python 3.12 or later"
         raise ValueError(f"collect needs this package's `lerobot` extra{python}")

@@ -43,10 +43,19 @@ SERVO_HELP = "sts3215, sts3215_12v, ideal, or a file from identify"
 CALIBRATION_HELP = "LeRobot's calibration JSON for your follower; or typical, or model"
 
 
+class _Store(argparse.Action):
+    """Stores a value as argparse does, and adds its name to `given`, to tell it from a default."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, flag: str | None = None) -> None:
+        setattr(namespace, self.dest, values)
+        namespace.given = {*getattr(namespace, "given", ()), self.dest}
+
+
 def add_command(commands: Any, name: str, summary: str, **options: Any) -> argparse.ArgumentParser:
     parser = commands.add_parser(
         name, help=summary, description=summary, allow_abbrev=False, **options
     )
+    parser.register("action", None, _Store)
     parser.add_argument("--json", action="store_true", default=False, help="print one JSON object")
     return parser
 

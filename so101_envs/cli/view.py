@@ -6,13 +6,14 @@ from typing import Any
 
 from so101_envs._support.messages import whole_number
 from so101_envs._support.progress import COMPILING, waiting
-from so101_envs._support.references import load_policy
 from so101_envs.cli.arguments import KEYWORDS
 from so101_envs.config import ENV_ID
 from so101_envs.env.state import State
 from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.env.window import Window
 from so101_envs.physics.registry import device_for
+from so101_envs.policy.file import Policy
+from so101_envs.policy.references import keywords_for, load_policy
 from so101_envs.randomization.collection import labelled, resolve
 from so101_envs.randomization.parameters import Parameters
 from so101_envs.randomization.physical import Payload
@@ -36,11 +37,15 @@ def run(arguments: Namespace) -> dict[str, Any]:
     state = State.load(arguments.state) if arguments.state else None
     policy = load_policy(arguments.policy) if arguments.policy else None
     keywords = _keywords(arguments, state)
+    if isinstance(policy, Policy):
+        keywords = keywords_for(policy, keywords, arguments.given)
     world = whole_number("--world", arguments.world, 0, keywords["num_envs"] - 1)
     start = arguments.seed if state is None else state
     with waiting(COMPILING):
         env = TaskVectorEnv(**keywords)
     with contextlib.closing(env):
+        if isinstance(policy, Policy):
+            policy.check(env)
         if arguments.native:
             run_native(env, start, world, policy)
             return {}

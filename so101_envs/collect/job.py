@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from so101_envs._support.references import load_policy, with_absolute_file
+from so101_envs._support.references import is_policy_file, with_absolute_file
 from so101_envs.config import ENV_ID, Config
 from so101_envs.errors import TaskError
+from so101_envs.policy.references import load_policy
 from so101_envs.randomization import ServoParameters
 from so101_envs.randomization.collection import to_text
 from so101_envs.real.units import Calibration, calibration_named
@@ -112,6 +113,8 @@ class Job:
 
 
 def _by_contents(reference: str) -> str:
+    if is_policy_file(reference):
+        return _fingerprint(reference)
     source, _, name = reference.rpartition(":")
     return f"{_fingerprint(source)}:{name}" if source.endswith(".py") else reference
 

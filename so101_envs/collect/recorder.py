@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from so101_envs._support.references import Policy, load_policy
+from so101_envs._support import references
 from so101_envs.collect.job import Job
 from so101_envs.collect.video import Reel
 from so101_envs.env.expert import Expert
 from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.integrations.lerobot.wrapper import LeRobotView
+from so101_envs.policy.file import Policy
+from so101_envs.policy.references import load_policy
 
 
 class Recorder:
@@ -31,9 +33,11 @@ class Recorder:
         self._job, self._scratch = job, scratch
         self._envs = TaskVectorEnv(worlds, autoreset_mode="Disabled", **job.keywords)
         self._view = LeRobotView(self._envs, job.calibration)
-        self._policy: Policy
+        self._policy: references.Policy
         if job.policy:
             self._policy = load_policy(job.policy)
+            if isinstance(self._policy, Policy):
+                self._policy.check(self._envs)
         else:
             expert = Expert(self._envs)
             self._policy = lambda _: expert.act()

@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ class Policy:
         path: Its file.
         metadata: What the file records, as JSON has it.
         inputs: The names of the parts of the observation that it takes.
+        image_sizes: The (height, width) of each camera that those come from.
     """
 
     def __init__(self, model: bytes, path: str | os.PathLike[str]) -> None:
@@ -45,6 +47,9 @@ class Policy:
             raise ValueError("it has no so101_envs metadata; write it with Policy.export")
         self.path, self.metadata = Path(path).resolve(), schema.parse(text)
         self.inputs = tuple(self.metadata["inputs"])
+        seen = {name.rpartition("_")[0] for name in self.inputs}
+        sizes = self.metadata["keywords"]["resolution"]
+        self.image_sizes = {name: tuple(size) for name, size in sizes.items() if name in seen}
         self._used = [given.name for given in self._session.get_inputs()]
 
     @classmethod
@@ -134,6 +139,10 @@ class Policy:
         """
         names = [name for name in ("task", *self.metadata["keywords"]) if name not in overrides]
         keywords = {name: self.keyword(name) for name in names} | overrides
+        if "cameras" in overrides and "resolution" not in overrides:
+            with warnings.catch_warnings(action="ignore"):  # of a resolution that is not theirs
+                kept = Config(cameras=keywords["cameras"], model=keywords["model"]).camera_names
+            keywords["resolution"] = {n: s for n, s in keywords["resolution"].items() if n in kept}
         if "max_episode_steps" not in keywords:
             config = Config.from_keywords(**keywords)
             steps = registry.time_limit(config.task) * config.control_hz / CONTROL_HZ
@@ -142,7 +151,8 @@ class Policy:
 
     def make_envs(self, num_envs: int = 1, **overrides: Any) -> TaskVectorEnv:
         """Make its vector environment. Raises ValueError if the overrides change its inputs."""
-        envs = TaskVectorEnv(num_envs, **self.keywords(**overrides))
+        self.check_keywords(Config.from_keywords(**(keywords := self.keywords(**overrides))))
+        envs = TaskVectorEnv(num_envs, **keywords)
         try:
             self.check(envs)
         except ValueError:
@@ -150,9 +160,21 @@ class Policy:
             raise
         return envs
 
+    def check_keywords(self, config: Config) -> None:
+        """Raise ValueError for what `check` would, as far as the keywords alone can show it."""
+        if (mode := self.keyword("action_mode")) != config.action_mode:
+            raise ValueError(f"the policy's actions are {mode}, not {config.action_mode}")
+        for camera, size in self.image_sizes.items():
+            if config.image_sizes.get(camera) != size:
+                raise ValueError(
+                    f"the policy needs a camera {camera!r} of {size[1]}x{size[0]} pixels, so "
+                    "leave the cameras and their resolution as it was trained with"
+                )
+
     def check(self, env: Any) -> None:
         """Raise ValueError unless the environment gives what it takes, and takes what it gives."""
         batch = batch_of(env, "Policy.check")
+        self.check_keywords(batch.config)
         parts = schema.observed_parts(batch)
         for name, part in self.metadata["inputs"].items():
             found = parts[name].shape if name in parts else "none"
@@ -165,5 +187,3 @@ class Policy:
                 f"the policy's state is {', '.join(self.metadata['layout'])}, and this "
                 f"environment's is {', '.join(layout)}"
             )
-        if (mode := self.keyword("action_mode")) != batch.config.action_mode:
-            raise ValueError(f"the policy's actions are {mode}, not {batch.config.action_mode}")

@@ -338,3 +338,16 @@ def command_line(process):
         return process.cmdline()
     except psutil.Error:
         return []
+
+
+def test_a_policy_file_brings_its_keywords(tmp_path, capsys):
+    policy = shutil.copy(DATA / "policy-v1.onnx", tmp_path)
+    flags = ["--policy", policy, "--episodes=2", "--resolution=16", "--backend=mujoco"]
+    assert collect(tmp_path / "wrong", *flags, "--action-mode=joint_position") == 2
+    assert "actions are joint_delta" in capsys.readouterr().err
+    assert collect(tmp_path / "data", *flags) == 0
+    record, dataset = record_of(tmp_path / "data"), load(tmp_path / "data")
+    assert record["totals"]["successes"] == 2 and dataset.fps == 10
+    assert record["settings"]["task"] == "so101_envs/Reach-v1"
+    assert record["settings"]["policy"].startswith("policy-v1.onnx@")
+    assert dataset[0]["observation.images.wrist"].shape == (3, 16, 16)

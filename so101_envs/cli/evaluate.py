@@ -1,0 +1,74 @@
+"""`so101-envs evaluate`."""
+
+import contextlib
+from argparse import Namespace
+from collections.abc import Iterable
+from typing import Any
+
+from so101_envs._support.progress import COMPILING, bar, waiting
+from so101_envs.cli.checks import check_file
+from so101_envs.cli.policy_arguments import OVERRIDES
+from so101_envs.physics.registry import device_for
+from so101_envs.policy import evaluation, video
+from so101_envs.policy.evaluation import Episode
+from so101_envs.policy.file import Policy
+from so101_envs.workflow.batch import GPU_WORLDS
+
+_CPU_WORLDS = 128
+
+
+def run(arguments: Namespace) -> dict[str, Any]:
+    policy = Policy.load(arguments.policy)
+    given = {name: value for name in OVERRIDES if (value := getattr(arguments, name)) is not None}
+    keywords = given | evaluation.KEYWORDS | {"backend": arguments.backend}
+    keywords["device"] = arguments.device
+    if arguments.randomization == "none":
+        keywords["randomization"] = None
+    path, film = arguments.video or arguments.policy.with_suffix(".webp"), None
+    if not arguments.no_video:
+        check_file("--video", path, ".webp")
+        keywords, film = keywords | video.KEYWORDS, video.Video()
+
+    episodes, report = _in_batches(arguments, policy, keywords, film)
+    report = evaluation.summarise(episodes) | report | {"overrides": given}
+    _print(report)
+    if film:
+        film.save(path, [episode.success for episode in episodes])
+        print(f"saved {path}")
+    return report | {"passed": True, "video": str(path) if film else None}
+
+
+def _in_batches(
+    arguments: Namespace, policy: Policy, keywords: dict[str, Any], film: video.Video | None
+) -> tuple[list[Episode], dict[str, Any]]:
+    usual = GPU_WORLDS if device_for(arguments.backend, arguments.device).is_cuda else _CPU_WORLDS
+    seeds = range(arguments.seed, arguments.seed + (arguments.episodes or usual))
+    with waiting(COMPILING):
+        envs = policy.make_envs(min(arguments.worlds or usual, len(seeds)), **keywords)
+    with contextlib.closing(envs):
+        episodes = _counted(evaluation.play(policy, envs, seeds, film), len(seeds))
+        return episodes, {"task": envs.task.name, "backend": envs.backend, "device": envs.device}
+
+
+def _counted(episodes: Iterable[Episode], total: int) -> list[Episode]:
+    found = []
+    with bar("episodes", total) as progress:
+        for episode in episodes:
+            found.append(episode)
+            progress.update()
+    return sorted(found, key=lambda episode: episode.seed)
+
+
+def _print(report: dict[str, Any]) -> None:
+    low, high = report["interval"]
+    print(
+        f"{report['task']}, {report['backend']} on {report['device']}: success "
+        f"{report['success']:.1%} of {report['episodes']} episodes "
+        f"(95% interval {low:.1%} to {high:.1%})"
+    )
+    if report["successes"]:
+        print(f"a success took {report['seconds_to_succeed']:.2f} s on average")
+    if seeds := report["unsuccessful_seeds"]:
+        print(f"the first seeds with no success: {', '.join(map(str, seeds[:8]))}")
+    if report["physics_failures"]:
+        print(f"the physics failed in {report['physics_failures']}, which count as no success")
