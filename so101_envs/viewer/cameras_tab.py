@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from so101_envs.viewer.probe import Snapshot
+from so101_envs.viewer.probe import GRID_WORLDS, Snapshot
 from so101_envs.viewer.timeline import Timeline
 from so101_envs.viewer.widgets import paragraph
 
@@ -54,6 +54,9 @@ class CamerasTab:
         self._own = gui.add_image(blank, format="png")
         self.choice = gui.add_dropdown("Across worlds", self._names)
         self._grid = gui.add_image(blank, format="png")
+        self._missing = gui.add_html(
+            paragraph("Another image was chosen at that step."), visible=False
+        )
         if not config.randomization.components:
             gui.add_html(paragraph("Randomization is off. The 'visual' preset varies these."))
 
@@ -65,13 +68,16 @@ class CamerasTab:
             pictures = {name: as_picture(name, image) for name, image in now.images.items()}
             self._own.image = sheet(pictures, self._across)
 
-    def show_grid(self) -> None:
-        """The present frame of the world on show, and of its neighbours."""
-        if name := self.chosen():
-            worlds, count = self._timeline.simulation.config.num_envs, _ACROSS**2
-            first = self._timeline.world // count * count
-            batch = self._timeline.probe.images(
-                slice(first, min(first + count, worlds)), only=name
-            )[name]
-            tiles = {f"world {first + i}": as_picture(name, image) for i, image in enumerate(batch)}
+    def show_grid(self, now: Snapshot) -> None:
+        """Show that moment's frame of the world on show, and of its neighbours."""
+        timeline = self._timeline
+        if not (name := self.chosen()):
+            return
+        timeline.probe.grid_name = name
+        if name not in now.grid and now is timeline.snapshots[-1]:
+            now.grid |= timeline.probe.grid(now.world)
+        self._grid.visible, self._missing.visible = name in now.grid, name not in now.grid
+        if name in now.grid:
+            worlds = enumerate(now.grid[name], now.world // GRID_WORLDS * GRID_WORLDS)
+            tiles = {f"world {world}": as_picture(name, image) for world, image in worlds}
             self._grid.image = sheet(tiles, _ACROSS)

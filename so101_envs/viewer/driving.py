@@ -1,5 +1,6 @@
 """Who moves the arms, when the viewer has the environment to itself."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from so101_envs.env.expert import Expert
 from so101_envs.env.transfer import to_numpy
 from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.viewer.probe import Snapshot
+from so101_envs.viewer.slider import Slider
 
 wp.set_module_options({"enable_backward": False})
 
@@ -31,6 +33,8 @@ EXPERT, RANDOM, SLIDERS, TARGET, POLICY = (
     "Grasp target",
     "Your policy",
 )
+_AT_REST = 0.01  # rad/s
+_TO_START_S, _TO_ARRIVE_S = 0.3, 5.0
 
 
 @wp.kernel
@@ -66,13 +70,15 @@ class Driver:
         self._steering = make_expert_params(env.simulation.scene, env.config.action_repeat)
         self._random = np.random.default_rng(0)
         self._taken: tuple[Any, ...] = ()
+        self._goal: list[float] = []
+        self._since_moved_s = math.inf
         self._action = wp.zeros_like(env.simulation.actions[0])
         gui, scene = server.gui, env.simulation.scene
         modes = [POLICY] * bool(policy) + [EXPERT] * bool(self._expert) + [RANDOM, SLIDERS, TARGET]
         self.mode = gui.add_dropdown("Driver", modes)
-        self._servos = scene.servos
+        self._servos, self._dofs = scene.servos, scene.model.jnt_dofadr[scene.servo_joints]
         self._sliders = [
-            gui.add_slider(name, low, high, 0.001, low, visible=False)
+            Slider(gui, name, low, high, 0.001)
             for name, (low, high) in zip(
                 scene.robot.servos, scene.servo_limits.round(3).tolist(), strict=True
             )
@@ -80,6 +86,10 @@ class Driver:
         self._target = server.scene.add_transform_controls(
             "/target", scale=0.1, disable_rotations=True, depth_test=False, visible=False
         )
+
+    @property
+    def by_hand(self) -> bool:
+        return self.mode.value in (SLIDERS, TARGET)
 
     def seed(self, seed: int) -> None:
         self._random = np.random.default_rng(seed)
@@ -92,8 +102,23 @@ class Driver:
         self._taken, self._target.visible = taken, mode == TARGET
         self._target.position = now.grasp_point.astype(float)
         for slider, position in zip(self._sliders, state.ctrl[0, self._servos], strict=True):
-            slider.value = float(np.clip(round(position, 3), slider.min, slider.max))
-            slider.visible = mode == SLIDERS or (mode == TARGET and slider is self._sliders[-1])
+            slider.value = round(float(position), 3)
+            slider.set_visible(mode == SLIDERS or (mode == TARGET and slider is self._sliders[-1]))
+        self._goal, self._since_moved_s = self._read_goal(), math.inf
+
+    def let_go(self) -> None:
+        """Have the controls follow the arm for a step, in which something else moves it."""
+        self._taken = ()
+
+    def _read_goal(self) -> list[float]:
+        return [*(slider.value for slider in self._sliders), *self._target.position]
+
+    def is_on_its_way(self, now: Snapshot) -> bool:
+        """Tell whether the arm has yet to come to rest after a control was moved."""
+        if (goal := self._read_goal()) != self._goal:
+            self._goal, self._since_moved_s = goal, 0.0
+        moving = np.abs(now.state.qvel[0, self._dofs]).max() > _AT_REST
+        return self._since_moved_s < (_TO_ARRIVE_S if moving else _TO_START_S)
 
     def _random_actions(self) -> np.ndarray:
         return self._random.uniform(-1, 1, self._env.simulation.actions.shape)
@@ -101,6 +126,7 @@ class Driver:
     def act(self, observation: Any, now: Snapshot) -> Any:
         self.follow(now)
         mode, simulation = self._taken[0], self._env.simulation
+        self._since_moved_s += simulation.config.action_repeat / simulation.config.control_hz
         if mode == POLICY and self._policy:
             return self._policy(observation)
         if mode == RANDOM:

@@ -7,12 +7,15 @@ import queue
 import random
 import sys
 import time
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from so101_envs._support import network
+from so101_envs.viewer import slider
+from so101_envs.viewer.probe import Snapshot
 from so101_envs.viewer.timeline import Timeline
-from so101_envs.viewer.widgets import BAD, GOOD, paragraph
+from so101_envs.viewer.widgets import BAD, GOOD, fixed_height, paragraph
 
 FIRST_PORT = 8080
 SPEEDS = {
@@ -26,6 +29,7 @@ SPEEDS = {
 }
 _ENDINGS = {-1: ", after a {}", 0: ": {}", 1: ", just before a {}"}
 _SCENE_PERIOD_S, _PANEL_PERIOD_S, _GRID_PERIOD_S = 1 / 30, 0.1, 0.5
+_TABS_WIDTH, _CONTROLS_WIDTH = 350, 290  # pixels, which leave room for the arm in a window of 1024
 
 
 def check_address(host: str, port: int | None) -> None:
@@ -58,25 +62,31 @@ class Page:
         self.url = f"http://{network.address(host, server.get_port())}"
         self._timeline, self._requests = timeline, queue.SimpleQueue[Callable[[], None]]()
         self._shown: dict[str, tuple[float, object]] = {}
+        self._errors: set[str] = set()
         server.gui.configure_theme(show_logo=False, show_share_button=False)
         server.gui.main_panel.dock_right()
+        server.gui.main_panel.set_width(_CONTROLS_WIDTH)
         self._add_controls(server.gui, speed)
         self._add_answers(server)
 
     def _add_controls(self, gui: Any, speed: str) -> None:
         timeline = self._timeline
-        self._status, self._notice = gui.add_html(""), gui.add_html("")
+        gui.add_html(slider.STYLE)
+        self._status = gui.add_html("")
         last = timeline.simulation.config.num_envs - 1
+        # A float, since viser can no longer send the page once it holds an int of over 64 bits.
         self.world = gui.add_number(
-            "World", timeline.world, min=0, max=last, step=1, hint=f"0 to {last}"
+            "World", float(timeline.world), min=0, max=last, step=1, hint=f"0 to {last}"
         )
         self.play, self.step = gui.add_button("Pause"), gui.add_button("Step")
         self.find = gui.add_button(
             "Next failure", hint="Stop at the next episode that ends without a success"
         )
+        self._notice = gui.add_html("")
+        self.notify("")
         self.speed = gui.add_dropdown("Speed", list(SPEEDS), initial_value=speed)
-        self.rewind = gui.add_slider(
-            "Rewind", -timeline.length, 0, 1, 0, hint="Steps before the latest"
+        self.rewind = slider.Slider(
+            gui, "Rewind", -timeline.length, 0, 1, hint="Steps before the latest"
         )
         self.colliders = gui.add_checkbox(
             "Colliders", False, hint="What collides, in place of what is seen"
@@ -104,18 +114,35 @@ class Page:
         with panel.add_tab("Real camera"):
             self.real_camera_tab = RealCameraTab(gui, scene, self.press)
         panel.dock_left()
-        panel.set_width(440)
+        panel.set_width(_TABS_WIDTH)
 
     def press(self, action: Callable[[], None]) -> Callable[[object], None]:
         """A callback for viser, which has `action` run at the next `obey`."""
         return lambda _: self._requests.put(action)
 
+    @contextlib.contextmanager
+    def catching_errors(self) -> Iterator[None]:
+        """Show an error on the page, and once on stderr, where it would end the caller's loop."""
+        try:
+            yield
+        except Exception as error:
+            self.notify(f"The viewer failed: {error!r}", bad=True)
+            if (place := "".join(traceback.format_tb(error.__traceback__))) not in self._errors:
+                self._errors.add(place)
+                traceback.print_exc()
+
     def obey(self) -> None:
         while not self._requests.empty():
-            self._requests.get()()
+            with self.catching_errors():
+                self._requests.get()()
 
     def notify(self, text: str, bad: bool = False) -> None:
-        self._notice.content = paragraph(text, BAD if bad else "inherit") if text else ""
+        self._notice.content = fixed_height(paragraph(text, BAD if bad else "inherit"), "4.2em")
+
+    def past(self) -> list[Snapshot]:
+        """Give the snapshots up to the one that Rewind has chosen."""
+        snapshots = list(self._timeline.snapshots)
+        return snapshots[: max(len(snapshots) + int(self.rewind.value), 1)]
 
     def _is_due(self, part: str, period_s: float, content: object) -> bool:
         when, shown = self._shown.get(part, (0.0, None))
@@ -126,8 +153,7 @@ class Page:
 
     def refresh(self, paused: bool) -> None:
         """Redraw whatever has changed and has not been drawn too lately."""
-        timeline, snapshots = self._timeline, list(self._timeline.snapshots)
-        past = snapshots[: max(len(snapshots) + int(self.rewind.value), 1)]
+        timeline, past = self._timeline, self.past()
         now, options = past[-1], (self.colliders.value, self.contacts.value)
         moment = (now, now.ghost is None, now.ending)
         scene_due = self._is_due("scene", _SCENE_PERIOD_S, (moment, options))
@@ -142,12 +168,12 @@ class Page:
             text = f"World {now.world}, episode {now.state.episode[0]}, step {now.state.steps[0]}"
             colour = {None: "inherit", "success": GOOD}.get(now.ending, BAD)
             text += _ENDINGS[now.ending_in].format(now.ending) if now.ending else ""
-            self._status.content = paragraph(text, colour, "0.95em")
+            self._status.content = fixed_height(paragraph(text, colour, "0.9em"), "3.2em")
             self._success_tab.show(past)
             self._cameras_tab.show(now)
             self.backends_tab.show(past)
-        if self._is_due("grid", _GRID_PERIOD_S, (snapshots[-1], self._cameras_tab.chosen())):
-            self._cameras_tab.show_grid()
+        if self._is_due("grid", _GRID_PERIOD_S, (now, self._cameras_tab.chosen())):
+            self._cameras_tab.show_grid(now)
         if self._is_due("match", _PANEL_PERIOD_S if paused else _GRID_PERIOD_S, object()):
             self.real_camera_tab.show(now, timeline.simulation.device)
 

@@ -16,7 +16,12 @@ _GRACE_S = 10.0  # a pause outlasts its browser by this long, so that reloading 
 
 
 class Playback:
-    """The environment's watcher. With no browser connected, it returns at once."""
+    """The environment's watcher. With no browser connected, it returns at once.
+
+    Attributes:
+        on_poll: It is called whenever the page is served.
+        stays: Whether Next failure is to pass over the worlds that are not on show.
+    """
 
     def __init__(
         self, env: TaskVectorEnv, host: str, port: int | None, speed: str, world: int = 0
@@ -29,7 +34,8 @@ class Playback:
             self.timeline = Timeline(env.simulation, world)
             self.page = page = Page(self.timeline, host, port, speed)
             page.refresh(paused=False)
-        self.paused = self._one_step = self._seeking = self._missed = self._just_stepped = False
+        self.paused = self._one_step = self._seeking = self._missed = self.stays = False
+        self._failures_seen: set[int] | None = None  # of the last step, unless a reset followed
         self._due_at, self._seen_at, self._first_speed = 0.0, -_GRACE_S, speed
         self.on_poll: Callable[[], None] = lambda: None
         page.play.on_click(page.press(self._toggle))
@@ -45,27 +51,38 @@ class Playback:
         return self.paused and time.monotonic() < self._seen_at + _GRACE_S
 
     def after_step(self) -> None:
+        self.timeline.moment += 1
+        self._failures_seen = None
         if self._keep_up():
-            self._just_stepped = True
-            self.timeline.record_step()
-            if self._seeking:
-                self._show_next_failure()
+            with self.page.catching_errors():
+                self.timeline.record_step()
+                self._failures_seen = set()
+                if self._seeking:
+                    self._show_next_failure(self._failures_seen)
             self.hold()
 
     def after_reset(self, mask: np.ndarray) -> None:
-        self._just_stepped = False
+        self.timeline.moment += 1
+        self._failures_seen = None
         if self._keep_up() and mask[self.timeline.world]:
-            self.timeline.jump(self.timeline.world)
+            with self.page.catching_errors():
+                self.timeline.jump(self.timeline.world)
 
     def after_failure(self, error: StepError) -> None:
         """It is raised once the user plays on."""
-        self._just_stepped = False
+        self._failures_seen = None
         if self.is_watched:
-            if self._missed or self.timeline.world not in error.worlds:
-                self._choose(error.worlds[0])
-            self.paused, self._missed, self._seeking = True, False, False
-            self.page.notify(f"{type(error).__name__} in the next step: {error}", bad=True)
-            self.hold()
+            with self.page.catching_errors():
+                if self._missed or self.timeline.world not in error.worlds:
+                    self._choose(error.worlds[0])
+            self._missed = False
+            self.stop(f"{type(error).__name__} in the next step: {error}")
+
+    def stop(self, reason: str) -> None:
+        """Pause for something that has gone wrong, until the user plays on."""
+        self.paused, self._seeking = True, False
+        self.page.notify(reason, bad=True)
+        self.hold()
 
     def _keep_up(self) -> bool:
         """Whether the timeline is watched and has no gap."""
@@ -74,7 +91,8 @@ class Playback:
         elif self._missed:
             self._missed, self.page.speed.value = False, self._first_speed
             self._go_on(paused=False)  # opening the page must not hold anything up
-            self.timeline.begin(self.timeline.world)
+            with self.page.catching_errors():
+                self.timeline.begin(self.timeline.world)
             self.hold()
             return False
         return not self._missed
@@ -84,9 +102,9 @@ class Playback:
         page = self.page
         while self.is_watched:
             page.obey()
-            self._follow_controls()
-            self.on_poll()
-            page.refresh(self.paused)
+            for serve in (self._follow_controls, self.on_poll, lambda: page.refresh(self.paused)):
+                with page.catching_errors():
+                    serve()
             speed, now = 0.0 if self._seeking else SPEEDS[page.speed.value], time.monotonic()
             if self._one_step or not (self.paused or (speed and now < self._due_at)):
                 period_s = self.timeline.step_s / speed if speed else 0.0
@@ -101,7 +119,11 @@ class Playback:
             self._choose(world)
         if page.backends_tab.wanted.value != timeline.has_ghost:
             page.notify("Starting CPU MuJoCo...")
-            timeline.set_ghost(page.backends_tab.wanted.value)
+            try:
+                timeline.set_ghost(page.backends_tab.wanted.value)
+            except Exception:
+                page.backends_tab.wanted.value = False  # or it would be tried for ever
+                raise
             page.notify("")
         self.paused |= page.rewind.value != 0
 
@@ -133,20 +155,22 @@ class Playback:
         self._go_on(paused=False)
         self._seeking = True
         self.page.notify("Running until an episode fails...")
-        if self._just_stepped:
-            self._show_next_failure(after=self.timeline.world)
+        if self._failures_seen is not None:
+            if self.timeline.snapshots[-1].ending:
+                self._failures_seen.add(self.timeline.world)
+            self._show_next_failure(self._failures_seen)
 
-    def _show_next_failure(self, after: int = -1) -> None:
-        failures = self.timeline.probe.failures()
-        if len(later := failures[failures > after]):
+    def _show_next_failure(self, seen: set[int]) -> None:
+        """Stop on a failure of the last step that is not in `seen`, the world on show's first."""
+        failures, world = self.timeline.probe.failures().tolist(), self.timeline.world
+        unseen = [each for each in failures if each not in seen]
+        if world in unseen or (unseen and not self.stays):
             self._go_on(paused=True)
-            if (
-                world := int(later[0])
-            ) != self.timeline.world or self.timeline.simulation.same_step:
-                self.page.world.value = world
-                self.timeline.begin_at_ending(world)
+            self.page.world.value = world = world if world in unseen else unseen[0]
+            seen.add(world)
+            self.timeline.end_at_ending(world)
             self.page.notify(
-                f"Failure {len(failures) - len(later) + 1} of {len(failures)} in this step."
+                f"Failure {len(failures) - len(unseen) + 1} of {len(failures)} in this step."
             )
 
     def close(self) -> None:

@@ -12,6 +12,9 @@ from so101_envs.env.state import State
 from so101_envs.env.state_access import read_state
 from so101_envs.viewer.contact_solver import ContactSolver
 
+GRID_WORLDS = 16
+_GRID_SIDE = 64  # a larger image keeps every second pixel, or every third, and so on
+
 
 @dataclass(kw_only=True, eq=False)
 class Snapshot:
@@ -27,6 +30,8 @@ class Snapshot:
     rows: int
     stepped: bool  # the last two are the engine's; if not, CPU MuJoCo's for this state
     images: dict[str, np.ndarray]
+    grid: dict[str, np.ndarray]  # small images of the `GRID_WORLDS` among which it is, if chosen
+    moment: int = 0  # the timeline's count of steps and resets
     ending: str | None = None
     ending_in: int = 0  # in same-step mode the last state is not kept, so it is a step away
     ghost: np.ndarray | None = None  # the qpos of the other back end
@@ -37,6 +42,7 @@ class Probe:
 
     def __init__(self, simulation: Simulation, contact_solver: ContactSolver) -> None:
         self._simulation, self._contact_solver = simulation, contact_solver
+        self.grid_name = next(iter(self.images()), "")
         with wp.ScopedDevice(simulation.device):
             context = simulation.make_context(1)
             self._runner = make_runner(simulation.task, simulation.scene, context)
@@ -68,17 +74,24 @@ class Probe:
             contacts=counts[0],
             rows=counts[1],
             stepped=stepped,
-            images={name: batch[0] for name, batch in self.images(rows, ended).items()},
+            images={name: own[world].numpy().copy() for name, own in self.images(ended).items()},
+            grid=self.grid(world),
         )
 
-    def images(self, rows: slice, ended: bool = False, only: str = "") -> dict[str, np.ndarray]:
-        """The observation's own pixels, for those worlds."""
+    def images(self, ended: bool = False) -> dict[str, wp.array]:
+        """Give the observation's own pixels, for every world."""
         cameras = self._simulation.cameras
-        return {
-            name: array[rows].numpy().copy()
-            for name, array in (cameras.images(ended) if cameras else {}).items()
-            if array.ndim == 4 and only in ("", name)
-        }
+        arrays = cameras.images(ended) if cameras else {}
+        return {name: array for name, array in arrays.items() if array.ndim == 4}
+
+    def grid(self, world: int) -> dict[str, np.ndarray]:
+        """Copy the image that `grid_name` names, thinned out, for a world and its neighbours."""
+        if not self.grid_name:
+            return {}
+        array, first = self.images()[self.grid_name], world // GRID_WORLDS * GRID_WORLDS
+        rows = slice(first, min(first + GRID_WORLDS, len(array)))
+        stride = -(-max(array.shape[1:3]) // _GRID_SIDE)
+        return {self.grid_name: array[rows, ::stride, ::stride].numpy().copy()}
 
     def ending(self, world: int) -> str | None:
         """How the last step ended that world's episode, if it did."""

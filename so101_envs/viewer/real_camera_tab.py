@@ -15,6 +15,7 @@ from so101_envs.rendering.scene_renderer import RenderConfig
 from so101_envs.scene.build import Scene
 from so101_envs.scene.naming import camera_names
 from so101_envs.viewer.probe import Snapshot
+from so101_envs.viewer.slider import Slider
 from so101_envs.viewer.widgets import BAD, GOOD, paragraph
 from so101_renderers.randomize.pictures import read_picture
 
@@ -23,79 +24,89 @@ _HELP = "Choose a photograph, put the arm in its pose, and slide until the two a
 
 
 class RealCameraTab:
-    """`press` makes a button whose action runs in the stepping thread."""
+    """`press` makes a button whose action runs in the stepping thread.
+
+    Each camera keeps its own alignment and photograph. One that has no photograph yet takes the
+    one on show.
+    """
 
     def __init__(self, gui: Any, scene: Scene, press: Any) -> None:
         self._model, self._drawn = scene.model, object()
         self._photo: np.ndarray = np.zeros((0, 0, 3), np.uint8)
         self._qpos_renderer: QposRenderer | None = None
         self._picture = gui.add_image(np.zeros((1, 1, 3), np.uint8), format="jpeg", visible=False)
-        self._message = gui.add_html(paragraph(_HELP))
+        gui.add_html(paragraph(_HELP))
         upload = gui.add_upload_button("Choose a photograph", mime_type="image/*")
         upload.on_upload(press(lambda: self._take_upload(upload.value)))
         self._name = gui.add_dropdown("Camera", camera_names(scene.model))
-        self._blend = gui.add_slider(
-            "Simulation", 0.0, 1.0, 0.01, 0.5, hint="0 is the photograph alone"
-        )
-        self._shift = [
-            gui.add_slider(
-                f"{axis}, mm",
-                -500.0,
-                500.0,
-                0.5,
-                0.0,
-                hint="from where it is now, in its body's frame",
-            )
-            for axis in "xyz"
-        ]
+        self._blend = Slider(gui, "Simulation", 0.0, 1.0, 0.01, hint="0 is the photograph alone")
+        self._blend.value = 0.5
+        hint = "from where it is now, in its body's frame"
+        self._shift = [Slider(gui, f"{axis}, mm", -500.0, 500.0, 0.5, hint) for axis in "xyz"]
         self._turn = [
-            gui.add_slider(f"{axis}, deg", -180.0, 180.0, 0.1, 0.0)
-            for axis in ("Pan", "Tilt", "Roll")
+            Slider(gui, f"{axis}, deg", -180.0, 180.0, 0.1) for axis in ("Pan", "Tilt", "Roll")
         ]
-        self._fovy = gui.add_slider("Vertical view, deg", 5.0, 170.0, 0.1, 45.0)
+        self._fovy = Slider(gui, "Vertical view, deg", 5.0, 170.0, 0.1)
         gui.add_button("Save camera").on_click(press(self._save))
-        self._chosen = ""
+        self._message = gui.add_html("")
+        self._chosen, self._error = "", ""
+        self._set_aside: dict[str, tuple[list[float], np.ndarray]] = {}
+        self._saved: dict[str, tuple[Camera, Path]] = {}
 
     def load(self, source: Any) -> None:
         """From a path or a file. Raises ValueError if it is not a picture."""
-        self._photo, self._qpos_renderer = read_picture(source, _SIDE), None
-        self._message.content = paragraph(_HELP)
+        self._photo, self._qpos_renderer, self._error = read_picture(source, _SIDE), None, ""
 
     def _take_upload(self, file: Any) -> None:
         try:
             self.load(io.BytesIO(file.content))
         except ValueError:
-            self._message.content = paragraph(
-                f"{file.name} is not a picture that can be read.", BAD
-            )
+            self._error = f"{file.name} is not a picture that can be read."
 
     def camera(self) -> Camera:
         start = self._model.camera(self._chosen)
         turn = Rotation.from_euler("YXZ", [slider.value for slider in self._turn], degrees=True)
         quat = (Rotation.from_quat(start.quat, scalar_first=True) * turn).as_quat(scalar_first=True)
         pos = start.pos + np.array([slider.value for slider in self._shift]) / 1000
-        body, fovy = (
-            self._model.body(start.bodyid[0]).name,
-            float(np.clip(self._fovy.value, 1, 179)),
-        )
+        body, fovy = self._model.body(start.bodyid[0]).name, self._fovy.value
         return Camera(self._chosen, pos.tolist(), quat=quat.tolist(), body=body, fovy_deg=fovy)
 
     def _save(self) -> None:
         stem = "".join(c if c.isalnum() else "_" for c in self._chosen)
         paths = (Path(f"{stem}{f'-{n}' * (n > 1)}.toml").absolute() for n in itertools.count(1))
         path = next(path for path in paths if not path.exists())
+        camera = self.camera()
         try:
-            self.camera().save(path)
-            self._message.content = paragraph(f"Saved {path}, which cameras= takes.", GOOD)
+            camera.save(path)
+            self._saved[self._chosen], self._error = (camera, path), ""
         except OSError as error:
-            self._message.content = paragraph(f"Cannot write {path}: {error.strerror}", BAD)
+            self._error = f"Cannot write {path}: {error.strerror}"
+
+    def _switch_to(self, name: str) -> None:
+        sliders = (*self._shift, *self._turn, self._fovy)
+        if self._chosen:
+            self._set_aside[self._chosen] = ([slider.value for slider in sliders], self._photo)
+        values, photo = self._set_aside.get(name) or (
+            [*[0.0] * 6, round(float(self._model.camera(name).fovy[0]), 2)],
+            self._photo,
+        )
+        for slider, value in zip(sliders, values, strict=True):
+            slider.value = value
+        self._chosen, self._qpos_renderer, self._error = name, None, ""
+        self._photo = photo if photo.size else self._photo
+
+    def _status(self) -> str:
+        if self._error or self._chosen not in self._saved:
+            return paragraph(self._error, BAD)
+        camera, path = self._saved[self._chosen]
+        if camera == self.camera():
+            return paragraph(f"Saved {path}, which cameras= takes.", GOOD)
+        return paragraph(f"These changes are not in {path.name}, and are not saved.", "inherit")
 
     def show(self, now: Snapshot, device: Any) -> None:
         if self._name.value != self._chosen:
-            self._chosen, self._qpos_renderer = self._name.value, None
-            for slider in (*self._shift, *self._turn):
-                slider.value = 0.0
-            self._fovy.value = round(float(self._model.camera(self._chosen).fovy[0]), 2)
+            self._switch_to(self._name.value)
+        self._message.content = self._status()
         if not self._photo.size:
             return
         camera, qpos = self.camera(), now.state.qpos

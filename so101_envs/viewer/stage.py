@@ -13,6 +13,12 @@ from so101_envs.viewer.probe import Snapshot
 
 _COLLIDER, _GHOST, _CONTACT = (40, 200, 110), (0, 200, 255), (255, 0, 200)
 _ARROW_M = 0.018  # for 1 N; it grows with the square root, as a grasp is 100 times a cube's weight
+_FOVY_RAD, _LEAST_FOVX_RAD = np.radians(45), np.radians(44)
+
+
+def _widen_view(camera: Any) -> None:
+    """Keep the arm's whole reach in sight when the panels leave a narrow strip between them."""
+    camera.fov = max(_FOVY_RAD, 2 * np.arctan(np.tan(_LEAST_FOVX_RAD / 2) / camera.aspect))
 
 
 class Stage:
@@ -23,7 +29,8 @@ class Stage:
         self._objects = [model.body(name).id for name in scene.shapes]
         view.set_up_direction("+z")
         server.initial_camera.position = (2.7 * reach, -1.7 * reach, 1.6 * reach)
-        server.initial_camera.fov = np.radians(45)
+        server.initial_camera.fov = _FOVY_RAD
+        server.on_client_connect(lambda client: client.camera.on_update(_widen_view))
         server.initial_camera.look_at = (0.5 * reach, 0.0, 0.3 * reach)
         seen = seen_geoms(model)
         moving = [geom for geom in seen if model.geom_bodyid[geom] > 0]

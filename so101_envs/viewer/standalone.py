@@ -3,20 +3,25 @@
 import dataclasses
 import time
 import traceback
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from so101_envs._support.references import Policy
+from so101_envs.control.worlds import write_rows
 from so101_envs.env.expert import Expert
 from so101_envs.env.state import State
 from so101_envs.env.state_access import read_state
+from so101_envs.env.transfer import to_numpy
 from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.env.window import Window
 from so101_envs.errors import StepError, TaskError
+from so101_envs.viewer.action_log import ActionLog, Moment
 from so101_envs.viewer.driving import POLICY, Driver
 from so101_envs.viewer.playback import Playback
+from so101_envs.viewer.probe import Snapshot
 
 _IDLE_S = 0.05
 
@@ -39,41 +44,73 @@ class Standalone:
     ) -> None:
         self._env, self._observation = env, _begin(env, start)
         self.playback = playback = Playback(env, host, port, "1x", world)
+        self._log = ActionLog(env.simulation.actions.capacity)
+        self._log_start(start)
+        self._replayed: deque[np.ndarray] = deque()  # the actions that a replay has yet to take
+        self._replayed_for: tuple[int, str] | None = None  # the world on show and the driver
+        self._restarting: Callable[[], None] | None = None
         page, gui = playback.page, playback.page.server.gui
         gui.add_divider()
-        self._driver = Driver(page.server, env, policy)
-        playback.on_poll = lambda: self._driver.follow(playback.timeline.snapshots[-1])
-        gui.add_divider()
-        self._restarting: Callable[[], Any] | None = None
-        self._add_restart(gui.add_button("Replay this episode"), self._replay)
-        seed = gui.add_number("Seed", 0 if isinstance(start, State) else start, min=0, step=1)
-        self._add_restart(gui.add_button("Reset"), lambda: self._reset(max(int(seed.value), 0)))
+        gui.add_button("Replay this episode").on_click(page.press(self._ask_to_replay))
+        self._seed = gui.add_text("Seed", "0" if isinstance(start, State) else str(start))
+        gui.add_button("Reset").on_click(page.press(self._ask_to_reset))
         if isinstance(start, State):
-            self._add_restart(gui.add_button("Back to the saved state"), lambda: _begin(env, start))
+            back = page.press(lambda: self._soon(lambda: self._restart(start)))
+            gui.add_button("Back to the saved state").on_click(back)
             playback.paused = True
             page.notify("The saved state. Step takes the next step, with the driver's action.")
+        gui.add_divider()
+        self._driver = Driver(page.server, env, policy)
+        self._driver.seed(0 if isinstance(start, State) else start)
+        playback.on_poll = self._follow_driver
 
-    def _add_restart(self, button: Any, restart: Callable[[], Any]) -> None:
-        """Buttons act within `step`, whose observation would replace the reset's; so it waits."""
+    def _follow_driver(self) -> None:
+        playback, now = self.playback, self.playback.timeline.snapshots[-1]
+        self._driver.follow(now)
+        if self._driver.is_on_its_way(now) and playback.paused:
+            playback.interrupt()
 
-        def ask() -> None:
-            self._restarting = restart
-            self.playback.interrupt()
+    def _soon(self, restart: Callable[[], None]) -> None:
+        """Buttons act within `step`, whose observation would replace a reset's; so it waits."""
+        self._restarting = restart
+        self.playback.interrupt()
 
-        button.on_click(self.playback.page.press(ask))
+    def _ask_to_reset(self) -> None:
+        seed = self._seed.value.strip()
+        if seed.isdecimal():
+            self._soon(lambda: self._restart(int(seed)))
+        else:
+            self.playback.page.notify("The seed must be a whole number of at least 0.", bad=True)
 
-    def _reset(self, seed: int) -> Any:
-        self._driver.seed(seed)
-        return _begin(self._env, seed)
+    def _restart(self, start: State | int) -> None:
+        if not isinstance(start, State):
+            self._driver.seed(start)
+        self._replayed.clear()
+        self._observation = _begin(self._env, start)
+        self._log_start(start)
 
-    def _replay(self) -> Any:
-        """Start the world on show over, with the same layout and the same draws."""
-        now = self.playback.timeline.snapshots[-1]
-        mask = np.arange(self._env.num_envs) == now.world
-        self._env.set_state(dataclasses.replace(now.state, episode=now.state.episode - 1), mask)
-        observation = self._env.reset(options={"reset_mask": mask})[0]
-        self.playback.timeline.begin(now.world)
-        return observation
+    def _log_start(self, start: State | int) -> None:
+        state = self._env.get_state() if isinstance(start, State) else None
+        began = np.ones(self._env.num_envs, bool)
+        self._log.add(self.playback.timeline.moment, Moment(began, state=state))
+
+    def _ask_to_replay(self) -> None:
+        shown = self.playback.page.past()[-1]
+        self._soon(lambda: self._replay(shown))
+
+    def _replay(self, shown: Snapshot) -> None:
+        """Start that snapshot's episode over, with the same draws and the same actions."""
+        env, timeline = self._env, self.playback.timeline
+        start, actions = self._log.episode(shown.world, shown.moment)
+        mask = np.arange(env.num_envs) == shown.world
+        if start is None:
+            env.set_state(dataclasses.replace(shown.state, episode=shown.state.episode - 1), mask)
+            self._observation = env.reset(options={"reset_mask": mask})[0]
+        else:
+            self._observation = env.set_state(start, mask)[0]
+        timeline.begin(shown.world)
+        self._log.add(timeline.moment, Moment(mask, state=start and env.get_state()))
+        self._replayed, self._replayed_for = deque(actions), (shown.world, self._driver.mode.value)
 
     def run(self) -> None:
         playback = self.playback
@@ -82,30 +119,50 @@ class Standalone:
                 time.sleep(_IDLE_S)
             playback.hold()
             while playback.is_watched:
-                if self._restarting is None:
-                    self._step()
-                else:
-                    self._observation, self._restarting = self._restarting(), None
-                    playback.hold()
+                self._advance()
+
+    def _advance(self) -> None:
+        restart, self._restarting = self._restarting, None
+        if restart is None:
+            self._step()
+        else:
+            with self.playback.page.catching_errors():
+                restart()
+            self.playback.hold()
+
+    def _actions(self) -> Any:
+        """Give the driver's actions, with a replay's for the world on show."""
+        now, driver = self.playback.timeline.snapshots[-1], self._driver
+        if self._replayed_for != (now.world, driver.mode.value):
+            self._replayed.clear()
+        self.playback.stays = replaying = bool(self._replayed)
+        actions = driver.act(self._observation, now)
+        if replaying:
+            actions = np.array(to_numpy(actions), float)
+            actions[now.world] = self._replayed[0]
+            driver.let_go()
+        if (replaying or driver.by_hand) and now.state.finished[0]:
+            # A new episode would take the arm out of the user's hands.
+            write_rows(self._env.simulation.worlds.finished, [now.world], False)
+        return actions
 
     def _step(self) -> None:
-        playback = self.playback
+        playback, simulation = self.playback, self._env.simulation
         try:
-            actions = self._driver.act(self._observation, playback.timeline.snapshots[-1])
-            self._observation = self._env.step(actions)[0]
+            self._observation = self._env.step(self._actions())[0]
         except StepError:
             pass  # the page has shown it, and waited
         except TaskError as error:
-            playback.paused = True
-            playback.page.notify(str(error), bad=True)
-            playback.hold()
+            playback.stop(str(error))
         except Exception as error:
-            if self._driver.mode.value != POLICY:
-                raise
             traceback.print_exc()
-            playback.paused = True
-            playback.page.notify(f"Your policy failed: {error!r}", bad=True)
-            playback.hold()
+            culprit = "Your policy" if self._driver.mode.value == POLICY else "The step"
+            playback.stop(f"{culprit} failed: {error!r}")
+        else:
+            began, actions = simulation.outcome.restart.numpy(), simulation.actions.numpy()
+            self._log.add(playback.timeline.moment, Moment(began.copy(), actions.copy()))
+            if self._replayed:
+                self._replayed.popleft()
 
 
 def run_native(env: TaskVectorEnv, start: State | int, world: int, policy: Policy | None) -> None:

@@ -39,10 +39,15 @@ def conditions(simulation: Simulation, snapshot: Snapshot) -> list[Row]:
         _row(labels.get(name, name.replace("_", " ")), *condition.tolist())
         for name, condition in zip(names, snapshot.conditions, strict=True)
     ]
-    held, needed = snapshot.state.settled[0], simulation.context.task.hold_steps
+    held, needed = int(snapshot.state.settled[0]), simulation.context.task.hold_steps
     return [
         *rows,
-        ("All of those held for", f"{held} steps", f"needs {needed}", snapshot.is_success),
+        (
+            "All of those held for",
+            f"{held} step{'s' * (held != 1)}",
+            f"needs {needed}",
+            snapshot.is_success,
+        ),
     ]
 
 

@@ -2,6 +2,7 @@
 
 import html
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,11 @@ def paragraph(text: str, colour: str = QUIET, size: str = "0.8em") -> str:
     return f'<p style="{style}">{html.escape(text)}</p>'
 
 
+def fixed_height(content: str, height: str) -> str:
+    """Keep the controls below from moving under the pointer when the content changes."""
+    return f'<div style="height:{height};overflow-y:auto">{content}</div>'
+
+
 def checklist(rows: Sequence[tuple[str, str, str, bool | None]]) -> str:
     """Each row has a name, a value, its limit, and whether it holds."""
     lines = []
@@ -26,14 +32,25 @@ def checklist(rows: Sequence[tuple[str, str, str, bool | None]]) -> str:
             f'</td><td style="color:{QUIET};padding-left:0.8em">{limit}</td>'
             f'<td style="text-align:right;font-weight:600;color:{colour}">{mark}</td></tr>'
         )
-    style = "width:calc(100% - 1.5em);margin:0.3em 0.75em;font-size:0.85em;table-layout:fixed"
-    widths = "".join(f'<col style="width:{share}%">' for share in (42, 21, 29, 8))
+    style = "width:calc(100% - 1.5em);margin:0.3em 0.75em;font-size:0.8em;table-layout:fixed"
+    widths = "".join(f'<col style="width:{share}%">' for share in (42, 23, 26, 9))
     return f'<table style="{style}">{widths}{"".join(lines)}</table>'
 
 
+def _round_up(size: float) -> float:
+    """To 1, 2 or 5 times a power of ten, so that an axis seldom changes."""
+    if not 0 < size < math.inf:
+        return 0.0
+    power = 10.0 ** math.floor(math.log10(size))
+    return next(step * power for step in (1, 2, 5, 10) if step * power >= size)
+
+
 class Chart:
-    """Lines over `times`, the seconds before now. viser keeps the first x axis that it is sent, so
-    the chart always spans them all, with a gap before a line begins, or without a `top`, zeros."""
+    """Lines over `times`, the seconds before now. Without a `top`, the y axis follows them.
+
+    viser keeps the first x axis that it is sent, so the chart always spans all of `times`, with a
+    gap before a line begins. Its own choice of a y axis fails at such a gap.
+    """
 
     def __init__(
         self,
@@ -43,25 +60,32 @@ class Chart:
         times: np.ndarray,
         top: float | None = None,
     ) -> None:
-        self._times, self._filler = times, 0.0 if top is None else np.nan
-        gui.add_html(paragraph(title, "inherit", "0.85em"))
+        self._times, self._top = times, top
+        self._title = gui.add_html(paragraph(title, "inherit", "0.85em"))
         lines = [
             {"label": n, "stroke": c, "width": 2} for n, c in zip(names, itertools.cycle(_LINES))
         ]
+        empty = np.zeros((0, len(names)))
         self._plot = gui.add_uplot(
-            self._data(np.zeros((0, len(names)))),
+            self._data(empty),
             ({"label": "seconds"}, *lines),
-            scales={"x": {"time": False}, "y": {} if top is None else {"range": (0, top)}},
+            scales=self._scales(empty),
             legend={"live": False},
             height=170,
-            padding=(10, 12, 0, 0) if top is None else None,  # for a label at the very top
+            padding=(10, 12, 0, 0),  # for a label at the very top
         )
 
     def _data(self, lines: np.ndarray) -> tuple[np.ndarray, ...]:
-        columns = np.full((lines.shape[1], len(self._times)), self._filler)
+        columns = np.full((lines.shape[1], len(self._times)), np.nan)
         columns[:, len(self._times) - len(lines) :] = lines.T
         return self._times, *columns
 
+    def _scales(self, lines: np.ndarray) -> dict[str, Any]:
+        low, high = -_round_up(-lines.min(initial=0)), _round_up(lines.max(initial=0))
+        span = (0.0, self._top) if self._top else (low, high if high > low else 1.0)
+        return {"x": {"time": False}, "y": {"range": span}}
+
     def show(self, lines: np.ndarray) -> None:
-        """`lines` has a row for each of the last few steps, oldest first."""
-        self._plot.data = self._data(lines)
+        """`lines` has a row for each of the last few steps, oldest first. With none, it hides."""
+        self._title.visible = self._plot.visible = len(lines) > 0
+        self._plot.scales, self._plot.data = self._scales(lines), self._data(lines)

@@ -19,7 +19,7 @@ from helpers import assert_same, make
 
 CHROMIUM = shutil.which("chromium")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium")
-SCENE = {"x": 450, "y": 170, "width": 420, "height": 480}  # between the panels
+SCENE = {"x": 360, "y": 170, "width": 364, "height": 480}  # between the panels
 
 
 class Tab:
@@ -33,11 +33,13 @@ class Tab:
         self.page.get_by_text(tab, exact=True).click()
 
     def field(self, label):
-        row = self.page.get_by_text(label, exact=True).locator("xpath=ancestor::*[.//input][1]")
+        labels = self.page.get_by_text(label, exact=True)
+        row = labels.locator("xpath=ancestor::*[.//input][1]")
         return row.locator("input:not([type=hidden])").last
 
     def enter(self, label, value):
-        self.field(label).fill(str(value))
+        self.field(label).press("Control+a")
+        self.field(label).press_sequentially(str(value))
         self.field(label).press("Enter")
 
     def text(self, pattern):
@@ -71,7 +73,7 @@ def viewing(folder, *flags):
             browser = playwright.chromium.launch(
                 executable_path=CHROMIUM, args=["--enable-unsafe-swiftshader"]
             )
-            page, errors = browser.new_page(viewport={"width": 1200, "height": 700}), []
+            page, errors = browser.new_page(viewport={"width": 1024, "height": 700}), []
             page.set_default_timeout(120_000)
             page.on("pageerror", lambda error: errors.append(error))
             page.goto(url)
@@ -97,10 +99,11 @@ def test_it_draws_pauses_steps_rewinds_and_changes_world(tmp_path):
         tab.text(r"World 0, episode \d+, step [1-9]")
         tab.press("Pause")
         tab.page.get_by_role("button", name="Play", exact=True).wait_for()
-        tab.enter("Seed", 1)
+        tab.enter("Seed", 10**22)
         tab.press("Reset")
         tab.text("World 0, episode 0, step 0$")
         first = tab.scene(has_cubes)
+        assert not (pixels(first, 0) | pixels(first, 2))[:, [0, -1]].any()  # no panel hides them
         time.sleep(1)
         tab.text("step 0$")
         for step in (1, 2):
@@ -110,8 +113,8 @@ def test_it_draws_pauses_steps_rewinds_and_changes_world(tmp_path):
         tab.text("step 1$")
 
         reference = make(4)
-        xy_err = reference.reset(seed=1)[1]["xy_err"]
-        tab.enter("World", 3)
+        xy_err = reference.reset(seed=10**22)[1]["xy_err"]
+        tab.field("World").fill("9" * 23)
         tab.text("World 3, episode 0, step 2$")
         tab.text(f"{1000 * xy_err[3]:.1f} mm")
         tab.scene(lambda now: has_cubes(now) and (pixels(now, 2) & pixels(first, 2)).sum() < 20)
@@ -135,8 +138,11 @@ def test_a_failures_state_opens_and_fails_again_with_a_camera_to_match(tmp_path)
         tmp_path, "--state=failed.npz", "--njmax=44", "--backend=mujoco", "--cameras"
     ) as tab:
         tab.text(f"step {caught.value.state.steps[0]}$")
+        buttons = tab.page.get_by_role("button", name=re.compile("Step|Next failure|Reset"))
+        places = [button.bounding_box() for button in buttons.all()]
         tab.press("Step")
         tab.text("CapacityError in the next step: .* njmax is 44")
+        assert len(places) == 3 and [button.bounding_box() for button in buttons.all()] == places
 
         tab.open("Real camera")
         with tab.page.expect_file_chooser() as chooser:
@@ -144,9 +150,10 @@ def test_a_failures_state_opens_and_fails_again_with_a_camera_to_match(tmp_path)
         chooser.value.set_files(tmp_path / "photo.png")
         tab.page.locator("img[src^='blob:']:visible").wait_for()
         tab.enter("y, mm", 25)
+        tab.enter("y, mm", -0.75)
         tab.enter("Vertical view, deg", 60)
         tab.press("Save camera")
         tab.text("Saved .*front.toml")
     camera = so101_envs.Camera.load(tmp_path / "front.toml")
-    np.testing.assert_allclose([*camera.pos, camera.fovy_deg], (0.55, 0.025, 0.42, 60))
+    np.testing.assert_allclose([*camera.pos, camera.fovy_deg], (0.55, -0.00075, 0.42, 60))
     assert_same(camera.body, "world")

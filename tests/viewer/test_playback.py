@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -16,35 +17,11 @@ from helpers import ENV_ID, EXAMPLES, assert_same, idle, make, stacked
 from so101_envs._support.references import load_policy
 from so101_envs.cli import main
 from so101_envs.viewer import driving, success_tab
+from so101_envs.viewer import page as page_module
 from so101_envs.viewer import playback as playback_module
-from so101_envs.viewer.playback import Playback
+from so101_envs.viewer.cameras_tab import sheet
+from so101_envs.viewer.probe import Probe
 from so101_envs.viewer.standalone import Standalone
-
-
-@pytest.fixture
-def watched(monkeypatch):
-    """A browser is connected, and nothing waits for it."""
-    monkeypatch.setattr(Playback, "is_watched", True)
-    hold = Playback.hold
-
-    def once(playback):
-        playback._one_step = True
-        hold(playback)
-
-    monkeypatch.setattr(Playback, "hold", once)
-
-
-@pytest.fixture
-def attach():
-    viewers = []
-
-    def attached(env):
-        viewers.append(so101_envs.Viewer(env, port=0))
-        return viewers[-1]._playback
-
-    yield attached
-    for viewer in viewers:
-        viewer.close()
 
 
 def rollout(env, steps):
@@ -114,21 +91,6 @@ def test_a_pause_outlasts_a_reload_but_not_a_new_visit(attach, monkeypatch):
     assert not playback.paused and playback.page.speed.value == "Unlimited"
 
 
-def test_an_episode_replays_from_its_start(watched):
-    env = make(2, max_episode_steps=3, randomization="physics")
-    viewer = Standalone(env, 0, 1, None, "127.0.0.1", 0)
-    seen = []
-    for _ in range(7):
-        viewer._step()
-        seen.append(viewer._observation)
-    viewer._observation = viewer._replay()
-    assert_same(viewer._observation[0], seen[6][0])
-    for expected in seen[3:6]:
-        assert_same(viewer._observation[1], expected[1])
-        viewer._step()
-    env.close()
-
-
 def test_its_conditions_and_reward_are_the_environments(backend, watched, attach):
     env = make(1, randomization="physics", autoreset_mode="Disabled", **backend)
     playback, expert = attach(env), so101_envs.Expert(env)
@@ -177,9 +139,12 @@ def test_contact_forces_hold_the_stack_up(watched, attach):
 def test_the_ghost_follows_and_shows_where_the_back_ends_part(watched, attach):
     env = make(2, backend="warp", device="cpu", action_repeat=2, randomization="physics")
     playback = attach(env)
+    assert not playback.page.backends_tab._chart._plot.visible
     playback.page.backends_tab.wanted.value, playback.page.world.value = True, 1
     rollout(env, 8)
     assert 0 < playback.page.backends_tab.differences(playback.timeline.snapshots[-1])[0] < 0.5
+    plotted = playback.page.backends_tab._chart._plot
+    assert plotted.visible and np.isnan(plotted.data[1][0])  # no zeros from before it began
     env.simulation.backend.model.opt.gravity.fill_((0.0, 20.0, -9.81))
     for _ in range(3):
         env.step(idle(env))
@@ -192,14 +157,16 @@ def test_next_failure_goes_through_the_worlds_that_failed(watched, attach, mode)
     playback = attach(env)
     env.reset(seed=0)
     env.set_state(stacked(env, [0, 2]))
+    playback.page.world.value = 3
     playback._seek()
     for _ in range(10):
         assert not playback.paused
         env.step(idle(env))
-    for world in (1, 3):
+    for world in (3, 1):  # the one on show comes first, with its past
         last = playback.timeline.snapshots[-1]
         assert playback.paused and (last.world, last.ending) == (world, "time limit")
         assert last.state.episode[0] == 0 and last.state.steps[0] >= 9
+        assert (len(playback.timeline.snapshots) >= 9) == (world == 3)
         playback._seek()
     assert not playback.paused
 
@@ -274,11 +241,58 @@ def test_a_matched_camera_shows_what_it_saves(watched, attach, tmp_path, monkeyp
     ):
         slider.value = value
     real_camera_tab._blend.value, real_camera_tab._fovy.value = 1.0, 70.0
-    real_camera_tab.show(now, "cpu")
+    for name in ("front", "wrist"):  # each keeps its own alignment
+        real_camera_tab.show(now, "cpu")
+        real_camera_tab._name.value = name
+        real_camera_tab.show(now, "cpu")
+        assert real_camera_tab._turn[2].value == {"front": 0, "wrist": 20}[name]
     for _ in range(2):
         real_camera_tab._save()
     theirs = make(1, cameras="wrist-2.toml", resolution=(30, 40)).reset(seed=0)[0]["wrist_rgb"][0]
     assert np.abs(real_camera_tab._picture.image.astype(int) - theirs).mean() < 0.5
+    for fovy, words in ((71, "are not saved"), (70, "Saved")):
+        real_camera_tab._fovy.value = fovy
+        real_camera_tab.show(now, "cpu")
+        assert words in real_camera_tab._message.content
+
+
+def test_the_camera_grid_follows_rewind(watched, attach, monkeypatch):
+    monkeypatch.setattr(page_module, "_GRID_PERIOD_S", 0)
+    env = make(3, cameras=("front", "wrist"), resolution=16)
+    page = attach(env).page
+    results, tab = rollout(env, 6), page._cameras_tab
+    for back, name in ((-4, "front_rgb"), (0, "front_rgb"), (0, "wrist_rgb")):
+        page.rewind.value, tab.choice.value = back, name
+        page.refresh(paused=True)
+        tiles = {f"world {i}": image for i, image in enumerate(results[back - 1][0][name])}
+        assert_same(tab._grid.image, sheet(tiles, 4))
+    page.rewind.value = -1
+    page.refresh(paused=True)
+    assert tab._missing.visible and not tab._grid.visible
+
+
+@pytest.mark.parametrize("part", ["button", "upload", "refresh", "probe", "ghost"])
+def test_no_error_of_the_page_reaches_the_loop(watched, attach, monkeypatch, capsys, part):
+    def fail(*_, **__):
+        raise SyntaxError("broken")
+
+    env = make()
+    playback = attach(env)
+    page = playback.page
+    if part == "button":
+        page.press(fail)(None)
+    elif part == "upload":
+        monkeypatch.setattr("so101_envs.viewer.real_camera_tab.read_picture", fail)
+        file = SimpleNamespace(name="a.png", content=b"")
+        page.press(lambda: page.real_camera_tab._take_upload(file))(None)
+    elif part == "ghost":
+        monkeypatch.setattr("so101_envs.viewer.timeline.Ghost", fail)
+        page.backends_tab.wanted.value = True
+    else:
+        monkeypatch.setattr(*{"refresh": (page, "refresh"), "probe": (Probe, "take")}[part], fail)
+    assert_same(rollout(env, 3), rollout(make(), 3))
+    assert "broken" in page._notice.content and not playback.paused
+    assert 1 <= capsys.readouterr().err.count("Traceback") <= 2  # not at every step
 
 
 def test_it_listens_on_loopback_and_stops_with_its_environment():
