@@ -124,12 +124,11 @@ def _read_inertial(link: Element, body: Body) -> None:
 
 
 def _read_joint(joint: Element, body: Body) -> None:
+    """A <mimic> is left out, as Pinocchio does by default, so that joint moves by itself."""
     name, kind = str(joint.get("name")), _KINDS.get(joint.get("type", ""))
     body.parent_from_body = _origin(joint, "origin")
     if kind is None:
         body.refusals.append(f"the {joint.get('type')} joint {name!r}")
-    elif kind != FIXED and joint.find("mimic") is not None:
-        body.refusals.append(f"the mimic joint {name!r} (without its <mimic> it moves by itself)")
     elif kind == FREE:
         body.joints.append(Joint(name=name, kind=FREE))
     elif kind != FIXED:

@@ -33,6 +33,11 @@ def load_arm(robot: Robot, model: str | os.PathLike[str]) -> mujoco.MjSpec:
         if isinstance(model, str) and not path.suffix and len(path.parts) <= 1:
             one_of("model", model, (*MODELS, "or the path of an MJCF"))
         raise ValueError(f"model: there is no file {path}")
+    if path.suffix.lower() in (".urdf", ".xacro") or b"<mujoco" not in path.read_bytes():
+        raise ValueError(
+            f"model: {path} is not an MJCF. It must be one, with a position actuator for each of "
+            f"{', '.join(robot.servos)}. A URDF has no actuators, so convert it and add them."
+        )
     return read_mjcf(path)
 
 

@@ -1,6 +1,7 @@
 """The scene: an arm, a table, a task's objects, lights and cameras."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from so101_envs.rendering.camera import Camera
 from so101_envs.robots.profiles import Robot, robot_named
 from so101_envs.robots.servos import IDEAL, ServoModel
 from so101_envs.robots.sources import MODELS, load_arm
-from so101_envs.scene import actuators, checks, contacts, naming
+from so101_envs.scene import actuators, checks, contacts, differences, naming
 from so101_envs.scene.bodies import CONTACT, add_object
 from so101_envs.scene.cameras import add_camera
 from so101_envs.scene.shapes import Shape
@@ -99,6 +100,8 @@ def build_scene(
 ) -> Scene:
     """Compile the scene around the arm that `model` names. Raises ValueError if it does not fit.
 
+    It warns of whatever else in a user's MJCF is not as the robot's profile assumes.
+
     `real_travel` gives our own models a real arm's joint limits. A user's MJCF keeps its own.
     With `keep_cameras`, an MJCF's camera wins over the robot's built-in one of the same name.
     """
@@ -132,11 +135,28 @@ def build_scene(
             f"model={str(model)!r} changes the objects' mass; remove settotalmass, boundmass and "
             "inertiafromgeom from its <compiler>"
         )
+    if model not in MODELS:
+        compiled, findings = _leave_out_floors(spec, compiled, profile, shapes)
+        if findings := findings + differences.differences(compiled, profile, shapes):
+            heading = f"model={str(model)!r} differs from what robot={robot!r} assumes:"
+            warnings.warn("\n- ".join([heading, *findings]), stacklevel=2)
     for name, position in profile.home.items():
         compiled.key_qpos[0, compiled.joint(name).qposadr] = position
     for name in profile.servos:
         compiled.key_ctrl[0, compiled.actuator(name).id] = profile.home[name]
     return Scene(profile, compiled, spec, shapes, pairs, servo, control_hz)
+
+
+def _leave_out_floors(
+    spec: mujoco.MjSpec, model: mujoco.MjModel, robot: Robot, shapes: Mapping[str, Shape]
+) -> tuple[mujoco.MjModel, list[str]]:
+    """Hide what would show through the table and double its contacts, and say so."""
+    floors, names = differences.floors(model, robot, shapes), naming.geom_names(model)
+    for geom in spec.geoms:
+        if geom.id in floors:
+            geom.contype, geom.conaffinity, geom.group = 0, 0, 3
+    said = [f"Geom {names[geom]!r} is level with our table, so it is left out." for geom in floors]
+    return spec.compile() if floors else model, said
 
 
 def _add_objects(spec: mujoco.MjSpec, robot: Robot, shapes: Mapping[str, Shape]) -> None:

@@ -56,7 +56,6 @@ def test_a_urdf_as_people_save_it_and_with_a_floating_joint(tmp_path):
     ("text", "words"),
     [
         (URDF.replace("continuous", "planar"), "the planar joint 'j'"),
-        (URDF.replace("</joint>", '<mimic joint="x"/></joint>'), "the mimic joint 'j'"),
         (URDF.replace("</robot>", LOOP), "joint 'k' closes a loop"),
         (URDF.replace('child link="b"', 'child link="c"'), "link 'c', which does not exist"),
         (URDF.replace("</robot>", '<link name="c"/></robot>'), "one root link, and has 2"),
@@ -79,6 +78,21 @@ def test_what_cannot_be_represented_is_refused_by_name(tmp_path, text, words):
     (tmp_path / "robot.xml").write_text(text)
     with pytest.raises(ValueError, match=f"robot.xml: .*{words}"):
         dynamics.load(tmp_path / "robot.xml")
+
+
+def test_a_mimic_joint_moves_by_itself_as_in_pinocchio(tmp_path):
+    pinocchio = pytest.importorskip("pinocchio")
+    finger = f"""<link name="c">{INERTIAL}</link><joint name="k" type="prismatic">
+    <parent link="b"/><child link="c"/><axis xyz="0 1 0"/><mimic joint="j" multiplier="2"/>
+    <limit lower="0" upper="1" effort="1" velocity="1"/></joint></robot>"""
+    text = URDF.replace("</robot>", finger).replace('izz="1"', 'izz="1" ixy="0" ixz="0" iyz="0"')
+    (tmp_path / "r.urdf").write_text(text)
+    theirs, q = pinocchio.buildModelFromXML(text), torch.tensor([[0.0, 0.3]], dtype=torch.float64)
+    expected = pinocchio.crba(
+        theirs, theirs.createData(), torch.tensor([1, 0, 0.3]).double().numpy()
+    )
+    found = dynamics.crba(dynamics.load(tmp_path / "r.urdf"), q)[0]
+    torch.testing.assert_close(found, torch.tensor(expected))
 
 
 def test_a_site_may_share_a_bodys_name_and_another_tree_may_be_anything():

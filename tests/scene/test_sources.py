@@ -50,9 +50,9 @@ def test_rebot_refuses_upstream_models_by_name(model):
 
 
 def test_a_users_mjcf_is_used_and_gets_our_time_step(tmp_path):
-    path = edited_arm(tmp_path, 'impratio="10"', 'impratio="7" timestep="0.01"')
+    path = edited_arm(tmp_path, 'impratio="10"', 'impratio="17" timestep="0.01"')
     options = make(model=path).mj_model.opt
-    assert (options.impratio, options.timestep) == (7, 0.002)
+    assert (options.impratio, options.timestep) == (17, 0.002)
 
 
 def test_a_users_defaults_do_not_reach_the_cubes_or_the_table(tmp_path):
