@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import mujoco
@@ -68,24 +69,19 @@ def _menagerie_file(robot: Robot, model: str) -> Path:
 
 
 def _fetch_menagerie(model: str) -> Path:
-    # robot_descriptions clones on import and takes the commit from the environment. A child
-    # process keeps our pin, and git's settings, away from the user's own use of that package.
-    # Naming a commit means a second clone, so ours is named only if it is not the default.
-    code = f"""
-import os
-from robot_descriptions._repositories import REPOSITORIES
-if REPOSITORIES["mujoco_menagerie"].commit != "{MENAGERIE_COMMIT}":
-    os.environ.setdefault("ROBOT_DESCRIPTION_COMMIT", "{MENAGERIE_COMMIT}")
-from robot_descriptions.so_arm100_mj_description import REPOSITORY_PATH
-print(REPOSITORY_PATH)
-"""
+    if (other := os.environ.get("ROBOT_DESCRIPTION_COMMIT", MENAGERIE_COMMIT)) != MENAGERIE_COMMIT:
+        warnings.warn(
+            f"ROBOT_DESCRIPTION_COMMIT is set, so model={model!r} comes from Menagerie at {other} "
+            f"and not at {MENAGERIE_COMMIT[:8]}, which this package is made for",
+            stacklevel=2,
+        )
     defaults = {
         "GIT_TERMINAL_PROMPT": "0",
         "GIT_HTTP_LOW_SPEED_LIMIT": "1",
         "GIT_HTTP_LOW_SPEED_TIME": "20",
     }
     with subprocess.Popen(
-        [sys.executable, "-c", code],
+        [sys.executable, "-P", Path(__file__).with_name("fetch_menagerie.py"), MENAGERIE_COMMIT],
         env=defaults | dict(os.environ),
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -96,14 +92,14 @@ print(REPOSITORY_PATH)
         except subprocess.TimeoutExpired:
             print("so101_envs: downloading MuJoCo Menagerie, once...", file=sys.stderr)
             out, err = child.communicate()
+    answer = (out.strip().splitlines() or err.strip().splitlines() or ["no message"])[-1]
     if child.returncode:
-        cause = (err.strip().splitlines() or ["no message"])[-1].strip()
         raise ConnectionError(
-            f"model={model!r} needs MuJoCo Menagerie, which could not be downloaded ({cause}). "
-            f"Connect to the network, or set {MENAGERIE_VARIABLE} to a checkout of it at commit "
-            f"{MENAGERIE_COMMIT[:8]}, or use model='builtin', which needs neither."
+            f"model={model!r} needs MuJoCo Menagerie, which git could not download ({answer}). "
+            f"Mend that, or set {MENAGERIE_VARIABLE} to a checkout of it at commit "
+            f"{MENAGERIE_COMMIT[:8]}, or use model='builtin', which needs no download."
         )
-    return Path(out.splitlines()[-1])
+    return Path(answer)
 
 
 def _wear_meshes(arm: mujoco.MjSpec, donor_path: Path) -> mujoco.MjSpec:
