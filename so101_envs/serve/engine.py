@@ -6,7 +6,7 @@ import hashlib
 import queue
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,6 +44,15 @@ class ImageRequest:
 
 class WrongRandomizationError(Exception):
     """The request names a randomization that is not the present one."""
+
+
+class AbandonedError(Exception):
+    """The call has expired or been cancelled, so its work was left undone."""
+
+
+def _check_wanted(is_wanted: Callable[[], bool]) -> None:
+    if not is_wanted():
+        raise AbandonedError("the call has expired or been cancelled")
 
 
 @wp.kernel
@@ -111,7 +120,11 @@ class _HostTransfer:
         self._bytes = self._host.numpy()
 
     def fill(
-        self, chunk_renderer: _ChunkRenderer, qpos: np.ndarray, keys: np.ndarray
+        self,
+        chunk_renderer: _ChunkRenderer,
+        qpos: np.ndarray,
+        keys: np.ndarray,
+        is_wanted: Callable[[], bool],
     ) -> dict[str, np.ndarray]:
         """Queue the work. The arrays are ready once `stream` is done."""
         count, size, places = len(keys), 0, {}
@@ -121,6 +134,7 @@ class _HostTransfer:
         if size > len(self._host):
             self._grow(size)
         for first in range(0, count, chunk_renderer.worlds):
+            _check_wanted(is_wanted)
             chunk = slice(first, first + chunk_renderer.worlds)
             chunk_renderer.draw(qpos[chunk], keys[chunk])
             for name, array in chunk_renderer.arrays.items():
@@ -169,12 +183,15 @@ class Engine:
             self._transfers.put(_HostTransfer(self._device))
         self.update(render_config.randomization)
 
-    def update(self, randomization: Randomization) -> str:
+    def update(
+        self, randomization: Randomization, is_wanted: Callable[[], bool] = lambda: True
+    ) -> str:
         """Try it, and only then adopt it. Returns its id."""
         render_config = dataclasses.replace(self._render_config, randomization=randomization)
         text = to_text(randomization)
         digest = hashlib.sha256(text.encode()).hexdigest()[:16]
         with self._lock, wp.ScopedDevice(self._device):
+            _check_wanted(is_wanted)
             trial = _ChunkRenderer(
                 self.model, render_config, ImageRequest(tuple(self.cameras), (8, 8)), 1
             )
@@ -190,17 +207,26 @@ class Engine:
 
     @contextlib.contextmanager
     def render(
-        self, request: ImageRequest, qpos: np.ndarray, keys: np.ndarray, randomization_id: str = ""
+        self,
+        request: ImageRequest,
+        qpos: np.ndarray,
+        keys: np.ndarray,
+        randomization_id: str = "",
+        is_wanted: Callable[[], bool] = lambda: True,
     ) -> Iterator[tuple[dict[str, np.ndarray], dict[str, str]]]:
-        """The arrays, which last until the block ends, and the ids of what they show."""
+        """The arrays, which last until the block ends, and the ids of what they show.
+
+        `is_wanted` is asked before each chunk, and a no raises AbandonedError.
+        """
         transfer = self._transfers.get()
         try:
             with self._lock, wp.ScopedDevice(self._device):
+                _check_wanted(is_wanted)
                 if randomization_id not in ("", present := self._id):
                     raise WrongRandomizationError(
                         f"the server's randomization is {present}, not {randomization_id}"
                     )
-                arrays = transfer.fill(self.chunk_renderer(request), qpos, keys)
+                arrays = transfer.fill(self.chunk_renderer(request), qpos, keys, is_wanted)
             if transfer.stream:
                 wp.synchronize_stream(transfer.stream)
             yield arrays, {"randomization_id": present, "scene_id": self._scene_id}

@@ -19,7 +19,7 @@ from so101_envs.randomization.collection import Randomization, from_text
 from so101_envs.randomization.rng import keys_of_seeds
 from so101_envs.rendering.tracker import COLUMNS
 from so101_envs.serve import protocol, wire
-from so101_envs.serve.engine import Engine, ImageRequest, WrongRandomizationError
+from so101_envs.serve.engine import AbandonedError, Engine, ImageRequest, WrongRandomizationError
 from so101_envs.serve.protocol import messages
 from so101_renderers.images import PIXEL_BYTES
 
@@ -80,6 +80,8 @@ class Service:
                 context.abort(grpc.StatusCode.UNAUTHENTICATED, "the token is missing or wrong")
             try:
                 return answer(request, context)
+            except AbandonedError as error:
+                return context.abort(grpc.StatusCode.CANCELLED, str(error))
             except WrongRandomizationError as error:
                 return context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error))
             except ValueError as error:  # a status travels in a header, which must be short
@@ -101,7 +103,9 @@ class Service:
         order, qpos = self._order(request), self._qpos(request.entries)
         with self._queued(context):
             keys = keys_of_seeds([entry.seed for entry in request.entries])
-            with self._engine.render(order, qpos, keys, request.randomization_id) as result:
+            with self._engine.render(
+                order, qpos, keys, request.randomization_id, context.is_active
+            ) as result:
                 return wire.encode_response(*result)
 
     def _order(self, request: Any) -> ImageRequest:
@@ -164,7 +168,7 @@ class Service:
                 "an update may name only those folders that the server was started with"
             )
         with self._queued(context):
-            digest = self._engine.update(randomization)
+            digest = self._engine.update(randomization, context.is_active)
         return messages.UpdateResponse(randomization_id=digest).SerializeToString()
 
     def _describe(self, request: Any, context: Any) -> bytes:

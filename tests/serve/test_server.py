@@ -1,10 +1,12 @@
 import contextlib
 import os
+import queue
 import re
 import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -185,6 +187,39 @@ def test_a_full_queue_refuses_at_once_and_the_client_waits_its_turn(qpos):
             with pytest.raises(TimeoutError):
                 second.result(0.3)
         assert first.result() and second.result()["front_rgb"].any()
+
+
+@pytest.mark.parametrize("when", ["waiting", "rendering"])
+def test_a_call_that_has_expired_or_been_cancelled_is_not_rendered(monkeypatch, when):
+    monkeypatch.setattr(engine, "_MOST_CHUNK_WORLDS", 2)
+    chunks, draw, checks = [], engine._ChunkRenderer.draw, queue.SimpleQueue()
+
+    def counted(chunk_renderer, qpos, keys):
+        chunks.append(len(keys))
+        if when == "rendering" and len(chunks) == 1:
+            abandon()
+        draw(chunk_renderer, qpos, keys)
+
+    def abandon():
+        is_wanted = checks.get(timeout=30)
+        if when == "rendering":
+            pending.cancel()
+        while is_wanted():  # its deadline ends this, at the latest
+            time.sleep(0.01)
+
+    monkeypatch.setattr(engine._ChunkRenderer, "draw", counted)
+    with serving() as server, grpc.insecure_channel(server.address) as channel:
+        render = server.engine.render
+        server.engine.render = lambda *request: (checks.put(request[-1]), render(*request))[1]
+        method = channel.unary_unary(f"/{protocol.SERVICE}/RenderBatch")
+        with server.engine._lock:
+            pending = method.future(batch(count=8), timeout=1 if when == "waiting" else 60)
+            if when == "waiting":
+                abandon()
+        while when == "rendering" and not chunks:
+            time.sleep(0.01)
+        assert call(server, "RenderBatch", batch())
+    assert chunks == {"waiting": [1], "rendering": [2, 1]}[when]
 
 
 def test_an_update_is_whole_or_nothing_and_reaches_every_server(qpos, tmp_path):
