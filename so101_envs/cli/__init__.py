@@ -1,27 +1,54 @@
-"""The `so101-envs` command. Exit status: 0 passed, 1 a check failed, 2 wrong use."""
+"""The `so101-envs` command. Exit status: 0 passed, 1 a check or the disk failed, 2 wrong use."""
 
 import contextlib
+import errno
 import json
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 
 from so101_envs.cli.arguments import make_parser
 from so101_envs.errors import StepError
+
+_DISK_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
+
+
+def _end_with_children(number: int, frame: object) -> None:
+    import psutil
+
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            child.terminate()
+    sys.exit(128 + number)  # an exception, so that half-written files are removed
+
+
+@contextlib.contextmanager
+def _handling_sigterm() -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, _end_with_children)
+            stack.callback(signal.signal, signal.SIGTERM, before or signal.SIG_DFL)
+        yield
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = make_parser().parse_args(argv)
     # With --json, stdout holds the one object, and all that is said on the way goes to stderr.
-    with contextlib.redirect_stdout(sys.stderr if arguments.json else sys.stdout):
+    output = sys.stderr if arguments.json else sys.stdout
+    with contextlib.redirect_stdout(output), _handling_sigterm():
         try:
             from so101_envs.cli import commands  # only now, so that --help is instant
 
             report = commands.dispatch(arguments)
             status = 0 if report.get("passed", True) else 1
         except (StepError, ValueError, OSError, ModuleNotFoundError) as error:
-            print(f"so101-envs: {error}", file=sys.stderr)
-            report = {"passed": False, "error": str(error)}
-            status = 1 if isinstance(error, StepError) else 2
+            message, is_disk = str(error), getattr(error, "errno", None) in _DISK_FAILURES
+            if is_disk and not getattr(error, "filename", None) and getattr(arguments, "out", None):
+                message += f", while writing {arguments.out}"
+            print(f"so101-envs: {message}", file=sys.stderr)
+            report = {"passed": False, "error": message}
+            status = 1 if is_disk or isinstance(error, StepError) else 2
         except KeyboardInterrupt:
             print("so101-envs: interrupted", file=sys.stderr)
             return 130

@@ -1,9 +1,15 @@
 """That the benchmarks measure what they say, on sizes far too small to mean anything."""
 
+import contextlib
+import errno
 import json
+import os
+import signal
 import sys
+import time
 
 import numpy as np
+import psutil
 import pytest
 
 from helpers import DATA, make
@@ -58,6 +64,36 @@ def test_a_missing_crashed_or_overflowed_engine_gets_no_number(tmp_path):
     assert not any("rate" in row for row in found["rows"])
     assert "exit status 3: broken" in results.table(found)
     results.plot(found, tmp_path / "failures.png")
+
+
+def test_sigterm_ends_the_children_too(tmp_path):
+    script, noted = tmp_path / "python", tmp_path / "pid"
+    script.write_text(
+        f"#!/bin/sh\nsleep 60 &\necho $! > {noted}.new\nmv {noted}.new {noted}\nwait\n"
+    )
+    script.chmod(0o755)
+    flags = ["--engines=newton", f"--python=newton={script}", "--worlds=1", "--steps=3"]
+    command = [sys.executable, "-m", "so101_envs", "bench", "physics", *flags]
+    paths = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    with psutil.Popen(command, env=paths, cwd=tmp_path) as run:
+        while not noted.exists():
+            assert run.poll() is None
+            time.sleep(0.05)
+        grandchild = psutil.Process(int(noted.read_text()))
+        run.terminate()
+        assert run.wait(30) == 128 + signal.SIGTERM
+    with contextlib.suppress(psutil.NoSuchProcess):
+        assert grandchild.status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_full_disk_is_named_and_is_not_wrong_use(tmp_path, monkeypatch, capsys):
+    def fail(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fail)
+    assert main(["bench", "show", str(DATA / "bench-v1.json"), f"--plot={tmp_path}/a.png"]) == 1
+    assert f"No space left on device: '{tmp_path}/a.png'" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
 
 
 def test_physics_takes_any_mjcf_and_keyframe(g1_scene):
