@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import zipfile
-import zlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -116,6 +115,8 @@ class State:
             try:
                 if not zipfile.is_zipfile(file):
                     raise ValueError("it is not a whole .npz archive")
+                if damaged := zipfile.ZipFile(file).testzip():
+                    raise ValueError(f"its {damaged} is damaged")
                 file.seek(0)
                 with np.load(file, allow_pickle=False) as archive:
                     entries = dict(archive)
@@ -131,15 +132,19 @@ class State:
                 arrays_of(state)
             except KeyError as error:
                 raise ValueError(f"cannot load a State from {path}: it lacks {error}") from error
-            except (ValueError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+            except Exception as error:  # zipfile and NumPy raise a dozen kinds for damaged bytes
                 raise ValueError(f"cannot load a State from {path}: {error}") from error
         return state
 
 
 def arrays_of(state: State) -> dict[str, np.ndarray]:
     """The state's arrays by name, in their proper types. Raises ValueError if they disagree."""
-    arrays = {name: np.asarray(getattr(state, name), dtype) for name, dtype in _DTYPES.items()}
-    for name, array in arrays.items():
+    arrays = {}
+    for name, dtype in _DTYPES.items():
+        try:
+            arrays[name] = array = np.asarray(getattr(state, name), dtype)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ValueError(f"state.{name} has the wrong type: {error}") from error
         dimensions = _DIMENSIONS.get(name, 1)
         if array.ndim != dimensions or len(array) != len(arrays["qpos"]):
             raise ValueError(

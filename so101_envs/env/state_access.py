@@ -1,5 +1,6 @@
 """Copying a simulation's worlds out into a `State`, and back in."""
 
+import mujoco
 import numpy as np
 from gymnasium.envs.registration import parse_env_id
 
@@ -8,6 +9,12 @@ from so101_envs.control.worlds import columns, write_rows
 from so101_envs.env.simulation import Simulation
 from so101_envs.env.state import State, arrays_of
 from so101_envs.randomization.parameters import as_matrix, without_servo
+from so101_envs.scene.build import Scene
+
+_J = mujoco.mjtJoint
+# Limits are soft, and wider in -v1, so a sound state can be past them; but not by this much.
+_PAST_LIMIT = {_J.mjJNT_HINGE: (1.0, "radians"), _J.mjJNT_SLIDE: (0.05, "metres")}
+_QUATERNION_AT = {_J.mjJNT_FREE: 3, _J.mjJNT_BALL: 0}
 
 
 def read_state(simulation: Simulation, rows: slice = slice(None), before: bool = False) -> State:
@@ -51,10 +58,46 @@ def write_state(simulation: Simulation, state: State, worlds: np.ndarray) -> Non
             raise ValueError(f"state.{name} is not finite for {name_worlds(worlds[bad].tolist())}")
     if min(arrays[name].min(initial=0) for name in ("steps", "settled")) < 0:
         raise ValueError("state.steps and state.settled must not be negative")
+    _check_joints(simulation.scene, arrays, worlds)
+    arrays["qpos"] = _with_unit_quaternions(simulation.scene.model, arrays["qpos"], worlds)
     arrays["settled"] = np.minimum(arrays["settled"], simulation.context.task.hold_steps)
     for name, rows in arrays.items():
         write_rows(targets[name], worlds, rows)
     simulation.observe(np.isin(np.arange(simulation.config.num_envs), worlds))
+
+
+def _check_joints(scene: Scene, arrays: dict[str, np.ndarray], worlds: np.ndarray) -> None:
+    model = scene.model
+    places = [("qpos", model.jnt_qposadr[j], j) for j in np.flatnonzero(model.jnt_limited)]
+    places += [("ctrl", *pair) for pair in zip(scene.servos, scene.servo_joints, strict=True)]
+    for field, column, joint in places:
+        slack, unit = _PAST_LIMIT.get(_J(model.jnt_type[joint]), (np.inf, ""))
+        (low, high), values = model.jnt_range[joint], arrays[field][:, column]
+        if (bad := (values < low - slack) | (values > high + slack)).any():
+            raise ValueError(
+                f"state.{field} has joint {model.joint(joint).name!r} at {values[bad][0]:.4g} for "
+                f"{name_worlds(worlds[bad].tolist())}; it goes from {low:.3g} to {high:.3g}, "
+                f"in {unit}"
+            )
+
+
+def _with_unit_quaternions(
+    model: mujoco.MjModel, qpos: np.ndarray, worlds: np.ndarray
+) -> np.ndarray:
+    """Copy `qpos`. A quaternion that is a unit one but for rounding stays as it is, to the bit."""
+    qpos = qpos.copy()
+    for joint in range(model.njnt):
+        if (offset := _QUATERNION_AT.get(_J(model.jnt_type[joint]))) is None:
+            continue
+        quat = qpos[:, model.jnt_qposadr[joint] + offset :][:, :4]
+        length = np.linalg.norm(quat, axis=1, keepdims=True)
+        if (bad := length[:, 0] < 1e-9).any():
+            raise ValueError(
+                f"state.qpos has a zero quaternion for {model.joint(joint).name!r} in "
+                f"{name_worlds(worlds[bad].tolist())}; an upright one is (1, 0, 0, 0)"
+            )
+        quat /= np.where(np.abs(length - 1) > 1e-4, length, 1.0)
+    return qpos
 
 
 def _without_version(task: str) -> str:

@@ -21,7 +21,7 @@ SHAPE_TOLERANCE = 0.02  # two aspect ratios this close, in proportion, count as 
 def _vector(what: str, value: Any, length: int) -> tuple[float, ...]:
     try:
         vector = np.asarray(value, dtype=float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         vector = np.empty(0)
     if vector.shape != (length,) or not np.isfinite(vector).all():
         raise ValueError(f"{what} must be {length} finite numbers, not {value!r}")
@@ -97,6 +97,8 @@ class Camera:
         if not isinstance(self.name, str) or not self.name:
             raise ValueError(f"a camera's name must be a non-empty string, not {self.name!r}")
         what = f"camera {self.name!r}"
+        if not isinstance(self.body, str):
+            raise ValueError(f"{what}: body must be a body's name, not {self.body!r}")
         if (self.quat is None) == (self.look_at is None):
             raise ValueError(f"{what} needs exactly one of quat and look_at")
         for field, length in (("pos", 3), ("quat", 4), ("look_at", 3)):
@@ -192,6 +194,10 @@ def _from_table(cls: Any, entries: dict[str, Any]) -> Any:
     fields = dataclasses.fields(cls)
     for key in entries:
         one_of("key", key, [field.name for field in fields])
+        value = entries[key]
+        has_flag = any(isinstance(x, bool) for x in np.ravel(np.array(value, object)))
+        if (has_flag or isinstance(value, str)) and key not in ("name", "body", "crop", "fisheye"):
+            raise ValueError(f"{key} takes numbers, not {value!r}")
     for field in fields:
         if field.default is dataclasses.MISSING and field.name not in entries:
             raise ValueError(f"it lacks {field.name}")

@@ -1,3 +1,5 @@
+import errno
+
 import numpy as np
 import pytest
 
@@ -64,12 +66,17 @@ def test_set_state_takes_one_row_or_a_row_for_each_masked_world():
 def test_a_bad_state_changes_nothing():
     env, rebot = make(3), make(3, robot="rebot")
     env.reset(seed=0)
-    before, poisoned, narrow = (env.get_state() for _ in range(3))
+    before, poisoned, narrow, degrees, target, zero, words = (env.get_state() for _ in range(7))
+    degrees.qpos[2, 1], target.ctrl[0, 5], zero.qpos[1, 9:13], words.steps = 80, 45, 0, [{}] * 3
     poisoned.qpos[0, 0], poisoned.qvel[1, 3] = 0.5, np.nan
     narrow.qvel = narrow.qvel[:, :5]
     cases = {
         "qvel is not finite for world 1": poisoned,
         "qvel has 5 columns": narrow,
+        "qpos has joint 'shoulder_lift' at 80 for world 2; .* in radians": degrees,
+        "ctrl has joint 'gripper' at 45 for world 0": target,
+        "zero quaternion for 'red_cube' in world 1": zero,
+        "steps has the wrong type": words,
         "holds 2 worlds": before[:2],
         "robot='rebot'": rebot.get_state(),
         "must be a so101_envs.State": {"qpos": before.qpos},
@@ -78,6 +85,16 @@ def test_a_bad_state_changes_nothing():
         with pytest.raises(ValueError, match=message):
             env.set_state(state)
     assert_same(env.get_state(), before)
+
+
+def test_a_quaternion_of_any_length_is_the_same_turn():
+    env = make()
+    env.reset(seed=0)
+    state = env.get_state()
+    state.qpos[:, 9:13] = [(1, 0, 0, 1), (0.5**0.5, 0, 0, 0.5**0.5)]
+    env.set_state(state)
+    np.testing.assert_allclose(*env.get_state().qpos[:, 9:13])
+    assert state.qpos[0, 9] == 1
 
 
 def test_the_sample_of_format_1_opens_whole():
@@ -143,10 +160,10 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
 
     def fill_the_disk(file, **entries):
         file.write(b"half")
-        raise OSError("no space left")
+        raise OSError(errno.ENOSPC, "no space left")
 
     monkeypatch.setattr(np, "savez_compressed", fill_the_disk)
-    with pytest.raises(OSError, match="no space"):
+    with pytest.raises(OSError, match=r"no space left: .*/state.npz.$"):
         state[0].save(path)
     assert list(tmp_path.iterdir()) == [path]
     assert_same(State.load(path), state)
