@@ -36,6 +36,7 @@ BUILTIN_CAMERAS = ("front", "wrist")
 MODALITIES = ("rgb", "depth", "segmentation", "normals")
 DEFAULT_RESOLUTION = 64
 MAX_IMAGE_SIDE = 4096
+MAX_ACTION_REPEAT = 1000  # a step's graph holds every one
 
 BACKENDS = {"mujoco": False, "warp": True, "fused": True}  # and whether each runs on CUDA
 _CHOICES = {
@@ -113,7 +114,9 @@ class Config:
         self._check_control()
         if self.max_episode_steps == -1:  # Gymnasium's spelling of "no limit"
             self._set("max_episode_steps", None)
-        for keyword in ("num_envs", "action_repeat", "camera_period", "render_worlds"):
+        repeat = whole_number("action_repeat", self.action_repeat, high=MAX_ACTION_REPEAT)
+        self._set("action_repeat", repeat)
+        for keyword in ("num_envs", "camera_period", "render_worlds"):
             self._set(keyword, whole_number(keyword, getattr(self, keyword)))
         for keyword in ("max_episode_steps", "nconmax", "njmax"):
             if getattr(self, keyword) is not None:

@@ -8,7 +8,21 @@ from gymnasium import spaces
 from so101_envs.env.simulation import Simulation
 from so101_envs.rendering import tracker
 
-_FLOAT_MAX = float(np.finfo(np.float32).max)
+_FLOAT_MAX = np.finfo(np.float32).max
+
+
+class UnboundedBox(spaces.Box):
+    """A float32 Box that reaches infinity, and is equal to one that stops at the largest float32.
+
+    The first release's spaces stopped there, and Stable-Baselines3 loads a saved model only into
+    an environment whose spaces equal the saved ones.
+    """
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, spaces.Box) or (other.shape, other.dtype) != (self.shape, "f4"):
+            return False
+        pairs = ((self.low, other.low), (self.high, other.high))
+        return all(np.array_equal(*np.clip(pair, -_FLOAT_MAX, _FLOAT_MAX)) for pair in pairs)
 
 
 def action_space(simulation: Simulation) -> spaces.Box:
@@ -19,14 +33,14 @@ def observation_space(simulation: Simulation) -> spaces.Space:
     """One world's."""
     readings, config = simulation.readings, simulation.config
     state, proprio = (
-        spaces.Box(-_FLOAT_MAX, _FLOAT_MAX, vector.shape[1:], np.float32)
+        UnboundedBox(-np.inf, np.inf, vector.shape[1:])
         for vector in (readings.state, readings.proprio)
     )
     if simulation.cameras is None:
         return state
     bounds = {
         "rgb": (0, 255, 3, np.uint8),
-        "depth": (0.0, _FLOAT_MAX, 1, np.float32),
+        "depth": (0.0, np.inf, 1, np.float32),
         "segmentation": (-1, len(simulation.cameras.renderer.segment_names) - 1, 1, np.int32),
         "normals": (-1.0, 1.0, 3, np.float32),
     }
@@ -36,10 +50,11 @@ def observation_space(simulation: Simulation) -> spaces.Space:
     for camera, size in config.image_sizes.items():
         for modality in config.modalities:
             low, high, channels, dtype = bounds[modality]
-            parts[f"{camera}_{modality}"] = spaces.Box(low, high, (*size, channels), dtype)
+            kind = UnboundedBox if high == np.inf else spaces.Box
+            parts[f"{camera}_{modality}"] = kind(low, high, (*size, channels), dtype)
         if config.track:
             shape = (len(config.track), len(tracker.COLUMNS))
-            parts[f"{camera}_tracks"] = spaces.Box(-_FLOAT_MAX, _FLOAT_MAX, shape, np.float32)
+            parts[f"{camera}_tracks"] = UnboundedBox(-np.inf, np.inf, shape)
     return spaces.Dict(parts)
 
 

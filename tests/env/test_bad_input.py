@@ -24,6 +24,11 @@ from so101_envs import Camera, Intrinsics
         ({"worlds": 10**10}, "num_envs=10000000000 does not fit"),
         ({"worlds": 10**5, "cameras": ("front",), "resolution": 4096}, "GiB is free"),
         ({"action_repeat": True}, "action_repeat must be"),
+        ({"action_repeat": 10**12}, "action_repeat must be .* to 1000"),
+        (
+            {"worlds": 2048, "render_mode": "rgb_array", "render_resolution": 4096},
+            "is for video.*Lower render_worlds or render_resolution",
+        ),
         ({"njmax": -1}, "njmax must be"),
         ({"detail_m": -1}, "detail_m must be"),
         ({"autoreset_mode": "next_step"}, "'NextStep'"),

@@ -102,3 +102,15 @@ def test_a_world_that_is_left_unreset_reports_its_episode_once():
     envs = so101_envs.EpisodeStatistics(make(1, autoreset_mode="Disabled", max_episode_steps=2))
     envs.reset(seed=0)
     assert [envs.step(np.zeros((1, 6)))[4]["episode"]["l"][0] for _ in range(5)] == [0, 2, 0, 0, 0]
+
+
+def test_an_unbounded_observation_is_not_rescaled_to_a_constant():
+    with pytest.raises(ValueError, match="unbounded"):
+        gym.wrappers.RescaleObservation(gym.make(ENV_ID, backend="mujoco"), -1.0, 1.0)
+
+
+def test_the_spaces_equal_those_that_models_were_saved_with():
+    most, space = np.finfo(np.float32).max, make().single_observation_space
+    released = gym.spaces.Box(-most, most, space.shape)
+    assert released == space and gym.spaces.Dict(a=released) == gym.spaces.Dict(a=space)
+    assert space != gym.spaces.Box(-1, most, space.shape) and space != gym.spaces.Box(-most, most)

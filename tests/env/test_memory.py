@@ -1,0 +1,53 @@
+"""The estimate of memory, against the arrays that an environment really makes."""
+
+import gc
+from types import SimpleNamespace
+
+import numpy as np
+import psutil
+import pytest
+import warp as wp
+from PIL import Image
+
+from helpers import make
+from so101_envs import randomization as dr
+from so101_envs.env import memory
+
+
+def held_by_warp():
+    gc.collect()
+    return sum(a.capacity for a in gc.get_objects() if type(a) is wp.array and a.deleter)
+
+
+def estimated_and_real(worlds, **keywords):
+    before = held_by_warp()
+    env = make(worlds, **keywords)
+    env.reset(seed=0)
+    env.render()
+    simulation = env.simulation
+    parts = memory.needs(env.config, simulation.scene, simulation.engine, 128, 300)
+    return np.array([sum(part.on_device for part in parts), held_by_warp() - before])
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"cameras": "wrist", "resolution": 96},
+        {"cameras": "wrist", "randomization": "visual", "autoreset_mode": "SameStep"},
+        {"render_mode": "rgb_array", "render_resolution": 96},
+    ],
+)
+def test_what_a_world_adds_is_estimated_within_a_fifth(keywords):
+    estimated, real = estimated_and_real(3, **keywords) - estimated_and_real(1, **keywords)
+    assert estimated == pytest.approx(real, rel=0.2)
+
+
+def test_pictures_count_and_are_named_when_they_do_not_fit(tmp_path, monkeypatch):
+    for index in range(4):
+        Image.new("RGB", (1024, 768)).save(tmp_path / f"{index}.jpg")
+    keywords = {"cameras": "wrist", "resolution": 8, "randomization": dr.Texture(folder=tmp_path)}
+    estimated, real = estimated_and_real(1, **keywords)
+    assert estimated == pytest.approx(real, rel=0.2)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=2 * real))
+    with pytest.raises(ValueError, match=r"is for textures.*Lower the number of pictures"):
+        make(1, **keywords)
