@@ -92,7 +92,8 @@ def needs(config: Config, scene: Scene, engine: Engine, nconmax: int, njmax: int
     folders = [getattr(item, "folder", None) for item in config.randomization.components]
     if texels := renderers and sum(_texels(folder) for folder in folders if folder):
         # The host holds the pictures, and two copies of the atlas while it builds one.
-        sides = (renderers * texels * _TEXEL_BYTES, texels * (3 + 2 * _TEXEL_BYTES))
+        atlas = int(texels * _TEXEL_BYTES)
+        sides = (renderers * atlas, 3 * texels + 2 * atlas)
         found.append(Need("textures", "the number of pictures", *sides))
     return found
 

@@ -1,6 +1,7 @@
 """Observation and action spaces."""
 
 import copy
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -38,7 +39,7 @@ def observation_space(simulation: Simulation) -> spaces.Space:
     )
     if simulation.cameras is None:
         return state
-    bounds = {
+    bounds: dict[str, tuple[float, float, int, Any]] = {
         "rgb": (0, 255, 3, np.uint8),
         "depth": (0.0, np.inf, 1, np.float32),
         "segmentation": (-1, len(simulation.cameras.renderer.segment_names) - 1, 1, np.int32),

@@ -146,7 +146,9 @@ def _distances(
 def _pads(model: mujoco.MjModel, data: mujoco.MjData, robot: Robot) -> Iterator[str]:
     for (name, _), point in zip(robot.gripper.pads, _hand_points(model, robot), strict=False):
         geoms = np.flatnonzero(_meets_objects(model) & (model.geom_bodyid == model.body(name).id))
-        near = [g for g in geoms if _distances(model, data, g, point[None])[0] < _OFF_PAD_M]
+        near = [
+            g for g in geoms.tolist() if _distances(model, data, g, point[None])[0] < _OFF_PAD_M
+        ]
         if not near:
             yield f"Body {name!r} has no geom at its fingertip that collides with objects."
         elif (model.geom_priority[near] > 0).all():
