@@ -137,7 +137,8 @@ class Simulation:
 
     def _copy(self, kernel: wp.Kernel, *inputs: object) -> None:
         lanes = lanes_on(self.device)
-        wp.launch(kernel, (self.config.num_envs, lanes), [*inputs, lanes], device=self.device)
+        shape = (self.config.num_envs, lanes)
+        wp.launch(kernel, shape, [*inputs, lanes], device=self.device, block_dim=32)
 
     def _accept_motion(self) -> None:
         self._copy(kernels.accept_motion, self.worlds.motion, self._evaluation)

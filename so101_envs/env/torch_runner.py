@@ -65,7 +65,6 @@ class TorchRunner:
             raise TaskError(task.name, f"on {self._device} it needs a CUDA build of torch")
         self._view = functools.cache(wp.to_torch)
         self._floats = functools.cache(_as_floats)
-        self._stream_of = functools.cache(wp.stream_to_torch)
         self._rewards = wp.zeros(self._count, dtype=float, device=self._device)
         self._batch = Batch(scene, context)
         # The functions are tried once, on a first layout, to learn what they return.
@@ -81,7 +80,9 @@ class TorchRunner:
         """Queue torch's work on Warp's stream, and name the task in any error."""
         torch, stream = self._torch, contextlib.nullcontext()
         if self._device.is_cuda:
-            stream = torch.cuda.stream(self._stream_of(self._device.stream))
+            # wp.stream_to_torch would give a new stream in place of CUDA's default one.
+            handle, ordinal = self._device.stream.cuda_stream or 0, self._device.ordinal
+            stream = torch.cuda.stream(torch.cuda.get_stream_from_external(handle, ordinal))
         try:
             # Tensors that are kept must stay writable outside a caller's inference mode.
             with stream, torch.inference_mode(False), torch.no_grad():

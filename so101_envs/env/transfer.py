@@ -72,8 +72,9 @@ class NumpyTransfer:
     def flags(self, values: np.ndarray) -> Any:
         return values.copy()
 
-    def all_true(self, count: int) -> Any:
-        return np.ones(count, dtype=bool)
+    def all_true(self, rows: int, count: int) -> Iterator[Any]:
+        """Give that many masks, which cost one launch together."""
+        return iter(np.ones((rows, count), dtype=bool))
 
     def read_word(self, buffer: wp.array) -> int:
         """Wait for the queued work, and return the buffer's one element."""
@@ -131,8 +132,9 @@ class TorchTransfer(NumpyTransfer):
     def flags(self, values: np.ndarray) -> Any:
         return self._torch.tensor(values, device=self._torch_device)
 
-    def all_true(self, count: int) -> Any:
-        return self._torch.ones(count, dtype=self._torch.bool, device=self._torch_device)
+    def all_true(self, rows: int, count: int) -> Iterator[Any]:
+        torch = self._torch
+        return iter(torch.ones((rows, count), dtype=torch.bool, device=self._torch_device))
 
     def read_word(self, buffer: wp.array) -> int:
         return int(self._view(buffer).item())

@@ -70,6 +70,12 @@ class TaskVectorEnv(VectorEnv):
             }
             for final, readings in ((False, simulation.readings), (True, simulation.final_readings))
         }
+        self._statuses_to_handle = int(
+            Status.MISTAKE
+            | Status.BAD_ACTION
+            | Status.FAILED * (config.on_failure == "raise")
+            | Status.FINISHED * simulation.same_step
+        )
         self._started = False
         self.watcher: Watcher | None = None
 
@@ -136,25 +142,33 @@ class TaskVectorEnv(VectorEnv):
             results = [
                 transfer.take(r) for r in (outcome.reward, outcome.terminated, outcome.truncated)
             ]
-            info = self._info(lambda: transfer.all_true(self.num_envs))
-            status = transfer.read_word(outcome.status)
-            if status & Status.MISTAKE:
-                simulation.undo_step()
-                simulation.raise_any_mistake()
-            if status & Status.BAD_ACTION:
-                simulation.undo_step()
-                check_finite(simulation.actions.numpy())
-            if status & Status.FAILED and self.config.on_failure == "raise":
-                simulation.undo_step()
-                error = failures.explain(simulation)
-                if self.watcher:
-                    self.watcher.after_failure(error)
-                raise error
-            if status & Status.FINISHED and simulation.same_step:
-                info |= self._final_entries()
-            if self.watcher:
-                self.watcher.after_step()
+            masks = transfer.all_true(len(self._info_rows[False]), self.num_envs)
+            info = self._info(lambda: next(masks))
+        status = transfer.read_word(outcome.status) & self._statuses_to_handle
+        if status or self.watcher:
+            with transfer.stream():
+                info |= self._after_step(status)
         return observation, results[0], results[1], results[2], info
+
+    def _after_step(self, status: int) -> Info:
+        """Undo the step and raise, or give the entries of `info` for episodes that it ended."""
+        simulation = self.simulation
+        if status & Status.MISTAKE:
+            simulation.undo_step()
+            simulation.raise_any_mistake()
+        if status & Status.BAD_ACTION:
+            simulation.undo_step()
+            check_finite(simulation.actions.numpy())
+        if status & Status.FAILED:
+            simulation.undo_step()
+            error = failures.explain(simulation)
+            if self.watcher:
+                self.watcher.after_failure(error)
+            raise error
+        entries = self._final_entries() if status & Status.FINISHED else {}
+        if self.watcher:
+            self.watcher.after_step()
+        return entries
 
     def get_state(self) -> State:
         """A copy of every world's state."""

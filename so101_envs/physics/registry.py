@@ -78,7 +78,7 @@ MJWARP = Engine(
 FUSED = Engine(
     name="fused",
     title="the fused kernel",
-    bytes_for=lambda nv, nconmax, njmax: 224 * nconmax,
+    bytes_for=lambda nv, nconmax, njmax: 208 * nconmax,
     lacks=_fused_lacks,
     make=_make_fused,
 )

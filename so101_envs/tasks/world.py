@@ -251,7 +251,11 @@ def is_grasped(world: World, item: int) -> bool:
     first, second = touching(world, FIRST_PAD, item), touching(world, SECOND_PAD, item)
     beyond_pads = wp.dot(position(world, item) - hand.between_pads, hand.approach)
     beside = beyond_pads < wp.max(0.5 * side_along(world, item, hand.approach), world.arm.tip_m)
-    return first and second and beside and hand.gap_m > 0.75 * wp.min(size(world, item))
+    # A stiff pad that slips hops off for a few substeps, and rounding decides when it lands.
+    at_width = wp.abs(hand.gap_m - side_along(world, item, hand.opening)) < world.arm.hop_m
+    hopping = at_width and world.squeeze > 0.0 and bottom(world, item) > world.arm.hop_m
+    pinched = (first and second) or (hopping and (first or second))
+    return pinched and beside and hand.gap_m > 0.75 * wp.min(size(world, item))
 
 
 @wp.func

@@ -15,10 +15,11 @@ INLINE void project(const Model& m, const Data& d, const Contact& c, const Spati
   Spatial relative = {};
   UNROLL for (int side = 0; side < 2; side++) {
     int link = c.links >> 8 * side & 255;
-    if (!moves(link)) continue;
+    float sign = !moves(link) ? 0.f : side ? 1.f : -1.f;
+    link = moves(link) ? link : 0;
     Spatial motion = motions[last_lane_of_link(link)];
     motion.linear = motion_at(motion, c.point - origin_of_tree(d, tree_of_link(link)));
-    add_scaled(relative, motion, side ? 1.f : -1.f);
+    add_scaled(relative, motion, sign);
   }
   out[0] = dot(c.normal, relative.linear);
   UNROLL for (int k = 1; k < CONDIM; k++) {
@@ -38,8 +39,6 @@ INLINE Vec tangent_to(Vec normal, Vec hint) {
 INLINE int instantiate_contact(const Model& m, Data& d, const Contacts& contacts, int index) {
   Contact c = contacts.at[index];
   Pair pair = m.pair[c.pair];
-  int first = m.geom_link[pair.geom[0]], second = m.geom_link[pair.geom[1]];
-  c.links = first | second << 8, c.lanes[0] = m.link_lanes[first], c.lanes[1] = m.link_lanes[second];
   c.tangent = tangent_to(c.normal, c.tangent);
   c.friction = greater(d.geom[pair.friction_geom[0]].friction, d.geom[pair.friction_geom[1]].friction);
   float squared = c.friction * c.friction, imp = impedance(pair.softness, c.distance);
@@ -50,11 +49,15 @@ INLINE int instantiate_contact(const Model& m, Data& d, const Contacts& contacts
   project(m, d, c, d.cacc, c.residual);
   UNROLL for (int k = 0; k < CONDIM; k++) c.residual[k] += pair.softness.b * velocity[k];
   c.residual[0] += pair.softness.k * imp * c.distance;
-  contacts.at[index] = c;
+  Contact& kept = contacts.at[index];
+  kept.weight = c.weight, kept.tangent = c.tangent, kept.friction = c.friction;
+  UNROLL for (int k = 0; k < CONDIM; k++) kept.residual[k] = c.residual[k];
 
-  unsigned* word = contacts.of_tree + index / 32 * NTREE;
-  if (moves(first)) set_bits(word[tree_of_link(first)], 1u << index % 32);
-  if (moves(second)) set_bits(word[tree_of_link(second)], 1u << index % 32);
+  if (index == 0 || contacts.at[index - 1].links != c.links) {
+    unsigned* word = contacts.of_tree + index / 32 * NTREE;
+    if (moves(c.links & 255)) set_bits(word[tree_of_link(c.links & 255)], 1u << index % 32);
+    if (moves(c.links >> 8)) set_bits(word[tree_of_link(c.links >> 8)], 1u << index % 32);
+  }
   return 2 * (pair.condim - 1);
 }
 

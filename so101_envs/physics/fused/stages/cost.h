@@ -15,27 +15,58 @@ INLINE float weight_of(const Model& m, const Contact& c, int k) {
   return k < 3 || k < m.pair[c.pair].condim ? c.weight : 0;
 }
 
-template <bool TURNS> INLINE void respond(const Model& m, const Contact& c, ResponseOf<TURNS>& out) {
-  ResponseOf<TURNS> r = {};
+INLINE Response respond(const Model& m, const Data& d, const Contact& c) {
+  // First at the contact's point. `tilt` and `twist` tie the other dimensions to the normal.
+  Symmetric stiffness = {}, turning = {};
+  Vec force = {}, torque = {}, tilt = {}, twist = {};
   float normal_force = 0, normal_stiffness = 0;
-  Vec coupling = {};
   UNROLL for (int k = 1; k < CONDIM; k++) {
     float plus = c.residual[0] + c.residual[k], minus = c.residual[0] - c.residual[k];
     float on_plus = plus < 0 ? weight_of(m, c, k) : 0, on_minus = minus < 0 ? weight_of(m, c, k) : 0;
     normal_force += on_plus * plus + on_minus * minus, normal_stiffness += on_plus + on_minus;
-    Vec axis = axis_of(c, k) * friction_of(m, c, k), push = axis * (on_plus * plus - on_minus * minus);
-    if (k < 3) {
-      r.force += push, coupling += axis * (on_plus - on_minus);
-      add_outer(r.stiffness, axis * (on_plus + on_minus), axis);
-    } else if constexpr (TURNS) {
-      r.torque += push, r.coupling += axis * (on_plus - on_minus);
-      add_outer(r.turning_stiffness, axis * (on_plus + on_minus), axis);
+    Vec axis = axis_of(c, k) * friction_of(m, c, k);
+    (k < 3 ? force : torque) += axis * (on_plus * plus - on_minus * minus);
+    (k < 3 ? tilt : twist) += axis * (on_plus - on_minus);
+    add_outer(k < 3 ? stiffness : turning, axis * (on_plus + on_minus), axis);
+  }
+  force += c.normal * normal_force;
+  add_outer(stiffness, c.normal * normal_stiffness + tilt, c.normal);
+  add_outer(stiffness, c.normal, tilt);
+
+  // Then about the anchor, with a column for a turn about each axis.
+  Vec lever = c.point - anchor_of(d, c.links), turned[3];
+  Response r = {{}, stiffness, {cross(lever, force) + torque, force}};
+  Vec moved[3] = {{0, -lever.z, lever.y}, {lever.z, 0, -lever.x}, {-lever.y, lever.x, 0}};
+  UNROLL for (int k = 0; k < 3; k++) {
+    r.coupling[k] = stiffness * moved[k];
+    if (CONDIM > 3) r.coupling[k] += c.normal * component(twist, k);
+    turned[k] = cross(lever, r.coupling[k]);
+    if (CONDIM > 3) turned[k] += twist * dot(c.normal, moved[k]) + turning * unit(k);
+  }
+  r.angular = {turned[0].x, turned[1].y, turned[2].z, turned[0].y, turned[0].z, turned[1].z};
+  return r;
+}
+
+// Leave the response of each whole group in its first contact.
+INLINE void update_responses(const Model& m, const Data& d, const Contacts& contacts, int ncon) {
+  FOR_LANES(i, ncon) contacts.at[i].response = respond(m, d, contacts.at[i]);
+  sync();
+  PerLane<float> sum;
+  FOR_LANES_ALIKE(word, RESPONSE_WORDS) sum[word] = 0;
+  // Four at a time, from the last, so that their loads overlap.
+  NO_UNROLL for (int base = (ncon - 1) & ~3; base >= 0; base -= 4) {
+    unsigned firsts = 0;
+    UNROLL for (int t = 0; t < NTREE; t++) firsts |= contacts.of_tree[base / 32 * NTREE + t] >> base % 32;
+    FOR_LANES(word, RESPONSE_WORDS) {
+      float part[4];
+      UNROLL for (int k = 0; k < 4; k++) part[k] = base + k < ncon ? contacts.at[base + k].words[word] : 0;
+      UNROLL for (int k = 3; k >= 0; k--) {
+        sum[word] += part[k];
+        if (firsts >> k & 1) contacts.at[base + k].words[word] = sum[word], sum[word] = 0;
+      }
     }
   }
-  r.force += c.normal * normal_force;
-  add_outer(r.stiffness, c.normal * normal_stiffness + coupling, c.normal);
-  add_outer(r.stiffness, c.normal, coupling);
-  out = r;
+  sync();
 }
 
 // The part of the cost that is always quadratic: the mass matrix, and any equalities.
@@ -58,66 +89,53 @@ INLINE float dot(const Block& a, const Block& b) {
   return sum;
 }
 
-// `wrench` is what a unit acceleration of lane i draws from the contacts between two links.
-INLINE void add_to_hessian(const Model& m, Data& d, int i, int links, Spatial wrench, Vec origin) {
-  NO_UNROLL for (int side = moves(links & 255) ? 0 : 1; side < 2; side++) {
-    int link = links >> 8 * side & 255, tree = tree_of_link(link);
-    if (!moves(link)) continue;
-    Spatial there = {wrench.angular + cross(origin - origin_of_tree(d, tree), wrench.linear), wrench.linear};
-    unsigned lanes = m.link_lanes[link] >> tree * BLOCK;
-    float sign = side ? 1.f : -1.f;
-    Block block = d.solver.hessian[i].of_tree[tree];
-    UNROLL for (int j = 0; j < BLOCK; j++) {
-      block.at[j] += (lanes >> j & 1 ? sign : 0.f) * dot(d.cdof[tree * BLOCK + j], there);
-    }
-    d.solver.hessian[i].of_tree[tree] = block;
-  }
-}
-
-// Add one contact's part of a lane's gradient, and of its wrench.
-template <bool TURNS>
-INLINE void add_contact(const Contact& c, const ResponseOf<TURNS>& r, int i, const Spatial& axis, Vec origin,
-                        float& gradient, Spatial& wrench) {
-  float sign = bit_as_float(c.lanes[1], i) - bit_as_float(c.lanes[0], i);
-  Vec lever = c.point - origin, moved = motion_at(axis, lever) * sign, force = r.stiffness * moved;
-  gradient += dot(moved, r.force);
-  if constexpr (TURNS) {
-    Vec turned = axis.angular * sign;
-    gradient += dot(turned, r.torque);
-    force += c.normal * dot(r.coupling, turned);
-    wrench.angular += r.coupling * dot(c.normal, moved) + r.turning_stiffness * turned;
-  }
-  wrench.angular += cross(lever, force), wrench.linear += force;
+INLINE Spatial operator*(const Response& r, const Spatial& v) {
+  Vec turning = {dot(r.coupling[0], v.linear), dot(r.coupling[1], v.linear), dot(r.coupling[2], v.linear)};
+  Vec pushing = r.coupling[0] * v.angular.x + r.coupling[1] * v.angular.y + r.coupling[2] * v.angular.z;
+  return {r.angular * v.angular + turning, r.linear * v.linear + pushing};
 }
 
 // Fill in lane i's row of the Hessian, and return its gradient. `gauss` gets the quadratic part's.
-// Each lane visits only its own tree's contacts, so a resting object costs the arm nothing.
-INLINE float update_gradient(const Model& m, Data& d, const Contacts& contacts, int ncon, int i, float& gauss) {
-  int tree = i / BLOCK, links = 0;
+// Each lane visits only its own tree's groups, so a resting object costs the arm nothing.
+INLINE float update_gradient(const Model& m, const Data& d, const Contacts& contacts, int ncon, int i,
+                             HessianRow& hessian, float& gauss) {
+  int tree = i / BLOCK;
   float force;
-  Block row = quadratic_row(m, d, i, force);
-  Slope joint = i < NJOINT ? joint_cost(d.rows[i], entry(d.qacc, i)) : Slope{};
-  gauss = dot(row, d.qacc[tree]) - force;
-  UNROLL for (int j = 0; j < NJOINT; j++) row.at[j] += j == i ? joint.curvature : 0;
-  UNROLL for (int other = 0; other < NTREE; other++) d.solver.hessian[i].of_tree[other] = {};
-  d.solver.hessian[i].of_tree[tree] = row;
-
+  Block own = quadratic_row(m, d, i, force), of_arm = {};
+  Slope joint = i < NJOINT ? joint_cost(d.rows[i], d.qacc[0].at[i]) : Slope{};
+  gauss = dot(own, d.qacc[tree]) - force;
   float gradient = gauss + joint.slope;
-  Spatial axis = d.cdof[i];
+
+  Spatial axis = d.cdof[i], on_object[NTREE] = {};  // what a unit acceleration of this lane draws
   Vec origin = origin_of_tree(d, tree);
-  for (int word = 0; word * 32 < ncon; word++) {
-    const Contact* some = contacts.at + word * 32;
-    // The contacts between two links lie together, and reach the Hessian as one wrench.
-    for (unsigned left = contacts.of_tree[word * NTREE + tree]; left;) {
-      Spatial wrench = {};
-      links = some[lowest_bit(left)].links;
-      do {
-        const Contact& c = some[lowest_bit(left)];
-        add_contact(c, c.response, i, axis, origin, gradient, wrench);
-        left &= left - 1;
-      } while (left && some[lowest_bit(left)].links == links);
-      add_to_hessian(m, d, i, links, wrench, origin);
+  NO_UNROLL for (int word = 0; word * 32 < ncon; word++) {
+    for (unsigned left = contacts.of_tree[word * NTREE + tree]; left; left &= left - 1) {
+      const Contact& group = contacts.at[word * 32 + lowest_bit(left)];
+      Response response = group.response;
+      unsigned first = m.link_lanes[group.links & 255], second = m.link_lanes[group.links >> 8];
+      auto sign = [&](int lane) { return bit_as_float(second, lane) - bit_as_float(first, lane); };
+      Vec anchor = anchor_of(d, group.links);
+      Spatial moved = {axis.angular * sign(i), motion_at(axis, anchor - origin) * sign(i)};
+      Spatial wrench = response * moved;
+      auto about = [&](int other) -> Spatial {
+        return {wrench.angular + cross(anchor - origin_of_tree(d, other), wrench.linear), wrench.linear};
+      };
+      gradient += dot(moved, response.wrench);
+      UNROLL for (int t = 1; t < NTREE; t++) add_scaled(on_object[t], about(t), sign(t * BLOCK));
+      if ((first | second) & ((1u << BLOCK) - 1)) {
+        UNROLL for (int j = 0; j < NJOINT; j++) of_arm.at[j] += sign(j) * dot(d.cdof[j], about(0));
+      }
     }
+  }
+
+  UNROLL for (int j = 0; j < NJOINT; j++) of_arm.at[j] += j == i ? joint.curvature : 0;
+  UNROLL for (int t = 0; t < NTREE; t++) {
+    Block block = of_arm;
+    if (t > 0) {
+      Vec push = on_object[t].linear, turn = unrotate(d.link[NJOINT + t - 1], on_object[t].angular);
+      block = {{push.x, push.y, push.z, turn.x, turn.y, turn.z}};
+    }
+    UNROLL for (int j = 0; j < BLOCK; j++) hessian.of_tree[t].at[j] = block.at[j] + (t == tree ? own.at[j] : 0);
   }
   return gradient;
 }

@@ -12,35 +12,36 @@ template <int N> struct Equation {
 template <int N> INLINE void eliminate(Data& d, PerLane<Equation<N>>& equations) {
   UNROLL for (int k = 0; k < N; k++) {
     // By symmetry, what is left of the pivot's row is the column that the lanes hold.
-    FOR_LANES(i, NLANE) {
+    FOR_LANES_ALIKE(i, NLANE) {
       Equation<N>& own = equations[i];
-      float* column = d.solver.column[k % 2][own.buffer].at;
+      float* column = d.column[k % 2][own.buffer].at;
       column[own.place] = own.at[k];
       if (own.place == k) column[N] = own.right;
     }
     sync();
-    FOR_LANES(i, NLANE) {
+    FOR_LANES_ALIKE(i, NLANE) {
       Equation<N>& own = equations[i];
-      if (k >= BLOCK && k >= own.unknowns) continue;
       Row chunks[N / 4 + 1];
       UNROLL for (int j = k / 4; j <= N / 4; j++) {
-        chunks[j] = reinterpret_cast<Row*>(d.solver.column[k % 2][own.buffer].at)[j];
+        chunks[j] = reinterpret_cast<Row*>(d.column[k % 2][own.buffer].at)[j];
       }
       const float* column = reinterpret_cast<float*>(chunks);
-      float per_pivot = divide(1, column[k]), share = own.place == k ? 0 : own.at[k] * per_pivot;
+      bool is_idle = own.place == k || (k >= BLOCK && k >= own.unknowns);
+      float per_pivot = divide(1, column[k]), share = is_idle ? 0 : own.at[k] * per_pivot;
       own.per_pivot = own.place == k ? per_pivot : own.per_pivot;
       UNROLL for (int j = k + 1; j < N; j++) own.at[j] -= share * column[j];
       own.right -= share * column[N];
     }
   }
-  FOR_LANES(i, NLANE) entry(d.search, i) = equations[i].right * equations[i].per_pivot;
+  FOR_LANES_ALIKE(i, NLANE) entry(d.search, i) = equations[i].right * equations[i].per_pivot;
   sync();
 }
 
 // Solve the Hessian's equations, where no island has more than TREES trees.
-template <int TREES> INLINE void newton_direction(Data& d, PerLane<float>& gradient) {
+template <int TREES>
+INLINE void newton_direction(Data& d, PerLane<HessianRow>& hessian, PerLane<float>& gradient) {
   PerLane<Equation<TREES * BLOCK>> equations;
-  FOR_LANES(i, NLANE) {
+  FOR_LANES_ALIKE(i, NLANE) {
     Equation<TREES * BLOCK>& own = equations[i];
     int tree = i / BLOCK;
     unsigned members = TREES == 1 ? 1u << tree : d.island[tree];
@@ -48,8 +49,11 @@ template <int TREES> INLINE void newton_direction(Data& d, PerLane<float>& gradi
     own.unknowns = count_bits(members) * BLOCK, own.buffer = lowest_bit(members);
     own.right = -gradient[i], own.per_pivot = 0;
     UNROLL for (int rank = 0; rank < TREES; rank++) {
-      Block block = d.solver.hessian[i].of_tree[members ? lowest_bit(members) : tree];
-      UNROLL for (int j = 0; j < BLOCK; j++) own.at[rank * BLOCK + j] = block.at[j];
+      UNROLL for (int j = 0; j < BLOCK; j++) {
+        float value = hessian[i].of_tree[NTREE - 1].at[j];
+        UNROLL for (int t = NTREE - 2; t >= rank; t--) value = members >> t & 1 ? hessian[i].of_tree[t].at[j] : value;
+        own.at[rank * BLOCK + j] = value;
+      }
       members &= members - 1;
     }
   }

@@ -3,7 +3,7 @@
 // The arm is implicit in its damping: (M + h D) (qacc + search) = M qacc.
 INLINE void implicit_damping(const Model& m, Data& d) {
   PerLane<Equation<BLOCK>> equations;
-  FOR_LANES(i, NLANE) {
+  FOR_LANES_ALIKE(i, NLANE) {
     Equation<BLOCK>& own = equations[i];
     Block row = d.inertia[i];
     float damping = i < NJOINT ? m.timestep[0] * d.implicit_damping[i] : 0;

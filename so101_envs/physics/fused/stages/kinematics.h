@@ -2,7 +2,7 @@
 
 INLINE void kinematics(const Model& m, Data& d) {
   // A hinge's transform is linear in its sine and cosine, and a slide's in its travel.
-  FOR_LANES(i, 3 * NJOINT) {
+  FOR_LANES_ALIKE(i, 3 * NJOINT) {
     int joint = i / 3, r = i % 3;
     float travel = d.qpos[joint] - m.qpos0[joint], s, c;
     sine_and_cosine(travel, s, c);
@@ -12,11 +12,11 @@ INLINE void kinematics(const Model& m, Data& d) {
     d.joint_frame[joint].row[r] = {fixed.turn + by_sine.turn * s + by_cosine.turn * c,
                                    fixed.shift + by_sine.shift * s + by_cosine.shift * c};
   }
-  FOR_LANES(i, NFREE) d.link[NJOINT + i] = frame_of_pose(d.qpos + NJOINT + 7 * i);
+  FOR_LANES_ALIKE(i, NFREE) d.link[NJOINT + i] = frame_of_pose(d.qpos + NJOINT + 7 * i);
   sync();
 
   // A row of a product needs only that row of its left factor, so three lanes walk the arm.
-  FOR_LANES(r, 3) {
+  FOR_LANES_ALIKE(r, 3) {
     Row row = {unit(r), 0};
     UNROLL for (int joint = 0; joint < NJOINT; joint++) {
       if (parent_of(joint) != joint - 1) {
@@ -27,7 +27,7 @@ INLINE void kinematics(const Model& m, Data& d) {
   }
   sync();
 
-  FOR_LANES(i, NLANE) {
+  FOR_LANES_ALIKE(i, NLANE) {
     Frame frame = d.link[m.axis_link[i]];
     Spatial local = m.axis[i];
     Vec angular = rotate(frame, local.angular), linear = rotate(frame, local.linear);
@@ -49,6 +49,6 @@ INLINE Spatial combine(const Spatial* axes, const Block* vector, int lane, unsig
 
 // Each link's spatial acceleration for a vector of joint accelerations, into `cacc`.
 INLINE void link_accelerations(const Model& m, Data& d, const Block* vector) {
-  FOR_LANES(i, NLANE) d.cacc[i] = combine(d.cdof, vector, i, m.moved_by[i]);
+  FOR_LANES_ALIKE(i, NLANE) d.cacc[i] = combine(d.cdof, vector, i, m.moved_by[i]);
   sync();
 }

@@ -1,7 +1,7 @@
 // mj_comVel, mj_crb and mj_rne: velocities, the mass matrix, and the bias force with gravity.
 
 INLINE void com_vel(const Model& m, Data& d) {
-  FOR_LANES(i, NLANE) {
+  FOR_LANES_ALIKE(i, NLANE) {
     // An axis moves with the link that it is fixed in. A free joint's three turning axes then
     // gain terms that cancel in the sum, and its sliding axes are fixed in the world.
     Spatial velocity = d.cvel[i] = combine(d.cdof, d.qvel, i, m.moved_by[i]);
@@ -20,7 +20,7 @@ INLINE Inertia link_inertia(const Data& d, int link) {
 }
 
 INLINE void crb_and_rne(const Model& m, Data& d) {
-  FOR_LANES(i, NLANE) {
+  FOR_LANES_ALIKE(i, NLANE) {
     Inertia inertia = link_inertia(d, m.lane_link[i]);
     Spatial velocity = d.cvel[i];
     Spatial acceleration = combine(d.smooth.cdof_dot, d.qvel, i, m.moved_by[i]);
@@ -31,7 +31,7 @@ INLINE void crb_and_rne(const Model& m, Data& d) {
   }
   sync();
 
-  FOR_LANES(i, NLANE) {
+  FOR_LANES_ALIKE(i, NLANE) {
     int first = i / BLOCK * BLOCK, own = i - first;
     unsigned carried = m.carries[i];
     Composite whole = {};

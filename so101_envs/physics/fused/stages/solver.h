@@ -17,7 +17,7 @@ INLINE bool prepare_search(const Model& m, Data& d, const Contacts& contacts, in
     }
     UNROLL for (int k = 0; k < CONDIM; k++) c.change[k] = change[k];
   }
-  FOR_LANES(i, NJOINT) {
+  FOR_LANES_ALIKE(i, NJOINT) {
     float qacc = entry(d.qacc, i);
     switches |= joint_cost(d.rows[i], qacc).state != joint_cost(d.rows[i], qacc + entry(d.search, i)).state;
   }
@@ -28,12 +28,12 @@ INLINE bool prepare_search(const Model& m, Data& d, const Contacts& contacts, in
 INLINE float linesearch(const Model& m, Data& d, const Contacts& contacts, int ncon,
                         PerLane<float>& gauss, float first_slope) {
   PerLane<float> bend;
-  FOR_LANES(i, NLANE) {
+  FOR_LANES_ALIKE(i, NLANE) {
     float force;
     bend[i] = dot(quadratic_row(m, d, i, force), d.search[i / BLOCK]);
   }
-  float step = 1, low = 0, high = 1e30f;
-  NO_UNROLL for (int tries = 0; tries < m.ls_iterations[0]; tries++) {
+  float step = 1, low = 0, high = 1e30f, least_slope = -m.ls_tolerance[0] * first_slope;
+  NO_UNROLL for (int tries = m.ls_iterations[0]; tries > 0; tries--) {
     float slope = 0, curvature = 0;
     FOR_LANES(i, NLANE) {
       float rate = entry(d.search, i);
@@ -51,7 +51,7 @@ INLINE float linesearch(const Model& m, Data& d, const Contacts& contacts, int n
       }
     }
     slope = sum_of_lanes(slope), curvature = sum_of_lanes(curvature);
-    if (magnitude(slope) < -m.ls_tolerance[0] * first_slope) break;
+    if (any_lane(magnitude(slope) < least_slope)) break;
     (slope < 0 ? low : high) = step;
     step -= divide(slope, curvature);
     if (!(step > low && step < high)) step = 0.5f * (low + lesser(high, 2 * low + 1));
@@ -65,29 +65,30 @@ constexpr float ROUNDING = 1e-7f;
 // Improve `qacc`, which holds the warm start. Returns the iterations that it took to converge, or
 // one more than the limit.
 INLINE int solve(const Model& m, Data& d, const Contacts& contacts, int ncon) {
-  int trees = island(d, contacts, ncon), iteration = 1;
-  NO_UNROLL for (; iteration <= m.iterations[0]; iteration++) {
-    FOR_LANES(i, ncon) respond(m, contacts.at[i], contacts.at[i].response);
-    sync();
+  int trees = island(d, contacts, ncon), iteration = 1, limit = m.iterations[0];
+  float least_improvement = m.least_improvement[0];
+  NO_UNROLL for (; iteration <= limit; iteration++) {
+    update_responses(m, d, contacts, ncon);
+    PerLane<HessianRow> hessian;
     PerLane<float> gradient, gauss;
-    FOR_LANES(i, NLANE) gradient[i] = update_gradient(m, d, contacts, ncon, i, gauss[i]);
-    if (NTREE == 1 || trees == 1) {
-      newton_direction<1>(d, gradient);
-    } else if (NTREE == 2 || trees == 2) {
-      newton_direction<NTREE < 2 ? 1 : 2>(d, gradient);
+    FOR_LANES_ALIKE(i, NLANE) gradient[i] = update_gradient(m, d, contacts, ncon, i, hessian[i], gauss[i]);
+    if (NTREE == 1 || any_lane(trees == 1)) {
+      newton_direction<1>(d, hessian, gradient);
+    } else if (NTREE == 2 || any_lane(trees == 2)) {
+      newton_direction<NTREE < 2 ? 1 : 2>(d, hessian, gradient);
     } else {
-      newton_direction<NTREE>(d, gradient);
+      newton_direction<NTREE>(d, hessian, gradient);
     }
     float slope = 0;
     FOR_LANES(i, NLANE) slope += gradient[i] * entry(d.search, i);
     slope = sum_of_lanes(slope);
-    if (slope >= 0) break;
+    if (any_lane(slope >= 0)) break;
 
     bool switches = prepare_search(m, d, contacts, ncon);
     float step = switches ? linesearch(m, d, contacts, ncon, gauss, slope) : 1;
     FOR_LANES(i, NLANE) entry(d.qacc, i) += step * entry(d.search, i);
     sync();
-    if (!(-0.5f * slope * (switches ? 1 : ROUNDING) >= m.least_improvement[0])) break;
+    if (!any_lane(-0.5f * slope * (switches ? 1 : ROUNDING) >= least_improvement)) break;
     FOR_LANES(i, ncon) {
       Contact& c = contacts.at[i];
       UNROLL for (int k = 0; k < CONDIM; k++) c.residual[k] += step * c.change[k];
