@@ -69,6 +69,9 @@ def _add_serve(commands: Any) -> None:
     add("--device", help="cpu or cuda:N (default: the best there is)")
     add("--renderer", default="btrace", help="btrace (the default) or brast")
     add("--shadows", action="store_true", help="trace shadows")
+    add(
+        "--soft-shadows", action="store_const", const="soft", dest="shadows", help="and soften them"
+    )
     add("--antialias", type=whole(1, 4), default=1, help="samples along a pixel's side, up to 4")
     add("--opaque", action="store_true", help="draw translucent geoms as if they were solid")
     add("--host", default="127.0.0.1", help="any but loopback needs TLS and a token")
@@ -84,9 +87,7 @@ def _add_serve(commands: Any) -> None:
 
 
 def _add_calibrate(commands: Any) -> None:
-    calibrate = add_command(
-        commands, "calibrate", "fit a camera's pose and field of view to a real one"
-    )
+    calibrate = add_command(commands, "calibrate", "fit a camera's pose and lens to a real one")
     add_scene_flags(calibrate, task=ENV_ID, robot="so101", model="builtin")
     add = calibrate.add_argument
     add("csv", type=Path, help="a column for each joint, then point, x and y")
@@ -107,6 +108,8 @@ def _add_calibrate(commands: Any) -> None:
     add("--name", default="front", help="the camera's (default: front)")
     add("--body", help="that carries it (default: that of our camera of this name, or world)")
     add("--fovy", type=between(1, 179), help="the vertical field of view in degrees, if known")
+    add("--lens", help="to fit: pinhole (the default), or plain or fisheye with distortion")
+    add("--intrinsics", type=Path, help="a known lens, in an OpenCV or ROS calibration file")
     add("--max-error", type=between(0, math.inf), default=5.0, help="rms, in pixels (default: 5)")
     add("--out", type=Path, help="the camera's file (default: NAME.toml)")
     add("--overlay", type=Path, help="default: beside --out, ending in -overlay.png")

@@ -208,6 +208,7 @@ def test_a_mirrored_image_is_suspected(calibrate):
     assert status == 1 and report["rms_px"] > 20
 
 
+@pytest.mark.filterwarnings("ignore:.*squashed")
 def test_camera_files(tmp_path):
     lens = Intrinsics(fx=610, fy=612.5, cx=319.5, cy=239.5, width=640, height=480)
     camera = Camera("top", (0.2, 0, 0.8), quat=(1, 0, 0, 0), body="base", intrinsics=lens)
