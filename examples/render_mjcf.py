@@ -22,7 +22,7 @@ position = extent.center + extent.extent * np.array([0.0, -1.0, 0.5])
 spec.worldbody.add_camera(name="overview", pos=position, xyaxes=(1, 0, 0, 0, 0.5, 1))
 model = spec.compile()
 
-renderer = so101_envs.ModelRenderer(model, 4, {"overview": (180, 240)}, shadows=True, opaque=True)
+renderer = so101_envs.ModelRenderer(model, 4, {"overview": (180, 240)}, shadows=True)
 qpos = model.qpos0 + np.random.default_rng(0).normal(0, 0.1, (4, model.nq))
 images = renderer.render(qpos)["overview_rgb"].numpy()
 Image.fromarray(np.hstack(images)).save(arguments.picture)

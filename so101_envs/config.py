@@ -47,7 +47,7 @@ _CHOICES = {
     "output": ("numpy", "torch"),
     "on_failure": ("raise", "truncate"),
 }
-_FLAGS = ("include_state", "terminate_on_success", "deterministic", "shadows")
+_FLAGS = ("include_state", "terminate_on_success", "deterministic")
 
 
 class TimeLimit(int):
@@ -76,7 +76,7 @@ class Config:
     include_state: bool = False
     renderer: str = "btrace"
     detail_m: float | None = None
-    shadows: bool = False
+    shadows: bool | str = False
     antialias: int = 1
     camera_period: int = 1
     track: Sequence[str] = ()
@@ -111,6 +111,8 @@ class Config:
         for keyword in _FLAGS:
             if not isinstance(getattr(self, keyword), bool | np.bool_):
                 raise ValueError(f"{keyword} must be True or False, not {getattr(self, keyword)!r}")
+        if not isinstance(self.shadows, bool | np.bool_) and self.shadows != "soft":
+            raise ValueError(f"shadows must be True or False, or 'soft', not {self.shadows!r}")
         self._check_control()
         if self.max_episode_steps == -1:  # Gymnasium's spelling of "no limit"
             self._set("max_episode_steps", None)

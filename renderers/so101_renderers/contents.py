@@ -18,6 +18,7 @@ class Contents:
     lights: wp.array2d[LightRow]
     lamps: wp.array[wp.vec4]  # the lights again, packed before each frame
     background: wp.array[int]
+    alphas: wp.array[float]  # for each material, in all worlds
     textures: Atlas
     backgrounds: Atlas
 

@@ -15,6 +15,7 @@ from so101_renderers.effects.settings import make_rows
 from so101_renderers.images import MODALITIES, Images
 from so101_renderers.lenses import LensModel
 from so101_renderers.scene import Scene
+from so101_renderers.shading.green_screen import GreenScreens
 from so101_renderers.shading.lamps import pack_lights
 from so101_renderers.shading.shader import Blend, Features, shader
 from so101_renderers.visibility import BLOCK, Frame, make_frame
@@ -28,7 +29,9 @@ class Renderer(abc.ABC):
     Args:
         scene: What to draw.
         targets: What a view's `target` indexes.
-        shadows: Trace a ray to every light that casts them.
+        shadows: Trace a ray to every light that casts them. "soft" traces many, to lights that
+            have a size and to the surroundings, from which the ambient light and the headlight
+            then come.
         antialias: Average this many samples, squared, for each pixel of "rgb".
         top_level: Send rays through each world's top-level tree even when the scene's
             `max_per_world` is small enough for a list, which is faster. The images are the same.
@@ -36,6 +39,9 @@ class Renderer(abc.ABC):
             grain and the other fields of `EffectsRow`. The rows count on through `targets`.
         lens_models: One for each target; by default, pinholes. Any other lens bends straight
             edges or has no one centre, so both renderers trace rays for it.
+        green_screens: For each, a bool for each material. Give an image's row of
+            `green_screens.chosen` a flat background and one of these. It then shows that picture
+            in place of its background and those materials, darkened by the shadows on them.
     """
 
     _traces_meshes: bool
@@ -45,12 +51,17 @@ class Renderer(abc.ABC):
         scene: Scene,
         targets: Sequence[Images],
         *,
-        shadows: bool = False,
+        shadows: bool | str = False,
         antialias: int = 1,
         top_level: bool = False,
         effects: bool = False,
         lens_models: Sequence[LensModel] | None = None,
+        green_screens: Sequence[Sequence[bool]] = (),
     ) -> None:
+        if isinstance(shadows, str) and shadows != "soft":
+            raise ValueError(f"shadows must be False, True or 'soft', not {shadows!r}")
+        if any(len(row) != scene.materials.shape[1] for row in green_screens):
+            raise ValueError("each of green_screens must have a bool for each material")
         if antialias not in range(1, MAX_ANTIALIAS + 1):
             raise ValueError(f"antialias must be from 1 to {MAX_ANTIALIAS}, not {antialias!r}")
         if not isinstance(targets, Sequence):
@@ -63,8 +74,10 @@ class Renderer(abc.ABC):
         self.scene, self.targets = scene, tuple(targets)
         self._pinholes = [lens.is_pinhole for lens in lenses]
         self._shadows, self._antialias = bool(shadows), int(antialias)
+        self._soft = shadows == "soft"
         self._through_tree = bool(top_level) or scene.max_per_world > shortlist.MAX_LISTED
-        self._needs_tree = self._through_tree or self._shadows or not all(self._pinholes)
+        more_rays = self._shadows or scene.is_translucent or not all(self._pinholes)
+        self._needs_tree = self._through_tree or more_rays
         *firsts, self._image_count = np.cumsum([0, *(t.count for t in targets)]).tolist()
         batches = list(zip(firsts, targets, strict=True))
         pixels = max(t.count * t.height * t.width for t in targets)
@@ -84,6 +97,10 @@ class Renderer(abc.ABC):
             self.effects = make_rows(self._image_count) if effects else None
             most = max(t.count for t in targets)
             self._film = make_film(self.effects, most, pixels) if effects else Film()
+            self.green_screens = screens = GreenScreens()
+            screens.chosen = wp.full(self._image_count, wp.vec2i(-1, 0))
+            shape = (len(green_screens), scene.materials.shape[1])
+            screens.replaced = wp.array(np.reshape(green_screens, shape), dtype=bool)
             self._allocate()
 
     def render(self, worlds: wp.array | None = None, into: Sequence[Images] | None = None) -> None:
@@ -119,11 +136,22 @@ class Renderer(abc.ABC):
         rgb, *others = (name in images.modalities for name in MODALITIES)
         depth, segmentation, normals = others
         side = self._antialias if rgb else 1
-        textured, shadows = rgb and len(contents.textures.images) > 0, rgb and self._shadows
         effects = self.effects is not None
-        kernel = shader(
-            Features(rgb, depth, segmentation, normals, textured, shadows, effects, side, pinhole)
+        features = Features(
+            rgb=rgb,
+            depth=depth,
+            segmentation=segmentation,
+            normals=normals,
+            textured=rgb and len(contents.textures.images) > 0,
+            shadows=rgb and self._shadows,
+            effects=effects,
+            antialias=side,
+            pinhole=pinhole,
+            soft=rgb and self._soft,
+            translucent=rgb and self.scene.is_translucent,
+            green_screen=rgb and len(self.green_screens.replaced) > 0,
         )
+        kernel = shader(features)
         offsets = [((x + 0.5) / side, (y + 0.5) / side) for y in range(side) for x in range(side)]
         if any(others) and (0.5, 0.5) not in offsets:
             offsets.append((0.5, 0.5))
@@ -141,6 +169,7 @@ class Renderer(abc.ABC):
                 frame,
                 blend,
                 self._film,
+                self.green_screens,
                 images.buffers,
             ]
             wp.launch(kernel, images.count * frame.tiles * BLOCK, inputs, block_dim=BLOCK)

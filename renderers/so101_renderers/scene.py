@@ -1,7 +1,7 @@
 """A batch of worlds to draw: shared shapes and looks, and blink's tables."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,7 @@ class Scene:
         detail_m: How far a large mesh may move to shed triangles, before scaling; 0 for not at all.
         lights: They shine in every world.
         textures: What a material's `texture` indexes: uint8 (H, W, 3), or cube maps (6, S, S, 3).
+        untiled: The flat textures that are laid once, so that no edge blends with the opposite one.
         backgrounds: In the same forms. A cube map is a sky; a flat image fills the frame.
         per_world_looks: Give each world its own row of `materials`, `lights` and `background`.
         device: A Warp device; by default the current one.
@@ -82,6 +83,7 @@ class Scene:
         detail_m: float = DEFAULT_DETAIL_M,
         lights: Sequence[Light] = DEFAULT_LIGHTS,
         textures: Sequence[np.ndarray] = (),
+        untiled: Collection[int] = (),
         backgrounds: Sequence[np.ndarray] = (),
         per_world_looks: bool = False,
         device: Any = None,
@@ -97,21 +99,27 @@ class Scene:
         )
         if not 0 <= detail_m < math.inf:
             raise ValueError(f"detail_m must be 0 or a distance in metres, not {detail_m!r}")
+        if not all(0 <= m.alpha <= 1 for m in materials):
+            raise ValueError("a material's alpha must be from 0 to 1")
+        self.is_translucent = any(m.alpha < 1 for m in materials)
         self.device = wp.get_device(device)
+        cubes = {index for index, image in enumerate(textures) if np.ndim(image) == 4}
         rows = (worlds if per_world_looks else 1, 1)
         with wp.ScopedDevice(self.device):
             self.instance_table = Table(Instances, worlds, max_instances, self.max_per_world)
             self.view_table = Table(Views, worlds, max_views, max_views)
             self.instances, self.views = self.instance_table.columns, self.view_table.columns
             self.materials = wp.array(
-                np.tile(looks.material_rows(materials), rows), dtype=looks.MaterialRow
+                np.tile(looks.material_rows(materials, cubes), rows), dtype=looks.MaterialRow
             )
             self.lights = wp.array(np.tile(looks.light_rows(lights), rows), dtype=looks.LightRow)
             self.background = wp.full(rows[0], 0 if len(backgrounds) else -1, dtype=int)
             parts = [int(s.parts.max()) + 1 if isinstance(s, Mesh) else 1 for s in shapes]
             self._parts = wp.array(parts, dtype=int)
             self.contents = contents = Contents()
-            contents.textures, contents.backgrounds = make_atlas(textures), make_atlas(backgrounds)
+            contents.textures = make_atlas(textures, untiled)
+            contents.backgrounds = make_atlas(backgrounds)
+            contents.alphas = wp.array([m.alpha for m in materials], dtype=float)
             contents.lamps = wp.zeros(LAMP_QUADS * self.lights.size, dtype=wp.vec4)
             contents.library = make_library(shapes, detail_m)
         self.most_triangles = int(contents.library.shapes.numpy()["triangles"].max(initial=0))

@@ -31,6 +31,7 @@ from so101_envs.randomization.optics import (
     Exposure,
     FieldOfView,
     Grain,
+    GreenScreen,
     LookAt,
 )
 from so101_envs.randomization.physical import (
@@ -75,6 +76,7 @@ __all__ = [
     "FixedHue",
     "Gloss",
     "Grain",
+    "GreenScreen",
     "Hide",
     "JointFriction",
     "LightCone",

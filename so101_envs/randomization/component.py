@@ -96,14 +96,14 @@ def choice(*choices: str) -> Any:
     return _field(choices[0], check)
 
 
-def patterns(default: Names) -> Any:
+def patterns(default: Names, may_be_empty: bool = False) -> Any:
     def check(what: str, value: Any) -> tuple[str, ...] | None:
         if value is None and default is None:
             return None
         items = (value,) if isinstance(value, str) else value
         if not isinstance(items, list | tuple) or not all(x and isinstance(x, str) for x in items):
             raise ValueError(f"{what} must be a name or a list of names, not {value!r}")
-        if not items and default != ():
+        if not items and default != () and not may_be_empty:
             raise ValueError(f"{what} is empty; give at least one name")
         return tuple(items)
 
@@ -122,7 +122,7 @@ def one_name() -> Any:
 def directory() -> Any:
     def check(what: str, value: Any) -> str | None:
         if not isinstance(value, str | os.PathLike | None) or value == "":
-            raise ValueError(f"{what} must be the path of a folder, not {value!r}")
+            raise ValueError(f"{what} must be the path of a folder or a picture, not {value!r}")
         return None if value is None else os.path.abspath(os.path.expanduser(value))
 
     return _field(None, check)

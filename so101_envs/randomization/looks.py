@@ -77,16 +77,19 @@ class Emission(OnGeoms):
 
 @component
 class Texture(OnGeoms):
-    """With some probability, a picture that multiplies the surface's colour, at any offset.
+    """With some probability, a picture that multiplies the surface's colour.
 
     Attributes:
-        folder: Your own pictures, in place of generated patterns.
+        folder: Your own pictures, or one, in place of generated patterns.
         repeat: How often it repeats across the shape.
+        offset: How far it is shifted each way, in repeats. With `repeat=1` and `offset=0` it is
+            laid once, with no seam: +x is to its right and +y to its top.
     """
 
     probability: float = chance(0.7)
     folder: str | None = directory()
     repeat: Range = span((1.0, 6.0), 0.01, 100.0)
+    offset: Range = span((0.0, 1.0), -1.0, 1.0)
 
 
 @component

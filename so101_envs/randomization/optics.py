@@ -6,7 +6,9 @@ from so101_envs.randomization.component import (
     Component,
     Names,
     Range,
+    chance,
     component,
+    directory,
     number,
     one_name,
     patterns,
@@ -69,6 +71,30 @@ class FieldOfView(OnCameras):
     """Widens the vertical field of view by this much, and the horizontal one with it."""
 
     change_deg: Range = span((-1.0, 1.0), -90.0, 90.0)
+
+
+@component
+class GreenScreen(OnCameras):
+    """A photograph that one camera sees in place of the background and the table.
+
+    With `shadows`, what it replaces still catches them. Depth and segmentation do not change.
+
+    Attributes:
+        cameras: By default, those that do not ride on a moving body.
+        folder: A photograph of the empty scene, or a folder of them to choose from. A whole frame
+            from the real camera is cropped as the camera is.
+        names: The geoms, bodies or materials that it replaces. `*` and `?` are wildcards.
+    """
+
+    cameras: Names = patterns(None)
+    folder: str | None = directory()
+    names: Names = patterns("table", may_be_empty=True)
+    probability: float = chance(1.0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.folder is None:
+            raise ValueError("green_screen needs folder: a photograph, or a folder of them")
 
 
 @component

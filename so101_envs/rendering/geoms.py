@@ -7,12 +7,15 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
+from so101_envs.rendering import coincidence
+from so101_envs.rendering.height_fields import height_field_mesh
 from so101_renderers import Mesh, Primitive
 from so101_renderers.geometry.shapes import Shape, box_mesh, merge
 
 _G = mujoco.mjtGeom
-_MESHES = (_G.mjGEOM_MESH, _G.mjGEOM_SDF)
+MESHES = (_G.mjGEOM_MESH, _G.mjGEOM_SDF)
 ENDLESS_PLANE_M = 1000.0
+_OPAQUE = 0.995  # MuJoCo blends below this alpha
 
 
 @dataclass(frozen=True)
@@ -49,20 +52,29 @@ def visible_geoms(model: mujoco.MjModel, groups: Collection[int]) -> list[int]:
     ]
 
 
+def translucent_geoms(model: mujoco.MjModel, geoms: list[int]) -> set[int]:
+    return {geom for geom in geoms if geom_rgba(model, geom)[3] < _OPAQUE}
+
+
 def make_pieces(
-    model: mujoco.MjModel, geoms: list[int], apart: Sequence[Collection[int]] = ()
+    model: mujoco.MjModel,
+    geoms: list[int],
+    translucent: Collection[int],
+    apart: Sequence[Collection[int]],
 ) -> tuple[list[Shape], list[Piece]]:
     """The untextured meshes and boxes of a moving or static body become one mesh, with one tree.
 
     A mesh that several bodies share, each as its only one, is stored once. No piece has geoms
     from both inside and outside any of the sets in `apart`.
     """
+    sets = {geom: tuple(geom in members for members in apart) for geom in geoms}
+    geoms = coincidence.uncovered(model, geoms, lambda g: g if g in translucent else sets[g])
+    margins = coincidence.margins_m(model, geoms, translucent)
     mergeable, alone = defaultdict(list), []
     for geom in geoms:
-        flat_sided = _G(model.geom_type[geom]) in (*_MESHES, _G.mjGEOM_BOX)
+        flat_sided = _G(model.geom_type[geom]) in (*MESHES, _G.mjGEOM_BOX)
         if flat_sided and geom_texture(model, geom) < 0:
-            sets = tuple(geom in members for members in apart)
-            mergeable[int(model.geom_bodyid[geom]), sets].append(geom)
+            mergeable[int(model.geom_bodyid[geom]), sets[geom]].append(geom)
         else:
             alone.append(geom)
     shapes: list[Shape] = []
@@ -72,56 +84,68 @@ def make_pieces(
             alone += members
             continue
         parts = [
-            (geom_mesh(model, g), _matrix(model.geom_quat[g]), model.geom_pos[g], g - members[0])
+            (
+                geom_mesh(model, g, margins[g]),
+                _matrix(model.geom_quat[g]),
+                model.geom_pos[g],
+                g - members[0],
+            )
             for g in members
         ]
         pieces.append(Piece(len(shapes), members[0], body, np.zeros(3), np.eye(4)[0], np.ones(3)))
         shapes.append(merge(parts))
     known: dict[object, int] = {}
     for geom in sorted(alone):
-        key, scale = _shape_key(model, geom)
+        key, scale = _shape_key(model, geom, margins[geom])
         if key not in known:
             known[key] = len(shapes)
-            shapes.append(key if isinstance(key, Primitive) else geom_mesh(model, geom))
-        body = int(model.geom_bodyid[geom])
-        pieces.append(
-            Piece(known[key], geom, body, model.geom_pos[geom], model.geom_quat[geom], scale)
-        )
+            shapes.append(
+                key if isinstance(key, Primitive) else geom_mesh(model, geom, margins[geom])
+            )
+        body, pos, quat = int(model.geom_bodyid[geom]), model.geom_pos[geom], model.geom_quat[geom]
+        if key == Primitive("plane"):
+            pos = pos + margins[geom] * _matrix(quat)[:, 2]
+        pieces.append(Piece(known[key], geom, body, pos, quat, scale))
     return shapes, pieces
 
 
-def _shape_key(model: mujoco.MjModel, geom: int) -> tuple[object, np.ndarray]:
-    """The geom's primitive, or the id of its mesh; and its scale."""
-    x, y, z = model.geom_size[geom]
+def _shape_key(model: mujoco.MjModel, geom: int, margin_m: float) -> tuple[object, np.ndarray]:
+    """The geom's primitive, or what identifies its mesh; and its scale."""
+    x, y, z = model.geom_size[geom] + margin_m
     key: object
     match _G(model.geom_type[geom]):
         case _G.mjGEOM_PLANE:
+            x, y, _ = model.geom_size[geom]
             key, scale = Primitive("plane"), (x or ENDLESS_PLANE_M, y or ENDLESS_PLANE_M, 1.0)
         case _G.mjGEOM_SPHERE:
             key, scale = Primitive("sphere"), (x, x, x)
         case _G.mjGEOM_ELLIPSOID:
             key, scale = Primitive("sphere"), (x, y, z)
         case _G.mjGEOM_CAPSULE:
-            key, scale = Primitive("capsule", y / x), (x, x, x)
+            key, scale = Primitive("capsule", (y - margin_m) / x), (x, x, x)
         case _G.mjGEOM_CYLINDER:
             key, scale = Primitive("cylinder"), (x, x, y)
         case _G.mjGEOM_BOX:
             key, scale = Primitive("box"), (x, y, z)
-        case _:
-            key, scale = (int(model.geom_dataid[geom]), geom_texture(model, geom) >= 0), (1, 1, 1)
+        case kind:
+            is_textured, scale = geom_texture(model, geom) >= 0, (1, 1, 1)
+            key = (kind, int(model.geom_dataid[geom]), is_textured, margin_m)
     return key, np.array(scale, dtype=float)
 
 
-def geom_mesh(model: mujoco.MjModel, geom: int) -> Mesh:
-    if model.geom_type[geom] == _G.mjGEOM_BOX:
-        return box_mesh(model.geom_size[geom])
+def geom_mesh(model: mujoco.MjModel, geom: int, margin_m: float = 0.0) -> Mesh:
+    """Return a box's, a height field's or a mesh's triangles, grown by the margin."""
     mesh = model.geom_dataid[geom]
+    if model.geom_type[geom] == _G.mjGEOM_BOX:
+        return box_mesh(model.geom_size[geom] + margin_m)
+    if model.geom_type[geom] == _G.mjGEOM_HFIELD:
+        return coincidence.grown(height_field_mesh(model, mesh), margin_m)
     faces = slice(model.mesh_faceadr[mesh], model.mesh_faceadr[mesh] + model.mesh_facenum[mesh])
     vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
     uvs = None
     if model.mesh_texcoordadr[mesh] >= 0 and geom_texture(model, geom) >= 0:
         uvs = model.mesh_texcoord[model.mesh_texcoordadr[mesh] + model.mesh_facetexcoord[faces]]
-    return Mesh(vertices, model.mesh_face[faces], uvs=uvs)
+    return coincidence.grown(Mesh(vertices, model.mesh_face[faces], uvs=uvs), margin_m)
 
 
 def _matrix(quat: np.ndarray) -> np.ndarray:

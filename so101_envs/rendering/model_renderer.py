@@ -49,10 +49,10 @@ class ModelRenderer:
         randomization: As the environment's keyword. Physical components change nothing here.
         renderer: "btrace" or "brast".
         detail_m: How far a large mesh may move to shed triangles; 0 for not at all.
-        shadows: Trace shadows.
+        shadows: Trace shadows. "soft" softens them, and adds light from the surroundings.
         antialias: Average this many samples, squared, for each pixel of "rgb".
         groups: The geom groups to draw.
-        opaque: Draw translucent geoms as if they were solid, instead of refusing them.
+        opaque: Draw translucent geoms as if they were solid.
         device: A Warp device; by default the current one.
 
     Attributes:
@@ -70,7 +70,7 @@ class ModelRenderer:
         randomization: Any = None,
         renderer: str = "btrace",
         detail_m: float = DEFAULT_DETAIL_M,
-        shadows: bool = False,
+        shadows: bool | str = False,
         antialias: int = 1,
         groups: Collection[int] = (0, 1, 2),
         opaque: bool = False,

@@ -35,7 +35,7 @@ class RenderConfig:
     randomization: Randomization = field(default_factory=Randomization)
     renderer: str = "btrace"
     detail_m: float = DEFAULT_DETAIL_M
-    shadows: bool = False
+    shadows: bool | str = False
     antialias: int = 1
     groups: Collection[int] = (0, 1, 2)
     opaque: bool = False
@@ -62,7 +62,7 @@ class SceneRenderer:
             one_of("camera", name, naming.camera_names(model))
         cameras = [model.camera(name).id for name in render_config.cameras]
         visible = geoms.visible_geoms(model, render_config.groups)
-        if refused := appearance.undrawable(model, visible, render_config.opaque):
+        if refused := appearance.undrawable(model, visible):
             raise ValueError(f"the renderer cannot draw {', '.join(refused)}")
         if not cameras or not visible:
             raise ValueError(
@@ -74,7 +74,8 @@ class SceneRenderer:
             make_tree(model),
         )
         self._sizes = {name: image_size(size) for name, size in render_config.cameras.items()}
-        plan = _plain_plan(model, visible, list(render_config.cameras))
+        translucent = set() if render_config.opaque else geoms.translucent_geoms(model, visible)
+        plan = _plain_plan(model, visible, translucent, self._sizes)
         has_sky, components = (
             bool(plan.backgrounds),
             labelled(render_config.randomization, physical=False),
@@ -89,7 +90,9 @@ class SceneRenderer:
         if render_config.track:
             self._tracker = Tracker(model, render_config.track, segments, lens_models)
 
-        shapes, self.pieces = geoms.make_pieces(model, visible, plan.hidden)
+        shapes, self.pieces = geoms.make_pieces(
+            model, visible, translucent, plan.hidden + plan.apart
+        )
         self.scene = self._make_scene(plan, worlds, shapes, cameras, bool(components))
         self.scene.background.fill_(0 if has_sky else -1)
         self.buffers = self.new_buffers()
@@ -100,6 +103,7 @@ class SceneRenderer:
             antialias=render_config.antialias,
             effects=plan.has_effects,
             lens_models=lens_models,
+            green_screens=[np.isin(range(len(plan.materials)), row) for row in plan.green_screens],
         )
         self.randomizer = None
         if components:
@@ -121,6 +125,7 @@ class SceneRenderer:
             detail_m=self._render_config.detail_m,
             lights=plan.lights,
             textures=plan.textures,
+            untiled=plan.untiled,
             backgrounds=plan.backgrounds,
             per_world_looks=self._lights_move or randomized,
         )
@@ -208,8 +213,13 @@ class SceneRenderer:
         return self.randomizer.drawn() if self.randomizer else {}
 
 
-def _plain_plan(model: mujoco.MjModel, visible: list[int], cameras: list[str]) -> Plan:
-    materials, textures = appearance.materials_and_textures(model, visible)
+def _plain_plan(
+    model: mujoco.MjModel,
+    visible: list[int],
+    translucent: set[int],
+    cameras: dict[str, tuple[int, int]],
+) -> Plan:
+    materials, textures = appearance.materials_and_textures(model, visible, translucent)
     return Plan(
         model=model,
         visible=visible,

@@ -26,7 +26,9 @@ def test_the_version_1_sample_opens_whole():
 
 def test_every_component_survives_toml_and_pickle(tmp_path):
     assert set(dr.__all__) == {cls.__name__ for cls in KINDS.values()} | {"Randomization"}
-    whole = Randomization(cls() for cls in KINDS.values()) + Randomization.preset("sim2real")
+    needs = {dr.GreenScreen: {"folder": "desk.png"}}
+    whole = Randomization(cls(**needs.get(cls, {})) for cls in KINDS.values())
+    whole += Randomization.preset("sim2real")
     whole.save(tmp_path / "all.toml")
     assert Randomization.load(tmp_path / "all.toml") == whole == pickle.loads(pickle.dumps(whole))
 

@@ -93,6 +93,7 @@ def test_a_probability_is_kept():
     assert set(flips.ravel()) == {0, 1} and flips.mean() == pytest.approx(0.2, abs=0.04)
 
 
+@pytest.mark.filterwarnings("ignore:skipped 1 of the files")
 def test_a_folder_gives_textures_and_backgrounds(tmp_path, device):
     Image.new("RGB", (900, 700), (0, 255, 0)).save(tmp_path / "a.PNG")
     Image.new("P", (5, 3), (255, 0, 255)).save(tmp_path / "b.bmp")

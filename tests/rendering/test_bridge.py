@@ -153,17 +153,24 @@ with mujoco.Renderer(model, 150, 200) as renderer:
 @pytest.mark.parametrize(
     ("part", "name"),
     [
-        ('<geom name="hill" type="hfield" hfield="h"/>', "hfield.* 'hill'"),
-        ('<geom name="glass" size="1" rgba="1 1 1 0.5"/>', "transparency of geom 'glass'"),
+        ('<geom size="1" material="linked"/>', "texture 'linked', which is by reference"),
+        ('<geom size="1" material="packed"/>', "KTX texture 'packed'"),
+        ('<light name="room" type="image"/>', "image light 'room'"),
         (
             '<flexcomp name="f" count="2 2 1" dim="2"><edge equality="true"/></flexcomp>',
             "flex",
         ),
     ],
 )
-def test_what_cannot_be_drawn_is_refused_by_name(part, name):
+def test_what_cannot_be_drawn_is_refused_by_name(tmp_path, part, name):
+    Image.new("RGB", (2, 2)).save(tmp_path / "a.png")
+    (tmp_path / "a.ktx").write_bytes(b"\xabKTX 11\xbb\r\n\x1a\n" + bytes(64))
     model = mujoco.MjModel.from_xml_string(
-        '<mujoco><asset><hfield name="h" nrow="2" ncol="2" size="1 1 1 1"/></asset>'
+        f"""<mujoco><compiler texturedir="{tmp_path}"/><asset>
+        <texture name="linked" type="2d" file="a.png" embed="false"/>
+        <texture name="packed" type="2d" file="a.ktx"/>
+        <material name="linked" texture="linked"/>
+        <material name="packed" texture="packed"/></asset>"""
         f'<worldbody><camera name="c"/><geom size="1"/>{part}</worldbody></mujoco>'
     )
     with pytest.raises(ValueError, match=f"cannot draw .*{name}"):

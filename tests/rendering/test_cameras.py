@@ -7,7 +7,8 @@ import mujoco
 import numpy as np
 import pytest
 
-from helpers import DATA, edited_arm, make
+from helpers import DATA, edited_arm, make, posed
+from mjcf_cases import model_of
 from so101_envs import Camera, Intrinsics, ModelRenderer
 from so101_envs.scene.cameras import add_camera
 
@@ -50,10 +51,11 @@ def seen_through(lens, crop=None, geoms=""):
     ],
 )
 def test_every_pixel_and_track_lies_where_opencv_puts_it(device, renderer, name, crop, box, size):
-    # A pixel's depth on two walls that slope different ways gives its ray. The walls are meshes.
+    # A pixel's depth on two walls that slope different ways gives its ray. Two boxes make a mesh.
     slope, lens, depths = 0.1, LENSES[name], []
     for turn in ((0, 0, 1), (slope, 0, 1), (0, slope, 1)):
-        wall = '<geom type="box" size="20 20 .01" pos="0 0 -.01"/>' * 2
+        wall = '<geom type="box" size="20 20 .01" pos="0 0 -.01"/>'
+        wall += '<geom type="box" size="1 1 1" pos="0 0 -2"/>'
         geoms = f'<body pos="0 0 {-WALL_M}" zaxis="{" ".join(map(str, turn))}">{wall}</body>'
         geoms += '<body name="mark" pos=".11 -.07 -.3"/>'
         model = seen_through(lens, crop, geoms)
@@ -86,6 +88,20 @@ def test_a_fisheye_sees_behind_its_plane_and_nothing_beyond_its_range():
     assert left <= x <= right
     geoms = images["c_segmentation"].numpy()[0, ..., 0]
     assert geoms[31, 0] == 1 and geoms[0, 0] == -1 and not images["c_rgb"].numpy()[0, 0, 0].any()
+
+
+def test_an_orthographic_camera_measures_a_height_field_as_mj_ray_does(device):
+    model = model_of("height field")
+    model.cam_projection[0], model.cam_fovy[0] = mujoco.mjtProjection.mjPROJ_ORTHOGRAPHIC, 1.15
+    renderer = ModelRenderer(model, 1, {"c": 30}, MODALITIES, track=["world/0"])
+    images, data = renderer.render(np.zeros((1, 0))), posed(model, [])
+    right, up, back = data.cam_xmat[0].reshape(3, 3).T
+    steps = (np.arange(30) - 14.5) * 1.15 / 30
+    origins = [data.cam_xpos[0] + x * right - y * up for y in steps for x in steps]
+    depths = np.array([mujoco.mj_ray(model, data, o, -back, None, 1, -1, None) for o in origins])
+    assert 0.3 < np.mean(depths > 0) < 0.7
+    np.testing.assert_allclose(images["c_depth"].numpy().ravel(), depths.clip(0), atol=1e-5)
+    np.testing.assert_allclose(images["c_tracks"].numpy()[0, 0, :2], 14.5, atol=1e-3)
 
 
 def test_a_crop_is_that_part_of_the_whole_picture_and_squashing_is_told():

@@ -4,38 +4,49 @@ import warp as wp
 
 from so101_renderers.btrace.top_level import TopLevel
 from so101_renderers.contents import Contents, Hit, Ray
-from so101_renderers.shading.lighting import light_surface
+from so101_renderers.shading.lighting import Viewpoint, light_surface
 from so101_renderers.shading.surface import Surface, texture_colour
 from so101_renderers.shading.textures import cube_coordinates, is_cube, sample
 from so101_renderers.viewing import Eye
 
 
 @wp.func
+def viewpoint(scene: Contents, eye: Eye, ray: Ray, noise: wp.vec2) -> Viewpoint:
+    looks = wp.min(eye.world, scene.materials.shape[0] - 1)
+    to_eye, back = -wp.normalize(ray.direction), wp.transpose(eye.turn)[2]
+    return Viewpoint(eye.world, looks, to_eye, back, noise)
+
+
+@wp.func
+def material_of(scene: Contents, hit: Hit, surface: Surface) -> int:
+    """Return -1 for a miss."""
+    if hit.row < 0:
+        return -1
+    return scene.instances.material[hit.row] + surface.part
+
+
+@wp.func
 def surface_colour(
     scene: Contents,
     tree: TopLevel,
-    eye: Eye,
-    ray: Ray,
+    view: Viewpoint,
     hit: Hit,
     surface: Surface,
     width_m: float,
     textured: bool,
     shadows: bool,
+    soft: bool,
 ) -> wp.vec3:
-    looks = wp.min(eye.world, scene.materials.shape[0] - 1)
-    material = scene.instances.material[hit.row] + surface.part
-    to_eye = -wp.normalize(ray.direction)
-    back = wp.transpose(eye.turn)[2]
-    colour = light_surface(scene, tree, eye.world, looks, material, surface, to_eye, back, shadows)
+    """`width_m` is what the sample covers there, across its ray."""
+    material = material_of(scene, hit, surface)
+    colour = light_surface(scene, tree, view, material, surface, shadows, soft)
     if textured:
-        texture = scene.materials[looks, material].texture
+        texture = scene.materials[view.looks, material].texture
         if texture >= 0 and texture < scene.textures.images.shape[0]:
             # A slanted pixel is long one way and short the other; take the geometric mean.
-            slant = wp.sqrt(wp.max(wp.abs(wp.dot(surface.facet, to_eye)), 0.01))
-            footprint_m = width_m / slant
-            colour = wp.cw_mul(
-                colour, texture_colour(scene, hit, surface, looks, material, footprint_m)
-            )
+            slant = wp.sqrt(wp.max(wp.abs(wp.dot(surface.facet, view.to_eye)), 0.01))
+            pattern = texture_colour(scene, hit, surface, view.looks, material, width_m / slant)
+            colour = wp.cw_mul(colour, pattern)
     return colour
 
 

@@ -2,8 +2,8 @@
 
 import warp as wp
 
-from so101_renderers.intrinsics import as_float, with_w
-from so101_renderers.shading.looks import HEADLIGHT, SPOT, LightRow
+from so101_renderers.intrinsics import FAR, as_float, as_int, inverse_root, load4, with_w, xyz
+from so101_renderers.shading.looks import DIRECTIONAL, HEADLIGHT, SPOT, LightRow
 
 wp.set_module_options({"enable_backward": False})
 
@@ -22,3 +22,32 @@ def pack_lights(lights: wp.array2d[LightRow], lamps: wp.array[wp.vec4]) -> None:
     lamps[at + AMBIENT] = with_w(row.ambient, wp.where(casts_shadow, 1.0, 0.0))
     lamps[at + DIFFUSE] = with_w(row.diffuse, 0.0)
     lamps[at + SPECULAR] = with_w(row.specular, 0.0)
+
+
+@wp.struct
+class Arrival:
+    towards: wp.vec3  # the light
+    distance: float
+    strength: float
+
+
+@wp.func
+def is_headlight(lamps: wp.array[wp.vec4], at: int) -> bool:
+    return as_int(load4(lamps, at + PLACE)[3]) == HEADLIGHT
+
+
+@wp.func
+def arrival_from(lamps: wp.array[wp.vec4], at: int, point: wp.vec3, back: wp.vec3) -> Arrival:
+    """`back` is the view's +z axis, from which a headlight comes."""
+    place, aim = load4(lamps, at + PLACE), load4(lamps, at + AIM)
+    kind = as_int(place[3])
+    if kind == DIRECTIONAL or kind == HEADLIGHT:
+        return Arrival(wp.where(kind == HEADLIGHT, back, -xyz(aim)), FAR, 1.0)
+    offset, falloff = xyz(place) - point, load4(lamps, at + FALLOFF)
+    squared = wp.max(wp.length_sq(offset), 1e-18)
+    inverse = inverse_root(squared)
+    towards, distance = offset * inverse, squared * inverse
+    cosine = -wp.dot(towards, xyz(aim))
+    strength = wp.pow(wp.max(cosine, 1e-9), falloff[3])
+    strength /= wp.dot(xyz(falloff), wp.vec3(1.0, distance, squared))
+    return Arrival(towards, distance, wp.where(cosine >= aim[3], strength, 0.0))

@@ -1,7 +1,7 @@
 """Materials and lights: as the user describes them, and as rows that kernels read and may write."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +27,9 @@ class Material:
         repeat: How often a flat texture repeats, across the shape or its coordinates.
         offset: Added to a flat texture's coordinates, in repeats.
         per_metre: Repeat that often in two metres, not across the shape.
+        stretch: A cube map is looked up by direction, with x and y multiplied by these.
+        alpha: Below 1 it is translucent, as in MuJoCo: (1 - alpha)**2 of what lies behind it
+            shows. It then casts a full shadow and receives none.
     """
 
     color: Vec3 = (0.8, 0.8, 0.8)
@@ -38,6 +41,8 @@ class Material:
     repeat: tuple[float, float] = (1.0, 1.0)
     offset: tuple[float, float] = (0.0, 0.0)
     per_metre: bool = False
+    stretch: tuple[float, float] = (1.0, 1.0)
+    alpha: float = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,7 +84,7 @@ class MaterialRow:
     metallic: float
     emission: float
     texture: int
-    repeat: wp.vec2
+    repeat: wp.vec2  # with a cube map, its stretch
     offset: wp.vec2
     per_metre: int
 
@@ -98,11 +103,14 @@ class LightRow:
     casts_shadow: int
 
 
-def material_rows(materials: Sequence[Material]) -> np.ndarray:
+def material_rows(materials: Sequence[Material], cubes: Collection[int]) -> np.ndarray:
+    """`cubes` are the textures that are cube maps."""
     rows = np.zeros(len(materials), dtype=MaterialRow.numpy_dtype())
     for row, material in zip(rows, materials, strict=True):
         for name in MaterialRow.vars:
             row[name] = getattr(material, name)
+        if material.texture in cubes:
+            row["repeat"] = material.stretch
     return rows
 
 

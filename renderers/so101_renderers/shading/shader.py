@@ -10,7 +10,11 @@ from so101_renderers.contents import Contents
 from so101_renderers.effects.film import Film
 from so101_renderers.effects.surfaces import openness, sensed_depth
 from so101_renderers.images import Buffers, to_bytes, to_word
-from so101_renderers.shading.colour import background_colour, surface_colour
+from so101_renderers.shading.colour import background_colour, material_of, surface_colour, viewpoint
+from so101_renderers.shading.green_screen import GreenScreens, picture_colour, shows_picture
+from so101_renderers.shading.layers import MAX_LAYERS, add_layer, next_hit, no_layers, seen_through
+from so101_renderers.shading.lighting import shadow_on
+from so101_renderers.shading.soft import dither
 from so101_renderers.shading.surface import Surface, surface_at
 from so101_renderers.viewing import SKIPPED, load_eye, pixel_width_m, ray_through
 from so101_renderers.visibility import KERNEL_OPTIONS, Frame, pixel_of, sample_point, unpack_hit
@@ -29,6 +33,9 @@ class Features:
     effects: bool
     antialias: int
     pinhole: bool
+    soft: bool
+    translucent: bool
+    green_screen: bool
 
 
 @wp.struct
@@ -43,6 +50,7 @@ class Blend:
 @functools.cache
 def shader(features: Features) -> wp.Kernel:
     side, pinhole = features.antialias, features.pinhole
+    textured, shadows, soft = features.textured, features.shadows, features.soft
     samples = side * side
 
     @wp.kernel(module="unique", module_options=KERNEL_OPTIONS)
@@ -53,6 +61,7 @@ def shader(features: Features) -> wp.Kernel:
         frame: Frame,
         blend: Blend,
         film: Film,
+        screens: GreenScreens,
         out: Buffers,
     ) -> None:
         pixel = pixel_of(frame, wp.tid())
@@ -85,20 +94,41 @@ def shader(features: Features) -> wp.Kernel:
                 out.normals[pixel.index] = wp.max(wp.min(normal, wp.vec3(1.0)), wp.vec3(-1.0))
 
         if wp.static(features.rgb):
-            colour = wp.vec3()
-            if hit.row >= 0:
-                textured, shadows = wp.static(features.textured), wp.static(features.shadows)
+            view, layers = viewpoint(scene, eye, ray, dither(at * float(side))), no_layers()
+            if wp.static(features.translucent):
+                while hit.row >= 0 and layers.count < MAX_LAYERS:
+                    alpha = scene.alphas[material_of(scene, hit, surface)]
+                    if alpha >= 1.0:
+                        break
+                    across_m = pixel_width_m(eye, frame.optics, hit.t, pinhole) / float(side)
+                    tint = surface_colour(
+                        scene, tree, view, hit, surface, across_m, textured, False, soft
+                    )
+                    layers = add_layer(layers, tint, alpha)
+                    hit = next_hit(scene, tree, eye.world, ray, hit)
+                    if hit.row >= 0:
+                        surface = surface_at(scene, ray, hit)
+            colour, is_picture = wp.vec3(), False
+            if wp.static(features.green_screen):
+                is_picture = shows_picture(screens, pixel.image, material_of(scene, hit, surface))
+                if is_picture:
+                    colour = picture_colour(scene, screens, frame, pixel)
+                    if shadows and hit.row >= 0:
+                        colour = wp.cw_mul(colour, shadow_on(scene, tree, view, surface, soft))
+            if not is_picture and hit.row >= 0:
                 width_m = pixel_width_m(eye, frame.optics, hit.t, pinhole) / float(side)
                 colour = surface_colour(
-                    scene, tree, eye, ray, hit, surface, width_m, textured, shadows
+                    scene, tree, view, hit, surface, width_m, textured, shadows, soft
                 )
-                if wp.static(features.effects):
-                    colour *= openness(
-                        film.effects, frame, eye, pixel, hit.t, surface.facet, pinhole
-                    )
-            elif pinhole or wp.length_sq(ray.direction) > 0.0:
+            elif not is_picture and (pinhole or wp.length_sq(ray.direction) > 0.0):
                 screen = wp.cw_div(at, wp.vec2(float(frame.width), float(frame.height)))
                 colour = background_colour(scene, eye, ray, screen, frame.width)
+            if wp.static(features.effects):  # noqa: SIM102
+                if hit.row >= 0 and layers.count == 0:
+                    facet = surface.facet
+                    colour *= openness(film.effects, frame, eye, pixel, hit.t, facet, pinhole)
+            if wp.static(features.translucent):
+                colour = seen_through(layers, colour)
             if wp.static(samples > 1):
                 if blend.sample >= samples:
                     return

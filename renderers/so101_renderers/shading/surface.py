@@ -3,9 +3,9 @@
 import warp as wp
 
 from so101_renderers.contents import Contents, Hit, Ray
-from so101_renderers.geometry.primitives import primitive_normal, primitive_uv
+from so101_renderers.geometry.primitives import CAPSULE, primitive_normal, primitive_uv
 from so101_renderers.intrinsics import as_int, load4, xyz
-from so101_renderers.shading.textures import cube_coordinates, is_cube, sample
+from so101_renderers.shading.textures import cube_coordinates, is_cube, is_tiled, sample
 
 
 @wp.struct
@@ -74,14 +74,19 @@ def texture_colour(
     metres = wp.cw_mul(surface.local, scale)
     unit = wp.vec3(1.0)
     if row.per_metre == 0:
-        unit = wp.max(wp.cw_mul(wp.max(shape.upper, -shape.lower), scale), wp.vec3(1e-9))
+        unit = wp.cw_mul(wp.max(shape.upper, -shape.lower), scale)
+        for i in range(3):  # along a flat shape's normal there is only rounding to scale up
+            unit[i] = wp.where(unit[i] > 1e-9, unit[i], 1.0)
     place = wp.cw_div(metres, unit)
-    face, wrap = int(0), bool(True)
-    uv = wp.cw_mul(wp.vec2(0.5 * place[0], -0.5 * place[1]), row.repeat) - wp.vec2(0.5)
+    face, wrap = int(0), is_tiled(scene.textures, row.texture)
+    uv = wp.cw_mul(wp.vec2(0.5 * place[0], -0.5 * place[1]), row.repeat) + wp.vec2(0.5)
     per_m = 0.5 * wp.sqrt(wp.abs(row.repeat[0] * row.repeat[1]) / (unit[0] * unit[1]))
     if is_cube(scene.textures, row.texture):
-        found = cube_coordinates(place)
-        uv, face, wrap = wp.vec2(found[0], found[1]), int(found[2]), False
+        if shape.kind == CAPSULE and row.per_metre == 0:  # its straight part counts as 1 high
+            straight, z = wp.max(shape.upper[2] - 1.0, 1e-9), wp.abs(surface.local[2])
+            place[2] = wp.sign(place[2]) * wp.where(z < straight, z / straight, 1.0 + z - straight)
+        found = cube_coordinates(wp.cw_mul(place, wp.vec3(row.repeat[0], row.repeat[1], 1.0)))
+        uv, face = wp.vec2(found[0], found[1]), int(found[2])
         per_m = 0.5 / wp.max(wp.length(metres), 1e-9)
     elif hit.triangle < 0:
         half = wp.vec2(scale[0], scale[1])

@@ -1,6 +1,6 @@
 """Images with their mipmaps in one array, and filtered look-ups in them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import warp as wp
@@ -9,20 +9,21 @@ from so101_renderers.images import from_word
 from so101_renderers.intrinsics import load_word
 
 _BYTE_PLACES = np.array([1, 256, 65536], np.uint32)
+_TILED, _CUBE, _UNTILED = range(3)
 
 
 @wp.struct
 class Atlas:
-    images: wp.array[wp.vec3i]  # first level, number of levels, 1 for a cube map
+    images: wp.array[wp.vec3i]  # first level, number of levels, and one of the three kinds
     levels: wp.array[wp.vec3i]  # first texel, width, height (of one face)
     texels: wp.array[wp.uint32]  # red in the low byte
 
 
-def make_atlas(images: Sequence[np.ndarray]) -> Atlas:
+def make_atlas(images: Sequence[np.ndarray], untiled: Collection[int] = ()) -> Atlas:
     """From uint8 images: (H, W, 3), or cube maps (6, S, S, 3) in OpenGL's order of faces."""
     infos, texels, used = [], [np.zeros(0, np.uint32)], 0
     levels: list[tuple[int, int, int]] = []
-    for given in images:
+    for index, given in enumerate(images):
         image = np.asarray(given)
         is_cube = image.ndim == 4 and image.shape[0] == 6 and image.shape[1] == image.shape[2]
         is_image = (is_cube or image.ndim == 3) and image.shape[-1] == 3 and image.size > 0
@@ -32,7 +33,8 @@ def make_atlas(images: Sequence[np.ndarray]) -> Atlas:
                 f"cube map, not {image.dtype} of shape {image.shape}"
             )
         chain = _mipmaps(image if is_cube else image[None])
-        infos.append((len(levels), len(chain), is_cube))
+        flat = _UNTILED if index in untiled else _TILED
+        infos.append((len(levels), len(chain), _CUBE if is_cube else flat))
         for level in chain:
             levels.append((used, level.shape[2], level.shape[1]))
             texels.append(np.rint(level).astype(np.uint32).reshape(-1, 3) @ _BYTE_PLACES)
@@ -86,7 +88,21 @@ def _bilinear(atlas: Atlas, level: int, face: int, uv: wp.vec2, wrap: bool) -> w
 
 @wp.func
 def is_cube(atlas: Atlas, image: int) -> bool:
-    return atlas.images[image][2] != 0
+    return atlas.images[image][2] == _CUBE
+
+
+@wp.func
+def is_tiled(atlas: Atlas, image: int) -> bool:
+    return atlas.images[image][2] == _TILED
+
+
+@wp.func
+def mean_colour(atlas: Atlas, image: int) -> wp.vec3:
+    """Return the average of an image or of a cube's first face, or white if there is none."""
+    if image < 0 or image >= atlas.images.shape[0]:
+        return wp.vec3(1.0)
+    info = atlas.images[image]
+    return _texel(atlas, atlas.levels[info[0] + info[1] - 1][0])
 
 
 @wp.func

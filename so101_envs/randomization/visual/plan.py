@@ -33,6 +33,7 @@ class Stage:
     scene: Scene
     values: wp.array  # (worlds, columns) drawn for this frame
     effects: wp.array | None  # (cameras, worlds)
+    green_screens: wp.array  # (cameras, worlds): the renderer's `chosen`
     wanted: wp.array  # (worlds, tags): which instances are to be in blink's table
     piece_geoms: wp.array  # the first geom of each tag that is the model's
     model_shapes: int  # how many of the scene's shapes are the model's
@@ -75,13 +76,16 @@ class Plan:
 
     model: mujoco.MjModel
     visible: list[int]
-    cameras: list[str]
+    cameras: dict[str, tuple[int, int]]  # each one's (height, width)
     materials: list[Material]
     textures: list[np.ndarray]
     backgrounds: list[np.ndarray]
     lights: list[Light]
     model_lights: list[int]  # the ids of the first `lights`
     hidden: list[list[int]] = field(default_factory=list)  # geoms that come and go together
+    apart: list[list[int]] = field(default_factory=list)  # geoms to merge with no others
+    untiled: set[int] = field(default_factory=set)  # of `textures`
+    green_screens: list[list[int]] = field(default_factory=list)  # the geoms that each replaces
     distractors: int = 0
     has_effects: bool = False
     steps: list[Step] = field(default_factory=list)
@@ -108,13 +112,17 @@ class Plan:
         firsts = [-1 if i is None else self.draw(f"{label}/{i}", component, spans) for i in items]
         return wp.array(firsts, dtype=int)
 
-    def draw_for_cameras(self, label: str, component: OnCameras, **counts: int) -> wp.array:
+    def chosen_cameras(self, label: str, component: OnCameras) -> list[str | None]:
+        """Return each camera's name, or None for one on which the component does not act."""
         model, names = self.model, camera_names(self.model)
         if component.cameras is None:
             chosen = {n for n in names if model.body_weldid[model.camera(n).bodyid[0]] == 0}
         else:
             chosen = matching(f"camera in {label}.cameras:", component.cameras, names)
-        items = [name if name in chosen else None for name in self.cameras]
+        return [name if name in chosen else None for name in self.cameras]
+
+    def draw_for_cameras(self, label: str, component: OnCameras, **counts: int) -> wp.array:
+        items = self.chosen_cameras(label, component)
         return self.draw_each(label, items, component, spans_of(component, **counts))
 
     def place(self, given: Sequence[float] | None) -> wp.vec3:

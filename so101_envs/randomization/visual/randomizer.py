@@ -9,7 +9,14 @@ import warp as wp
 
 from so101_envs.randomization.component import Component
 from so101_envs.randomization.rng import Draw, drawn_value, salt_of
-from so101_envs.randomization.visual import cameras, effects, instances, lights, surfaces
+from so101_envs.randomization.visual import (
+    cameras,
+    effects,
+    green_screen,
+    instances,
+    lights,
+    surfaces,
+)
 from so101_envs.randomization.visual.plan import Plan, SeedState, Stage
 from so101_renderers.renderer import Renderer
 
@@ -19,7 +26,12 @@ if TYPE_CHECKING:
 wp.set_module_options({"enable_backward": False})
 
 _PLANNERS = (
-    surfaces.PLANNERS | lights.PLANNERS | cameras.PLANNERS | effects.PLANNERS | instances.PLANNERS
+    surfaces.PLANNERS
+    | lights.PLANNERS
+    | cameras.PLANNERS
+    | effects.PLANNERS
+    | instances.PLANNERS
+    | green_screen.PLANNERS
 )
 
 
@@ -52,7 +64,8 @@ class Randomizer:
         self._draws = wp.array(np.array(plan.draws, dtype=Draw.numpy_dtype()), dtype=Draw)
         self._salts = wp.array([salt_of(name) for name in plan.cameras], dtype=wp.uint64)
         # Views keep their rows: a stable sort has nothing to move.
-        changed = (scene.materials, scene.lights, scene.background, scene.views.lens)
+        changed = [scene.materials, scene.lights, scene.background, scene.views.lens]
+        changed += [renderer.green_screens.chosen] if plan.green_screens else []
         self._originals = [(array, wp.clone(array)) for array in changed if array.size]
         self._instance_set = instances.InstanceSet(
             pieces, plan.model.ngeom, plan.distractors, scene.worlds
@@ -62,6 +75,7 @@ class Randomizer:
             scene=scene,
             values=wp.zeros((scene.worlds, len(plan.draws)), dtype=float),
             effects=None if rows is None else rows.reshape((len(plan.cameras), scene.worlds)),
+            green_screens=renderer.green_screens.chosen.reshape((len(plan.cameras), scene.worlds)),
             wanted=self._instance_set.wanted,
             piece_geoms=wp.array([piece.geom for piece in pieces], dtype=int),
             model_shapes=model_shapes,

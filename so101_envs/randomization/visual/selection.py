@@ -10,19 +10,16 @@ from so101_envs.randomization.looks import OnGeoms
 from so101_envs.randomization.presets import CUBES
 from so101_envs.scene.naming import geom_names, object_names
 
+# The SO-101's CAD models name these two materials differently, or not at all.
+_MATERIAL_OF_MESH = {"sts3215": "servo", "so101": "printed"}
+
 
 def geom_groups(
     model: mujoco.MjModel, visible: Sequence[int], label: str, component: OnGeoms
 ) -> dict[str, list[int]]:
     """The chosen geoms that share each draw, under the name of what they have in common."""
-    own, aliases = geom_names(model), {}
-    for geom in visible:
-        body, material = int(model.geom_bodyid[geom]), int(model.geom_matid[geom])
-        aliases[geom] = {
-            "material": model.mat(material).name if material >= 0 else own[geom],
-            "body": model.body(body).name or f"body {body}",
-            "geom": own[geom],
-        }
+    own = geom_names(model)
+    aliases = {geom: _aliases(model, geom, own[geom]) for geom in visible}
     known = dict.fromkeys(names[per] for per in aliases[visible[0]] for names in aliases.values())
     chosen = matching(f"name in {label}.names:", component.names, known)
     exclude = [name for name in component.exclude if name in known or name not in CUBES]
@@ -32,5 +29,19 @@ def geom_groups(
     groups = defaultdict(list)
     for geom, names in aliases.items():
         if chosen.intersection(names.values()) and spared.isdisjoint(names.values()):
-            groups[names[component.per]].append(geom)
+            by_part = component.per == "material" and names["part"] in component.names
+            groups[names["part" if by_part else component.per]].append(geom)
     return dict(groups)
+
+
+def _aliases(model: mujoco.MjModel, geom: int, own: str) -> dict[str, str]:
+    body, material = int(model.geom_bodyid[geom]), int(model.geom_matid[geom])
+    worn = model.mat(material).name if material >= 0 else own
+    is_mesh = model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_MESH
+    mesh = model.mesh(model.geom_dataid[geom]).name if is_mesh else ""
+    return {
+        "material": worn,
+        "part": next((name for word, name in _MATERIAL_OF_MESH.items() if word in mesh), worn),
+        "body": model.body(body).name or f"body {body}",
+        "geom": own,
+    }

@@ -72,8 +72,8 @@ def _texture(paint: Paint, first: int, endless: wp.array[bool]) -> None:
     if values[at] > 0.0:
         row = paint.materials[world, geom]
         row.repeat = wp.vec2(values[at + 1])
-        row.texture = first + int(values[at + 2])
-        row.offset = wp.vec2(values[at + 3], values[at + 4])
+        row.texture = first + int(values[at + 4])
+        row.offset = wp.vec2(values[at + 2], values[at + 3])
         row.per_metre = wp.where(endless[geom], 1, 0)
         paint.materials[world, geom] = row
 
@@ -114,8 +114,13 @@ def _plan_texture(plan: Plan, label: str, component: looks.Texture) -> None:
     images = pictures.load_folder(folder) if folder else pictures.generated_textures()
     planes = model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE
     endless = wp.array(planes & np.any(model.geom_size[:, :2] == 0, axis=1), dtype=bool)
-    more = {"picture": pick(len(images)), "offset": Span((0.0, 1.0), 2)}
-    _paint_with(_texture, plan, label, component, more, len(plan.textures), endless)
+    first = len(plan.textures)
+    more = {"offset": Span(component.offset, 2), "picture": pick(len(images))}
+    _paint_with(_texture, plan, label, component, more, first, endless)
+    if component.repeat == (1, 1) and component.offset == (0, 0):
+        groups = geom_groups(model, plan.visible, label, component).values()
+        plan.apart += [[geom] for members in groups for geom in members]
+        plan.untiled.update(range(first, first + len(images)))
     plan.textures += images
 
 
