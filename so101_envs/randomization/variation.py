@@ -4,6 +4,7 @@ Every number that changes is its nominal value times powers of an object's mass,
 neither back end needs `set_const`, which has no world mask.
 """
 
+import copy
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -23,13 +24,18 @@ wp.set_module_options({"enable_backward": False})
 
 @wp.struct
 class Edit:
-    """field[index] = base + factor * first ** powers[0] * second ** powers[1]"""
+    """field[index] = base + factor * first ** powers[0] * second ** powers[1] + the fractions
+
+    Each of the three fractions is residue * first / (1 + pole * first).
+    """
 
     index: int
     columns: wp.vec2i
     powers: wp.vec2i
     base: wp.float64
     factor: wp.float64
+    residues: wp.vec3d
+    poles: wp.vec3d
 
 
 @wp.func
@@ -45,6 +51,10 @@ def _edited(edit: Edit, physics: wp.array[wp.float64]) -> wp.float64:
     term = edit.factor
     for k in range(2):
         term *= _power(physics[edit.columns[k]], edit.powers[k])
+    first = physics[edit.columns[0]]
+    for k in range(3):
+        if edit.residues[k] != wp.float64(0.0):
+            term += edit.residues[k] * first / (wp.float64(1.0) + edit.poles[k] * first)
     return edit.base + term
 
 
@@ -94,6 +104,28 @@ class _Planner:
         for index, value in self._entries(field, where):
             self.edits[field].append((index, (column, 0), (1, 0), value, 1.0))
 
+    def add_payload_to_invweights(self, body: int, column: int) -> None:
+        """A point mass changes the mass matrix by rank 3, so its inverse by three fractions."""
+        model, data = copy.copy(self.model), mujoco.MjData(self.model)
+        mujoco.mj_forward(model, data)
+        jacobian, solved = np.zeros((2, 3, model.nv))
+        mujoco.mj_jacBodyCom(model, data, jacobian, None, body)
+        mujoco.mj_solveM(model, data, solved, jacobian)
+        poles, masses = np.linalg.eigvalsh(jacobian @ solved.T), np.geomspace(0.01, 5, 8)
+        samples: dict[str, list[np.ndarray]] = {"body_invweight0": [], "dof_invweight0": []}
+        for mass in masses:
+            model.body_mass[body] = self.model.body_mass[body] + mass
+            mujoco.mj_setConst(model, data)
+            for field, changes in samples.items():
+                changes.append(np.ravel(getattr(model, field) - getattr(self.model, field)))
+        fractions = masses[:, None] / (1 + masses[:, None] * poles)
+        for field, changes in samples.items():
+            residues = np.linalg.lstsq(fractions, changes)[0].T
+            for index, value in self._entries(field, ...):
+                if abs(changes[-1][index]) > 1e-9 * value:
+                    row = (index, (column, 0), (0, 0), value, 0.0, residues[index], poles)
+                    self.edits[field].append(row)
+
     def choose_hull(self, geom: str, size: int) -> None:
         """Point a geom at the copy of its mesh that has the size in that column."""
         first, step = self.model.mesh(scaled_hull_name(geom, 0)).id, MESH_SCALES[1] - MESH_SCALES[0]
@@ -142,6 +174,8 @@ def _plan_arm(plan: _Planner, scene: Scene) -> None:
         plan.scale("dof_frictionloss", dof, (plan.column("joint_friction_scale", i), 1))
     body, payload = model.body(robot.gripper.body).id, plan.column("payload_kg")
     plan.add("body_mass", body, payload)
+    if not scene.is_v0:
+        plan.add_payload_to_invweights(body, payload)
     while body > 0:
         plan.add("body_subtreemass", body, payload)
         body = model.body_parentid[body]
@@ -160,7 +194,11 @@ def plan_edits(model: mujoco.MjModel, scene: Scene) -> dict[str, np.ndarray]:
         if not shape.object.marker:
             _plan_object(plan, scene, which, name)
     _plan_arm(plan, scene)
-    return {field: np.array(rows, Edit.numpy_dtype()) for field, rows in plan.edits.items()}
+    no_fractions, width = (np.zeros(3),) * 2, len(Edit.vars)
+    return {
+        field: np.array([(*row, *no_fractions)[:width] for row in rows], Edit.numpy_dtype())
+        for field, rows in plan.edits.items()
+    }
 
 
 class Variation:

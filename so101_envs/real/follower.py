@@ -43,7 +43,7 @@ class Follower:
         if env is None:
             config, is_v0 = Config(), calibration is None
             servo = servo_named(SO101.default_servo(is_v0))
-            scene = build_scene({}, (), servo=servo, real_travel=not is_v0)
+            scene = build_scene({}, (), servo=servo, is_v0=is_v0)
         else:
             batch = batch_of(env, "Follower")
             config, is_v0, scene = batch.config, batch.task.is_v0, batch.simulation.scene

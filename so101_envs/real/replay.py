@@ -52,7 +52,7 @@ def simulate(episodes: Sequence[Episode], servos: Sequence[ServoModel | None]) -
 
     The servos are all real, or all None for "ideal".
     """
-    scene = build_scene({}, (), servo=servos[0], real_travel=True)
+    scene = build_scene({}, (), servo=servos[0], is_v0=False)
     order = sorted(range(len(episodes)), key=lambda i: -episodes[i].time_s[-1])
     results: dict[int, np.ndarray] = {}
     while order:

@@ -32,6 +32,7 @@ class Scene:
         shapes: The objects by name, in the task's order. In `qpos` the fixed ones come last.
         contacts: The pairs that the task asks about, in the order of their bits.
         servo: The figures that the model's actuators have, or None if they are the MJCF's own.
+        is_v0: Whether it goes without the corrections that would change -v0's trajectories.
     """
 
     robot: Robot
@@ -41,6 +42,7 @@ class Scene:
     contacts: tuple[contacts.Pair, ...]
     servo: ServoModel | None
     control_hz: float
+    is_v0: bool
 
     @property
     def substeps(self) -> int:
@@ -95,15 +97,14 @@ def build_scene(
     *,
     servo: ServoModel | None = None,
     control_hz: float = CONTROL_HZ,
-    real_travel: bool = False,
-    keep_cameras: bool = False,
+    is_v0: bool = True,
 ) -> Scene:
     """Compile the scene around the arm that `model` names. Raises ValueError if it does not fit.
 
     It warns of whatever else in a user's MJCF is not as the robot's profile assumes.
 
-    `real_travel` gives our own models a real arm's joint limits. A user's MJCF keeps its own.
-    With `keep_cameras`, an MJCF's camera wins over the robot's built-in one of the same name.
+    Unless it `is_v0`, our own models get a real arm's joint limits and a tight solver tolerance,
+    and an MJCF's camera wins over the robot's built-in one of the same name.
     """
     profile, pairs = robot_named(robot), contacts.expand(pairs)
     if servo is not None and profile.servo == IDEAL:
@@ -114,15 +115,18 @@ def build_scene(
     spec.option.timestep = 1.0 / (control_hz * substeps_at(control_hz))
     if servo is not None:
         actuators.fit_servos(spec, profile, servo)
-    if real_travel and model in MODELS:
+    if not is_v0 and model in MODELS:
         actuators.widen_to_real_travel(spec, profile)
+        # CPU MuJoCo integrates its constraint forces, in which stiff contacts magnify whatever its
+        # solver leaves undone. The float32 back ends integrate the acceleration, and stop at 1e-6.
+        spec.option.tolerance = 1e-12
     try:
         for key in spec.keys:
             spec.delete(key)
         _add_surroundings(spec, profile)
         _add_objects(spec, profile, shapes)
         contacts.add_sensors(spec, profile, pairs)
-        builtin = [c for c in profile.cameras if not (keep_cameras and spec.camera(c.name))]
+        builtin = [c for c in profile.cameras if is_v0 or not spec.camera(c.name)]
         for camera in (*builtin, *(c for c in cameras if isinstance(c, Camera))):
             add_camera(spec, camera)
         spec.add_key(name=HOME_KEY)
@@ -144,7 +148,7 @@ def build_scene(
         compiled.key_qpos[0, compiled.joint(name).qposadr] = position
     for name in profile.servos:
         compiled.key_ctrl[0, compiled.actuator(name).id] = profile.home[name]
-    return Scene(profile, compiled, spec, shapes, pairs, servo, control_hz)
+    return Scene(profile, compiled, spec, shapes, pairs, servo, control_hz, is_v0)
 
 
 def _leave_out_floors(

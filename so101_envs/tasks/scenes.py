@@ -45,12 +45,7 @@ def scene_of(
     except ValueError as error:
         raise TaskError(task.name, str(error)) from error
     figures = servo_named(servo or profile.default_servo(task.is_v0))
-    arm: dict[str, Any] = {
-        "servo": figures,
-        "control_hz": control_hz,
-        "real_travel": not task.is_v0,
-        "keep_cameras": not task.is_v0,
-    }
+    arm: dict[str, Any] = {"servo": figures, "control_hz": control_hz, "is_v0": task.is_v0}
     return build_scene(shapes, task.contacts, robot, model, cameras, **arm)
 
 

@@ -8,6 +8,7 @@ import so101_envs
 from helpers import assert_same, expert_states, idle, make, stacked, success_rate
 from so101_envs import randomization as dr
 from so101_envs.randomization import Randomization
+from so101_envs.scene.engine import lean_model
 from so101_envs.tasks.scenes import scene_of
 
 PRESET_RANGES = {
@@ -67,6 +68,21 @@ def test_a_world_moves_as_a_model_compiled_with_its_values(backend):
             errors[varied].append(np.abs(data.qpos - after.qpos[world]).max())
     assert np.median(errors[True]) < 1e-4
     assert max(errors[True]) < 2e-3 < np.median(errors[False])
+
+
+@pytest.mark.parametrize("robot", ["so101", "rebot"])
+def test_a_payload_gives_the_arm_the_invweights_that_mujoco_would(robot):
+    payload = dr.Payload(mass_kg=(0.02, 0.5))
+    env = make(3, "Reach-v1", robot=robot, servo="ideal", randomization=payload)
+    env.reset(seed=0)
+    env.step(idle(env))
+    batch, gripper = env.simulation.backend._batch, env.simulation.scene.robot.gripper.body
+    for world, mass_kg in enumerate(env.drawn()["payload_kg"]):
+        model = lean_model(env.simulation.scene)
+        model.body(gripper).mass += mass_kg
+        mujoco.mj_setConst(model, mujoco.MjData(model))
+        for field in ("body_invweight0", "dof_invweight0"):
+            np.testing.assert_allclose(batch.expand(field)[world], getattr(model, field), 1e-6)
 
 
 @pytest.mark.parametrize("model", ["builtin", "menagerie"])
