@@ -7,7 +7,10 @@ from collections.abc import Callable, Sequence
 
 import warp as wp
 
+from so101_envs._support.runtime import locked
 
+
+@locked
 def capture(launches: Callable[[], object], device: wp.Device) -> Callable[[], None]:
     """Record `launches` without running them. The result replays them on the current stream."""
     # A collection could free some other object's device memory into the middle of the graph.

@@ -5,6 +5,7 @@ from typing import Any
 
 import warp as wp
 
+from so101_envs._support import runtime
 from so101_envs.control.expert_actions import steer
 from so101_envs.control.steering import (
     ExpertParams,
@@ -73,6 +74,7 @@ class Expert:
             raises TaskError.
     """
 
+    @runtime.locked
     def __init__(self, env: Any) -> None:
         self._env = batch_of(env, "Expert")
         self._single = self._env is not getattr(env, "unwrapped", env)
@@ -80,10 +82,14 @@ class Expert:
         task = simulation.task
         if task.expert is None:
             raise TaskError(task.name, "it has no expert")
-        self._kernel = compile_kernel(task, "expert", _act_kernel(task.expert), simulation.device)
+        with runtime.announcing_compiles():
+            self._kernel = compile_kernel(
+                task, "expert", _act_kernel(task.expert), simulation.device
+            )
         self._params = make_expert_params(simulation.scene, simulation.config.action_repeat)
         self._actions = wp.empty_like(simulation.actions)
 
+    @runtime.locked
     def act(self) -> Any:
         """The actions for the present state, in the environment's action mode and output form."""
         simulation, transfer = self._env.simulation, self._env.transfer

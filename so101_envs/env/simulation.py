@@ -8,7 +8,7 @@ import numpy as np
 import warp as wp
 from gymnasium.vector import AutoresetMode
 
-from so101_envs._support import graphs
+from so101_envs._support import graphs, runtime
 from so101_envs.config import Config
 from so101_envs.control import hand_actions
 from so101_envs.control.params import make_params
@@ -41,6 +41,7 @@ class Simulation:
         usage: Running totals and peaks.
     """
 
+    @runtime.locked
     def __init__(self, config: Config) -> None:
         self.config, self.task = config, registry.get(config.task)
         if config.objects is not None:
@@ -58,7 +59,11 @@ class Simulation:
             said = f"backend='auto' took {self.engine.name!r} on {self.device}, {reason}"
             print(f"so101_envs: {said}", file=sys.stderr)
         memory.check_memory(config, self.scene, self.engine, self.device, *capacity)
-        with memory.fitting(config, self.device), wp.ScopedDevice(self.device):
+        with (
+            memory.fitting(config, self.device),
+            runtime.announcing_compiles(),
+            wp.ScopedDevice(self.device),
+        ):
             self._allocate()
             self.reset()  # a task's mistakes show before the engine takes its time to compile
             inputs = Inputs(self.worlds.physics, self.context.params.randomized, self.setpoints)
@@ -117,7 +122,13 @@ class Simulation:
         # Running once compiles every kernel and sizes every scratch buffer, outside any graph.
         for stage, _ in stages:
             stage()
-        return graphs.capture_runs(stages, self.device)
+        if all(capturable for _, capturable in stages):
+            return graphs.capture_runs(stages, self.device)
+        # Saving the worlds comes first and alone, so that `step` can always undo the rest.
+        return [
+            graphs.capture(self._begin, self.device),
+            *graphs.capture_runs(stages[1:], self.device),
+        ]
 
     def _warm_up(self) -> None:
         self.step()  # the first replay takes the graph's own memory, which may not fit either
@@ -161,9 +172,18 @@ class Simulation:
         self.runner.observe(into, self.outcome.status, changed, restart)
 
     def step(self) -> None:
-        """Launch one step with `actions`. It does not wait for the device."""
-        for stage in self._stages:
-            stage()
+        """Launch one step with `actions`. It does not wait for the device.
+
+        An exception between two stages, be it a task's or Ctrl-C, undoes the step.
+        """
+        first, *rest = self._stages
+        first()
+        try:
+            for stage in rest:
+                stage()
+        except BaseException:
+            self.undo_step()
+            raise
 
     def undo_step(self) -> None:
         for now, before in zip(

@@ -1,8 +1,10 @@
 """One world, for `gym.make`."""
 
+import copy
 from typing import Any
 
 import gymnasium
+import mujoco
 import numpy as np
 
 from so101_envs._support.messages import one_of, whole_number
@@ -11,6 +13,7 @@ from so101_envs.env.transfer import is_tensor
 from so101_envs.env.vector import Info, TaskVectorEnv
 from so101_envs.env.window import Window
 from so101_envs.scene.timing import CONTROL_HZ
+from so101_envs.tasks.task import Task
 
 _VECTOR_ONLY = ("num_envs", "autoreset_mode", "max_episode_steps")
 
@@ -42,11 +45,29 @@ class TaskEnv(gymnasium.Env):
         self.metadata = self.metadata | {"render_fps": batch.metadata["render_fps"]}
         self.action_space = batch.single_action_space
         self.observation_space = batch.single_observation_space
-        self.backend, self.device, self.mj_model = batch.backend, batch.device, batch.mj_model
+        self.backend, self.device = batch.backend, batch.device
         self.observation_layout, self.segment_names = batch.observation_layout, batch.segment_names
-        self.task, self._window = batch.task, None
-        if render_mode == "human":
-            self._window = Window(self.mj_model, self.metadata["render_fps"])
+        self._open_window()
+
+    def _open_window(self) -> None:
+        is_human, fps = self.render_mode == "human", self.metadata["render_fps"]
+        # MuJoCo's window may write into its model.
+        self._window = Window(copy.copy(self.mj_model), fps) if is_human else None
+
+    @property
+    def task(self) -> Task:
+        return self.batch.task
+
+    @property
+    def mj_model(self) -> mujoco.MjModel:
+        return self.batch.mj_model
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_window": None}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        self._open_window()
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         seed = seed if seed is None else whole_number("seed", seed, low=0)

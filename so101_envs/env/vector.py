@@ -1,5 +1,6 @@
 """The Gymnasium vector environment."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
@@ -10,16 +11,18 @@ from gymnasium.error import ClosedEnvironmentError, ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from so101_envs._support.messages import one_of, whole_number
+from so101_envs._support.runtime import locked
 from so101_envs.config import Config
 from so101_envs.env import failures, spaces
 from so101_envs.env.cameras import make_rig
+from so101_envs.env.model_guard import ModelGuard
 from so101_envs.env.observation import PROPRIO_PARTS
 from so101_envs.env.simulation import Simulation
 from so101_envs.env.state import State
 from so101_envs.env.state_access import read_state, write_state
 from so101_envs.env.step import Status
 from so101_envs.env.transfer import NumpyTransfer, TorchTransfer, check_finite, is_tensor, to_numpy
-from so101_envs.errors import StepError, TaskError
+from so101_envs.errors import StepError
 from so101_envs.randomization.rng import keys_for
 from so101_envs.rendering.rig import CameraRig, video_render_config
 from so101_envs.scene.naming import geom_names
@@ -27,6 +30,7 @@ from so101_envs.scene.timing import CONTROL_HZ
 from so101_envs.tasks import registry
 
 Info = dict[str, Any]
+_COPIED = ("spec", "metadata", "_np_random", "_np_random_seed")  # Gymnasium's own attributes
 
 
 class Watcher(Protocol):
@@ -45,7 +49,6 @@ class TaskVectorEnv(VectorEnv):
         backend: "mujoco", "warp" or "fused".
         device: "cpu" or "cuda:N".
         task: The task's definition, with any replaced objects.
-        mj_model: The scene. It is there to be read: changing it does not change the simulation.
         observation_layout: Each part's slice of the state vector. `proprio` is its beginning.
         segment_names: The name of each id in a segmentation image.
     """
@@ -56,6 +59,7 @@ class TaskVectorEnv(VectorEnv):
         "autoreset_mode": AutoresetMode.NEXT_STEP,
     }
 
+    @locked
     def __init__(self, num_envs: int = 1, **keywords: Any) -> None:
         self.config = config = Config.from_keywords(num_envs=num_envs, **keywords)
         simulation = Simulation(config)
@@ -93,7 +97,7 @@ class TaskVectorEnv(VectorEnv):
         self.task = simulation.task
         self.backend = simulation.engine.name
         self.device = str(simulation.device)
-        self.mj_model: mujoco.MjModel = simulation.scene.model
+        self._model_guard = ModelGuard(simulation.scene.model)
         self.observation_layout = dict(simulation.runner.layout.state)
         if config.cameras and not config.include_state:
             self.observation_layout = {n: self.observation_layout[n] for n in PROPRIO_PARTS}
@@ -103,11 +107,31 @@ class TaskVectorEnv(VectorEnv):
         )
 
     @property
+    def mj_model(self) -> mujoco.MjModel:
+        """The scene, to be read. An edit is undone, and raises ValueError at a step or a reset."""
+        return self._model_guard.lend()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Give the keywords and the worlds, from which a copy is made anew. It has no viewer."""
+        return {
+            "keywords": {f.name: getattr(self.config, f.name) for f in dataclasses.fields(Config)},
+            "state": self.get_state() if self._started else None,
+            "attributes": {name: getattr(self, name) for name in _COPIED},
+        }
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        TaskVectorEnv.__init__(self, **saved["keywords"])
+        vars(self).update(saved["attributes"])
+        if saved["state"] is not None:
+            self.set_state(saved["state"])
+
+    @property
     def simulation(self) -> Simulation:
         if self._open is None:
             raise ClosedEnvironmentError("the environment has been closed")
         return self._open
 
+    @locked
     def reset(
         self, *, seed: int | list[int | None] | None = None, options: Info | None = None
     ) -> tuple[Any, Info]:
@@ -118,25 +142,24 @@ class TaskVectorEnv(VectorEnv):
             one_of("reset option", option, ("reset_mask",))
         mask = self._mask((options or {}).get("reset_mask"), "reset_mask")
         keys = self._keys(seed)
+        self._model_guard.check()
         if isinstance(seed, int | np.integer):
             super().reset(seed=int(seed))
         with self.transfer.stream():
             self.simulation.reset(mask, keys)
             return self._begun(mask)
 
+    @locked
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         """A CapacityError, DivergenceError or ValueError leaves every world as it was."""
         simulation, transfer = self.simulation, self.transfer
         if not self._started:
             raise ResetNeeded("call reset before step")
+        self._model_guard.before_step()
         outcome = simulation.outcome
         with transfer.stream():
             transfer.put(actions, simulation.actions)
-            try:
-                simulation.step()
-            except TaskError:  # from a function in torch, part of the way through
-                simulation.undo_step()
-                raise
+            simulation.step()
             # These are queued while the device is still busy, and dropped if the step has failed.
             observation = self._observation()
             results = [
@@ -170,11 +193,13 @@ class TaskVectorEnv(VectorEnv):
             self.watcher.after_step()
         return entries
 
+    @locked
     def get_state(self) -> State:
         """A copy of every world's state."""
         with self.transfer.stream():
             return read_state(self.simulation)
 
+    @locked
     def set_state(self, state: State, mask: Any = None) -> tuple[Any, Info]:
         """Put the masked worlds, or all, into `state`. Returns what `reset` does.
 
@@ -183,6 +208,7 @@ class TaskVectorEnv(VectorEnv):
         if not isinstance(state, State):
             raise ValueError(f"state must be a so101_envs.State, not a {type(state).__name__}")
         mask = self._mask(mask, "mask")
+        self._model_guard.check()
         worlds = np.flatnonzero(mask)
         if len(state) == self.num_envs:
             state = state[worlds]
@@ -197,6 +223,7 @@ class TaskVectorEnv(VectorEnv):
             write_state(self.simulation, state, worlds)
             return self._begun(mask)
 
+    @locked
     def drawn(self) -> dict[str, np.ndarray]:
         """What the randomization has drawn, by name, with a row for each world.
 
@@ -208,6 +235,7 @@ class TaskVectorEnv(VectorEnv):
             looks = simulation.cameras.renderer.drawn() if simulation.cameras else {}
         return {name: rows[name].copy() for name in rows.dtype.names or ()} | looks
 
+    @locked
     def diagnostics(self) -> dict[str, int]:
         """Totals and peaks since the environment was made.
 
@@ -227,6 +255,7 @@ class TaskVectorEnv(VectorEnv):
                 "njmax": simulation.njmax,
             }
 
+    @locked
     def render(self) -> tuple[np.ndarray, ...] | None:
         """With `render_mode="rgb_array"`, the front camera's picture of each world.
 
@@ -246,6 +275,7 @@ class TaskVectorEnv(VectorEnv):
         simulation, render_config = self.simulation, video_render_config(self.config)
         return make_rig(simulation.scene, simulation.context, render_config, count)
 
+    @locked
     def close_extras(self, **kwargs: Any) -> None:
         """Let go of everything that holds device memory."""
         if self.watcher:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import warp as wp
 
 from so101_envs.config import BACKENDS, Config
+from so101_envs.physics import gpus
 from so101_envs.physics.backend import Backend, Inputs
 from so101_envs.robots.sources import MODELS
 from so101_envs.scene.build import Scene
@@ -87,12 +88,17 @@ ENGINES = {engine.name: engine for engine in (MUJOCO, MJWARP, FUSED)}
 
 def device_for(backend: str, device: str | None) -> wp.Device:
     """Give the device that those two keywords lead to. Raises ValueError if it is not there."""
-    config, gpus = Config(backend=backend, device=device), wp.get_cuda_device_count()
-    name = config.device or ("cuda" if gpus and BACKENDS.get(backend, True) else "cpu")
+    config, count = Config(backend=backend, device=device), gpus.count()
+    name = config.device or (
+        "cuda" if BACKENDS.get(backend, True) and gpus.can_use_first() else "cpu"
+    )
     if name == "cpu":
         return wp.get_device("cpu")
-    if (ordinal := int(name.partition(":")[2] or 0)) >= gpus:
-        raise ValueError(f"device={name!r} is not there: this machine has {gpus} CUDA device(s)")
+    ordinal = int(name.partition(":")[2] or 0)
+    if reason := gpus.why_unusable(ordinal):
+        raise ValueError(f"device={name!r} is not there: {reason}")
+    if ordinal >= count:
+        raise ValueError(f"device={name!r} is not there: this machine has {count} CUDA device(s)")
     return wp.get_cuda_device(ordinal)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import warp as wp
 
 from so101_envs._support.messages import as_list, whole_number
+from so101_envs._support.runtime import locked
 from so101_envs.config import names_in
 from so101_envs.physics.backend import zeroed
 from so101_envs.physics.kinematics import update_poses
@@ -59,6 +60,7 @@ class ModelRenderer:
         segment_names: The name of each id in a segmentation image.
     """
 
+    @locked
     def __init__(
         self,
         model: mujoco.MjModel,
@@ -94,6 +96,7 @@ class ModelRenderer:
         self.qpos_renderer.seed_state.key.assign(keys_of_seeds(range(worlds)))
         self.segment_names = self.qpos_renderer.scene_renderer.segment_names
 
+    @locked
     def render(self, qpos: Any, seeds: Sequence[int] | None = None) -> dict[str, wp.array]:
         """Draw (worlds, nq) joint positions: a NumPy array, or a Warp array on the device.
 
@@ -126,6 +129,7 @@ class ModelRenderer:
         qpos_renderer.draw()
         return dict(qpos_renderer.scene_renderer.buffers.arrays)
 
+    @locked
     def drawn(self) -> dict[str, np.ndarray]:
         """What the randomization drew for the last `render`, with a row for each world."""
         return self.qpos_renderer.scene_renderer.drawn()

@@ -14,7 +14,7 @@ import mujoco
 import numpy as np
 import warp as wp
 
-from so101_envs._support import graphs
+from so101_envs._support import graphs, runtime
 from so101_envs.randomization.collection import Randomization, to_text
 from so101_envs.rendering.model_renderer import QposRenderer
 from so101_envs.rendering.scene_renderer import RenderConfig
@@ -190,7 +190,7 @@ class Engine:
         render_config = dataclasses.replace(self._render_config, randomization=randomization)
         text = to_text(randomization)
         digest = hashlib.sha256(text.encode()).hexdigest()[:16]
-        with self._lock, wp.ScopedDevice(self._device):
+        with self._lock, runtime.LOCK, wp.ScopedDevice(self._device):
             _check_wanted(is_wanted)
             trial = _ChunkRenderer(
                 self.model, render_config, ImageRequest(tuple(self.cameras), (8, 8)), 1
@@ -220,7 +220,7 @@ class Engine:
         """
         transfer = self._transfers.get()
         try:
-            with self._lock, wp.ScopedDevice(self._device):
+            with self._lock, runtime.LOCK, wp.ScopedDevice(self._device):
                 _check_wanted(is_wanted)
                 if randomization_id not in ("", present := self._id):
                     raise WrongRandomizationError(

@@ -4,6 +4,7 @@ import random
 import sys
 from typing import Any
 
+from so101_envs._support.runtime import locked
 from so101_envs.env.single import batch_of
 from so101_envs.viewer.playback import Playback
 
@@ -23,6 +24,7 @@ class Viewer:
         url: The page's address.
     """
 
+    @locked
     def __init__(self, env: Any, *, host: str = "127.0.0.1", port: int | None = None) -> None:
         seeded = random.getstate()  # importing viser draws from it
         try:

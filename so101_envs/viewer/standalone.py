@@ -1,5 +1,6 @@
 """The viewer with an environment of its own."""
 
+import copy
 import dataclasses
 import time
 import traceback
@@ -168,7 +169,7 @@ class Standalone:
 def run_native(env: TaskVectorEnv, start: State | int, world: int, policy: Policy | None) -> None:
     """In MuJoCo's own window, until it is closed."""
     observation, expert = _begin(env, start), None if policy else Expert(env)
-    window = Window(env.mj_model, env.metadata["render_fps"])
+    window = Window(copy.copy(env.mj_model), env.metadata["render_fps"])
     try:
         while not window.was_closed:
             window.show(read_state(env.simulation, slice(world, world + 1)).qpos[0])
