@@ -150,7 +150,8 @@ def any_component(kind, rng):
         for field in dataclasses.fields(kind)
         if "limits" in field.metadata
     }
-    return kind(**ranges)
+    has_folder = "folder" in [field.name for field in dataclasses.fields(kind)]
+    return kind(**ranges, **{"folder": DATA / "pictures"} if has_folder else {})
 
 
 def test_any_servo_camera_or_randomization_comes_back_whole(tmp_path):

@@ -1,6 +1,6 @@
 """Catching edits to `mj_model`, which the back ends have copied and would never see."""
 
-import copy
+import operator
 
 import mujoco
 import numpy as np
@@ -21,13 +21,18 @@ class ModelGuard:
     def __init__(self, model: mujoco.MjModel) -> None:
         self._model, self._steps_left = model, 0
         self._arrays = {name: getattr(model, name) for name in _fields(model, np.ndarray)}
+        for name in _fields(model.opt, np.ndarray):
+            self._arrays[f"opt.{name}"] = getattr(model.opt, name)
         for name, array in list(self._arrays.items()):
             if name.startswith(_LARGE) or not array.size:
                 self._arrays.pop(name).flags.writeable = False
         self._saved = {name: array.tobytes() for name, array in self._arrays.items()}
         # NumPy takes a microsecond to lend each buffer, so they are borrowed once.
         self._views = [array.data for array in self._arrays.values()]
-        self._all_saved, self._options = b"".join(self._saved.values()), copy.copy(model.opt)
+        self._all_saved = b"".join(self._saved.values())
+        self._options = _fields(model.opt, (int, float))
+        self._read_options = operator.attrgetter(*self._options)
+        self._saved_options = self._read_options(model.opt)
 
     def lend(self) -> mujoco.MjModel:
         """Give the model, and have the next step check it."""
@@ -42,16 +47,16 @@ class ModelGuard:
 
     def check(self) -> None:
         """If the model has been edited, put it back and raise ValueError."""
-        options, self._steps_left = self._model.opt, 0
-        if b"".join(self._views) == self._all_saved and options == self._options:
+        options, self._steps_left = self._read_options(self._model.opt), 0
+        if b"".join(self._views) == self._all_saved and options == self._saved_options:
             return
         edited = [name for name, now in self._arrays.items() if now.tobytes() != self._saved[name]]
         for name in edited:
             array = self._arrays[name]
             array.flat = np.frombuffer(self._saved[name], array.dtype)
-        for name in _fields(options, (np.ndarray, int, float)):
-            if not np.array_equal(getattr(options, name), saved := getattr(self._options, name)):
-                setattr(options, name, saved)
+        for name, now, saved in zip(self._options, options, self._saved_options, strict=True):
+            if now != saved:
+                setattr(self._model.opt, name, saved)
                 edited.append(f"opt.{name}")
         raise ValueError(
             f"mj_model's {', '.join(edited)} was edited, which would not reach the simulation, so "

@@ -43,11 +43,13 @@ def test_what_a_world_adds_is_estimated_within_a_fifth(keywords):
 
 
 def test_pictures_count_and_are_named_when_they_do_not_fit(tmp_path, monkeypatch):
-    for index in range(4):
+    visual = dr.Randomization.preset("visual") + dr.Texture(folder=tmp_path)
+    keywords, sizes = {"cameras": "wrist", "resolution": 8, "randomization": visual}, []
+    for index in range(2):
         Image.new("RGB", (1024, 768)).save(tmp_path / f"{index}.jpg")
-    keywords = {"cameras": "wrist", "resolution": 8, "randomization": dr.Texture(folder=tmp_path)}
-    estimated, real = estimated_and_real(1, **keywords)
-    assert estimated == pytest.approx(real, rel=0.2)
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=2 * real))
+        sizes.append(estimated_and_real(1, **keywords))
+    estimated, real = sizes[1] - sizes[0]
+    assert estimated == pytest.approx(real, rel=0.05)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=3 * real))
     with pytest.raises(ValueError, match=r"is for textures.*Lower the number of pictures"):
         make(1, **keywords)
