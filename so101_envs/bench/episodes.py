@@ -44,11 +44,12 @@ def make_policy(env: TaskVectorEnv, policy: str, seed: int) -> Callable[[], Any]
         return Expert(env).act
     buffer, random = env.simulation.actions, np.random.default_rng(seed)
 
-    def act() -> Any:
-        buffer.assign(random.uniform(-1, 1, buffer.shape).astype("f"))
-        return env.transfer.take(buffer)
+    if env.config.output == "numpy":
+        return lambda: random.uniform(-1, 1, buffer.shape).astype("f")
+    import torch
 
-    return act
+    generator, actions = torch.Generator(env.device).manual_seed(seed), env.transfer.take(buffer)
+    return lambda: torch.empty_like(actions).uniform_(-1, 1, generator=generator)
 
 
 def timed_step(env: TaskVectorEnv, actions: Any) -> tuple[Any, float]:
@@ -65,6 +66,8 @@ def time_episodes(
     """The seconds that each call to `step` took, from a reset on. The policy's time is left out."""
     simulation, act = env.simulation, make_policy(env, policy, seed)
     motion = simulation.worlds.motion
+    env.reset(seed=seed)
+    env.step(act())  # a process's first step loads torch's kernels; the bare engines get one too
     env.reset(seed=seed)
     start = motion.qpos.numpy().astype(np.float32)
     seconds, rows = [], []

@@ -256,6 +256,7 @@ def make_parser() -> argparse.ArgumentParser:
     for command in (capacity, accuracy):
         command.add_argument("--worlds", type=COUNT, help="default: 2048, or 64 with no GPU")
         command.add_argument("--steps", type=COUNT, default=400, help="in a rollout (default: 400)")
+        command.add_argument("--randomization", help=f"{RANDOMIZATION_HELP} (default: none)")
         command.add_argument("--rollouts", nargs="+", help="default: expert random crowded")
 
     add_benchmarks(commands)

@@ -123,6 +123,7 @@ def _parity(arguments: Namespace) -> Report:
 def _over_rollouts(arguments: Namespace) -> Report:
     """`capacity`, which runs on one back end, or `accuracy`, which compares them."""
     keywords, measure = _scene_keywords(arguments), accuracy.measure
+    keywords["randomization"] = arguments.randomization
     if arguments.command == "capacity":
         keywords["backend"], measure = arguments.backend, capacity.measure
     keywords["device"] = device = str(device_for(keywords.get("backend", "auto"), arguments.device))

@@ -25,7 +25,6 @@ class Gripper:
         open_gap_m: The gap between the pads there.
         widest_m: The widest object that it can be relied on to grasp.
         closed: Its position with the pads together.
-        hop_m: How far a squeezing pad may hop off an object that it still holds.
     """
 
     body: str
@@ -38,7 +37,6 @@ class Gripper:
     open_gap_m: float
     widest_m: float
     closed: float
-    hop_m: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -213,7 +211,6 @@ REBOT = Robot(
         opening_axis=(0.0, 1.0, 0.0),
         pads=(("gripper_left", (0.0, -0.032, 0.0)), ("gripper_right", (0.0, 0.032, 0.0))),
         tip_m=0.01,
-        hop_m=0.001,
         open=0.036,
         open_gap_m=0.072,
         widest_m=0.075,

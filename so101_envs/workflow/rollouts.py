@@ -43,21 +43,18 @@ def _jam(env: TaskVectorEnv) -> None:
 def actions_of(env: TaskVectorEnv, kind: str, steps: int, seed: int) -> Iterator[Any]:
     """Yield each step's actions, which the caller must take. In between, it may move objects."""
     random = np.random.default_rng(seed)
-    act = make_policy(env, "expert" if kind == "expert" else best_policy(env), seed)
-
-    def noise() -> np.ndarray:
-        return random.random((env.num_envs, len(env.simulation.scene.servos)), np.float32) * 2 - 1
-
+    act = make_policy(env, best_policy(env) if kind == "crowded" else kind, seed)
     env.reset(seed=seed)
     for step in counted(range(steps), f"{kind} steps"):
         if kind != "crowded":
-            yield act() if kind == "expert" else noise()
+            yield act()
             continue
         # Each world follows the expert for a while, then shoves one way with its jaws closing.
         if step % _CROWDED_STEPS == 0:
             env.reset()
             _crowd(env)
-            shoves, begins = noise(), random.integers(15, 60, (env.num_envs, 1))
+            shoves = random.random(env.simulation.actions.shape, np.float32) * 2 - 1
+            begins = random.integers(15, 60, (env.num_envs, 1))
             shoves[:, -1] = -1
         elif step % _CROWDED_STEPS == _JAM_STEP:
             _jam(env)

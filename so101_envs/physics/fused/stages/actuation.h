@@ -2,7 +2,8 @@
 
 // A real servo's dry friction, as `_friction` in physics/motors.py has it for the other back ends.
 INLINE float servo_friction(const Motor& motor, float scale, float torque, float speed) {
-  float slowness = power(divide(magnitude(speed), motor.stribeck_speed_rad_s), motor.stribeck_exponent);
+  float slowness =
+      power(divide(magnitude(speed), motor.stribeck_speed_rad_s), motor.stribeck_exponent);
   float at_rest = expf(-slowness), direction = clamped(speed * (1 / REVERSAL_RAD_S), -1, 1);
   float constant = (motor.friction_nm + at_rest * motor.static_friction_nm) * scale;
   float of_load = motor.load_friction + at_rest * motor.static_load_friction;

@@ -10,20 +10,25 @@ INLINE int separating_axis(Vec size_a, const Frame& b, Vec size_b) {
   float slack = 1e-6f * dot(size_a + size_b, {1, 1, 1}), face_gap = -1e30f;
   Vec at = origin_of(b);
   int face = 0;
-  UNROLL for (int k = 0; k < 6; k++) {
+  UNROLL
+  for (int k = 0; k < 6; k++) {
     Vec axis = k < 3 ? b.row[k % 3].turn : axis_of(b, k % 3);
-    float gap = k < 3 ? magnitude(component(at, k)) - component(size_a, k) - dot(magnitudes(axis), size_b)
-                      : magnitude(dot(at, axis)) - component(size_b, k - 3) - dot(magnitudes(axis), size_a);
+    float gap =
+        k < 3 ? magnitude(component(at, k)) - component(size_a, k) - dot(magnitudes(axis), size_b)
+              : magnitude(dot(at, axis)) - component(size_b, k - 3) - dot(magnitudes(axis), size_a);
     if (gap > face_gap) face_gap = gap, face = k;
   }
   if (!(face_gap <= slack)) return SEPARATE;
 
   float best = face_gap;
   int edge = -1;
-  UNROLL for (int i = 0; i < 3; i++) {
-    UNROLL for (int j = 0; j < 3; j++) {
+  UNROLL
+  for (int i = 0; i < 3; i++) {
+    UNROLL
+    for (int j = 0; j < 3; j++) {
       int i1 = (i + 1) % 3, i2 = (i + 2) % 3, j1 = (j + 1) % 3, j2 = (j + 2) % 3;
-      float p = -component(b.row[i2].turn, j), q = component(b.row[i1].turn, j), sine2 = p * p + q * q;
+      float p = -component(b.row[i2].turn, j), q = component(b.row[i1].turn, j),
+            sine2 = p * p + q * q;
       Vec in_b = b.row[i1].turn * p + b.row[i2].turn * q;
       float gap = magnitude(p * component(at, i1) + q * component(at, i2));
       gap -= component(size_a, i1) * magnitude(p) + component(size_a, i2) * magnitude(q);
@@ -43,11 +48,13 @@ INLINE int separating_axis(Vec size_a, const Frame& b, Vec size_b) {
 
 // The middle of the box's edge along `axis` that lies farthest in a direction.
 INLINE Vec supporting_edge(Vec size, int axis, Vec direction) {
-  return {axis == 0 ? 0 : size.x * sign_of(direction.x), axis == 1 ? 0 : size.y * sign_of(direction.y),
+  return {axis == 0 ? 0 : size.x * sign_of(direction.x),
+          axis == 1 ? 0 : size.y * sign_of(direction.y),
           axis == 2 ? 0 : size.z * sign_of(direction.z)};
 }
 
-INLINE void edge_contact(Patch& patch, const Frame& a, Vec size_a, const Frame& world_b, Vec size_b, int edge) {
+INLINE void edge_contact(Patch& patch, const Frame& a, Vec size_a, const Frame& world_b, Vec size_b,
+                         int edge) {
   Frame b = relative(a, world_b);
   int i = edge / 3, j = edge % 3;
   Vec u = unit(i), v = axis_of(b, j), across = cross(u, v), normal = normalized(across);
@@ -91,7 +98,8 @@ INLINE void face_contacts(Patch& patch, const Frame& reference, Vec size, const 
   float half_x = component(size, across) + 2e-7f, half_y = component(size, along) + 2e-7f;
 
   float along_u = part == 0 || part == 3 ? 1.f : -1.f, along_v = part < 2 ? 1.f : -1.f;
-  Vec start = centre + u * along_u + v * along_v, side = part & 1 ? v * (-2 * along_v) : u * (-2 * along_u);
+  Vec start = centre + u * along_u + v * along_v,
+      side = part & 1 ? v * (-2 * along_v) : u * (-2 * along_u);
   float enter = 0, leave = 1;
   clip(start.x, side.x, half_x, enter, leave);
   clip(start.y, side.y, half_y, enter, leave);
@@ -100,9 +108,11 @@ INLINE void face_contacts(Patch& patch, const Frame& reference, Vec size, const 
   float of_u = (x * v.y - y * v.x) * per_area, of_v = (y * u.x - x * u.y) * per_area;
 
   Vec found[3] = {start + side * enter, start + side * leave, centre + u * of_u + v * of_v};
-  bool counts[3] = {enter < leave, enter < leave && leave < 1, magnitude(of_u) < 1 && magnitude(of_v) < 1};
+  bool counts[3] = {enter < leave, enter < leave && leave < 1,
+                    magnitude(of_u) < 1 && magnitude(of_v) < 1};
   patch.normal = out;
-  UNROLL for (int k = 0; k < 3; k++) {
+  UNROLL
+  for (int k = 0; k < 3; k++) {
     Vec halfway = {found[k].x, found[k].y, component(size, face) + 0.5f * found[k].z};
     patch.point[k] = origin_of(reference) + unrotate(view, halfway);
     patch.distance[k] = counts[k] ? found[k].z : 1;

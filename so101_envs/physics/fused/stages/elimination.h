@@ -3,14 +3,17 @@
 // Each lane keeps one equation in registers. Gauss-Jordan elimination suits that: the lanes above a
 // pivot work for free beside those below it, so no back substitution is left to do.
 
-template <int N> struct Equation {
+template <int N>
+struct Equation {
   float at[N], right, per_pivot;
   int place, unknowns, buffer;  // within its island; the island's; and the island's first tree
 };
 
 // Leaves the solution in `search`.
-template <int N> INLINE void eliminate(Data& d, PerLane<Equation<N>>& equations) {
-  UNROLL for (int k = 0; k < N; k++) {
+template <int N>
+INLINE void eliminate(Data& d, PerLane<Equation<N>>& equations) {
+  UNROLL
+  for (int k = 0; k < N; k++) {
     // By symmetry, what is left of the pivot's row is the column that the lanes hold.
     FOR_LANES_ALIKE(i, NLANE) {
       Equation<N>& own = equations[i];
@@ -22,14 +25,16 @@ template <int N> INLINE void eliminate(Data& d, PerLane<Equation<N>>& equations)
     FOR_LANES_ALIKE(i, NLANE) {
       Equation<N>& own = equations[i];
       Row chunks[N / 4 + 1];
-      UNROLL for (int j = k / 4; j <= N / 4; j++) {
+      UNROLL
+      for (int j = k / 4; j <= N / 4; j++) {
         chunks[j] = reinterpret_cast<Row*>(d.column[k % 2][own.buffer].at)[j];
       }
       const float* column = reinterpret_cast<float*>(chunks);
       bool is_idle = own.place == k || (k >= BLOCK && k >= own.unknowns);
       float per_pivot = divide(1, column[k]), share = is_idle ? 0 : own.at[k] * per_pivot;
       own.per_pivot = own.place == k ? per_pivot : own.per_pivot;
-      UNROLL for (int j = k + 1; j < N; j++) own.at[j] -= share * column[j];
+      UNROLL
+      for (int j = k + 1; j < N; j++) own.at[j] -= share * column[j];
       own.right -= share * column[N];
     }
   }
@@ -48,10 +53,14 @@ INLINE void newton_direction(Data& d, PerLane<HessianRow>& hessian, PerLane<floa
     own.place = count_bits(members & ((1u << tree) - 1)) * BLOCK + i - tree * BLOCK;
     own.unknowns = count_bits(members) * BLOCK, own.buffer = lowest_bit(members);
     own.right = -gradient[i], own.per_pivot = 0;
-    UNROLL for (int rank = 0; rank < TREES; rank++) {
-      UNROLL for (int j = 0; j < BLOCK; j++) {
+    UNROLL
+    for (int rank = 0; rank < TREES; rank++) {
+      UNROLL
+      for (int j = 0; j < BLOCK; j++) {
         float value = hessian[i].of_tree[NTREE - 1].at[j];
-        UNROLL for (int t = NTREE - 2; t >= rank; t--) value = members >> t & 1 ? hessian[i].of_tree[t].at[j] : value;
+        UNROLL
+        for (int t = NTREE - 2; t >= rank; t--)
+          value = members >> t & 1 ? hessian[i].of_tree[t].at[j] : value;
         own.at[rank * BLOCK + j] = value;
       }
       members &= members - 1;

@@ -18,7 +18,8 @@ INLINE void kinematics(const Model& m, Data& d) {
   // A row of a product needs only that row of its left factor, so three lanes walk the arm.
   FOR_LANES_ALIKE(r, 3) {
     Row row = {unit(r), 0};
-    UNROLL for (int joint = 0; joint < NJOINT; joint++) {
+    UNROLL
+    for (int joint = 0; joint < NJOINT; joint++) {
       if (parent_of(joint) != joint - 1) {
         row = d.link[parent_of(joint) < 0 ? WORLD : parent_of(joint)].row[r];
       }
@@ -41,7 +42,8 @@ INLINE Spatial combine(const Spatial* axes, const Block* vector, int lane, unsig
   int tree = lane / BLOCK;
   Block amounts = vector[tree];
   Spatial sum = {};
-  UNROLL for (int j = 0; j < BLOCK; j++) {
+  UNROLL
+  for (int j = 0; j < BLOCK; j++) {
     add_scaled(sum, axes[tree * BLOCK + j], chosen >> j & 1 ? amounts.at[j] : 0.f);
   }
   return sum;

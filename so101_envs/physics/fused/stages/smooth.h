@@ -35,10 +35,12 @@ INLINE void crb_and_rne(const Model& m, Data& d) {
     int first = i / BLOCK * BLOCK, own = i - first;
     unsigned carried = m.carries[i];
     Composite whole = {};
-    UNROLL for (int j = 0; j < BLOCK; j++) {
+    UNROLL
+    for (int j = 0; j < BLOCK; j++) {
       Composite part = d.smooth.composite[first + j];
       float share = bit_as_float(carried, j);
-      UNROLL for (int k = 0; k < 16; k++) {
+      UNROLL
+      for (int k = 0; k < 16; k++) {
         reinterpret_cast<float*>(&whole)[k] += share * reinterpret_cast<float*>(&part)[k];
       }
     }
@@ -49,7 +51,8 @@ INLINE void crb_and_rne(const Model& m, Data& d) {
     // Padding gets a 1 on the diagonal, so that it solves to 0.
     unsigned above = m.moved_by[i];
     float diagonal = !above ? 1 : i < NJOINT ? d.mass[i].armature : 0;
-    UNROLL for (int j = 0; j < BLOCK; j++) {
+    UNROLL
+    for (int j = 0; j < BLOCK; j++) {
       float value = bit_as_float(above, j) * dot(d.cdof[first + j], momentum);
       value += j == own ? diagonal : 0;
       if (j <= own) d.inertia[i].at[j] = d.inertia[first + j].at[own] = value;

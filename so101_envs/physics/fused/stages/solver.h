@@ -10,16 +10,19 @@ INLINE bool prepare_search(const Model& m, Data& d, const Contacts& contacts, in
     Contact& c = contacts.at[i];
     float change[CONDIM];
     project(m, d, c, d.cacc, change);
-    UNROLL for (int k = 1; k < CONDIM; k++) {
+    UNROLL
+    for (int k = 1; k < CONDIM; k++) {
       float plus = c.residual[0] + c.residual[k], minus = c.residual[0] - c.residual[k];
       switches |= (plus < 0) != (plus + change[0] + change[k] < 0);
       switches |= (minus < 0) != (minus + change[0] - change[k] < 0);
     }
-    UNROLL for (int k = 0; k < CONDIM; k++) c.change[k] = change[k];
+    UNROLL
+    for (int k = 0; k < CONDIM; k++) c.change[k] = change[k];
   }
   FOR_LANES_ALIKE(i, NJOINT) {
     float qacc = entry(d.qacc, i);
-    switches |= joint_cost(d.rows[i], qacc).state != joint_cost(d.rows[i], qacc + entry(d.search, i)).state;
+    switches |=
+        joint_cost(d.rows[i], qacc).state != joint_cost(d.rows[i], qacc + entry(d.search, i)).state;
   }
   return any_lane(switches);
 }
@@ -33,7 +36,8 @@ INLINE float linesearch(const Model& m, Data& d, const Contacts& contacts, int n
     bend[i] = dot(quadratic_row(m, d, i, force), d.search[i / BLOCK]);
   }
   float step = 1, low = 0, high = 1e30f, least_slope = -m.ls_tolerance[0] * first_slope;
-  NO_UNROLL for (int tries = m.ls_iterations[0]; tries > 0; tries--) {
+  NO_UNROLL
+  for (int tries = m.ls_iterations[0]; tries > 0; tries--) {
     float slope = 0, curvature = 0;
     FOR_LANES(i, NLANE) {
       float rate = entry(d.search, i);
@@ -43,7 +47,8 @@ INLINE float linesearch(const Model& m, Data& d, const Contacts& contacts, int n
     }
     FOR_LANES(i, ncon) {
       const Contact& c = contacts.at[i];
-      UNROLL for (int row = 2; row < 2 * CONDIM; row++) {
+      UNROLL
+      for (int row = 2; row < 2 * CONDIM; row++) {
         float sign = row % 2 ? -1.f : 1.f, rate = c.change[0] + sign * c.change[row / 2];
         float residual = c.residual[0] + sign * c.residual[row / 2] + step * rate;
         float weighted = residual < 0 ? weight_of(m, c, row / 2) * rate : 0;
@@ -67,15 +72,17 @@ constexpr float ROUNDING = 1e-7f;
 INLINE int solve(const Model& m, Data& d, const Contacts& contacts, int ncon) {
   int trees = island(d, contacts, ncon), iteration = 1, limit = m.iterations[0];
   float least_improvement = m.least_improvement[0];
-  NO_UNROLL for (; iteration <= limit; iteration++) {
+  NO_UNROLL
+  for (; iteration <= limit; iteration++) {
     update_responses(m, d, contacts, ncon);
     PerLane<HessianRow> hessian;
     PerLane<float> gradient, gauss;
-    FOR_LANES_ALIKE(i, NLANE) gradient[i] = update_gradient(m, d, contacts, ncon, i, hessian[i], gauss[i]);
+    FOR_LANES_ALIKE(i, NLANE)
+      gradient[i] = update_gradient(m, d, contacts, ncon, i, hessian[i], gauss[i]);
     if (NTREE == 1 || any_lane(trees == 1)) {
       newton_direction<1>(d, hessian, gradient);
     } else if (NTREE == 2 || any_lane(trees == 2)) {
-      newton_direction<NTREE < 2 ? 1 : 2>(d, hessian, gradient);
+      newton_direction < NTREE<2 ? 1 : 2>(d, hessian, gradient);
     } else {
       newton_direction<NTREE>(d, hessian, gradient);
     }
@@ -91,7 +98,8 @@ INLINE int solve(const Model& m, Data& d, const Contacts& contacts, int ncon) {
     if (!any_lane(-0.5f * slope * (switches ? 1 : ROUNDING) >= least_improvement)) break;
     FOR_LANES(i, ncon) {
       Contact& c = contacts.at[i];
-      UNROLL for (int k = 0; k < CONDIM; k++) c.residual[k] += step * c.change[k];
+      UNROLL
+      for (int k = 0; k < CONDIM; k++) c.residual[k] += step * c.change[k];
     }
   }
   return iteration;
