@@ -1,7 +1,7 @@
-"""Learn to stack from the state vector, by PPO on the dense reward.
+"""Learn a task from the state vector, by PPO on the dense reward.
 
 By default it starts from random weights and copies no action of the expert's, but the expert plays
-the opening of some episodes, so that every stage is seen early. The defaults suit one GPU.
+the opening of some episodes, so that every stage is seen early. The defaults suit the machine.
 
     python examples/train_ppo.py                  # run it again to resume
     python examples/train_ppo.py --clone 20 --iterations 40 --out runs/cloned
@@ -12,6 +12,7 @@ the opening of some episodes, so that every stage is seen early. The defaults su
 import argparse
 import os
 import time
+import zipfile
 from pathlib import Path
 
 import gymnasium as gym
@@ -22,7 +23,8 @@ from tqdm import tqdm
 
 import so101_envs
 
-FORMAT = "so101_envs PPO checkpoint, version 1"
+FORMAT = "so101_envs PPO checkpoint, version 2"
+SHAPING = {"task": "PickAndStack-v0"}  # what a resumed run cannot change, with its default
 REPEAT = 4  # so 12.5 decisions a second
 EPISODE = 48  # decisions in a training episode; the expert needs about 20
 CLIP, TARGET_KL, LAMBDA, VALUE_SCALE = 0.2, 0.02, 0.9, 2
@@ -34,12 +36,14 @@ def parse():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
 
-    def add(flag, default, text):
+    def add(flag, default, text, on_cpu=None):
+        default = default if torch.cuda.is_available() or on_cpu is None else on_cpu
         parser.add_argument(flag, type=type(default), default=default, help=f"{text} ({default})")
 
-    add("--out", Path("runs/ppo"), "folder for the checkpoint and TensorBoard's logs")
+    add("--task", SHAPING["task"], "an ID, or FILE.py:NAME")
+    add("--out", Path("runs/ppo"), "for policy.onnx, the checkpoint and TensorBoard's logs")
     add("--seed", 0, "of the networks and the training layouts")
-    add("--worlds", 4096, "for each rank")
+    add("--worlds", 4096, "for each rank", 256)
     add("--iterations", 70, "each is a rollout, and then the updates")
     add("--clone", 0, "of those, how many first imitate the expert, by DAgger")
     add("--openings", 0.6, "share of the episodes that the expert opens")
@@ -50,8 +54,8 @@ def parse():
     add("--gamma", 0.9, "the discount for each decision")
     add("--entropy", 0.002, "its weight in the loss")
     add("--every", 10, "iterations between evaluations and checkpoints")
-    add("--layouts", 2048, "in an evaluation")
-    add("--backend", "auto", "auto, mujoco or warp")
+    add("--layouts", 2048, "in an evaluation", 64)
+    add("--backend", "auto", "auto, fused, warp or mujoco")
     add("--model", "builtin", "builtin, cad or menagerie")
     parser.add_argument("--evaluate", action="store_true", help="only evaluate the checkpoint")
     args = parser.parse_args()
@@ -69,14 +73,18 @@ def parse():
 def features(state, layout):
     """The state at a scale of about 1, as seen along the arm, with a cube's faces all alike."""
     part = {name: state[:, columns] for name, columns in layout.items()}
-    up = state.new_tensor([0, 0, 1]).expand(len(state), 3)
+    if "red_to_blue" not in part or "green_pos" in part:  # any other task is only rescaled
+        part["lead"] = (part["joint_target"] - part["joint_pos"]) / 0.06
+        lengths = [n for n in part if "_to_" in n or (n.endswith("_pos") and n != "joint_pos")]
+        return torch.cat([x * (10 if n in lengths else 1) for n, x in part.items()], 1).clamp(-5, 5)
+    up = state.new_tensor([0, 0, 1]).expand(state.shape[0], 3)
     # The cube's axes, as rows, from its quaternion.
     w, xyz = part["red_quat"][:, None, :1], part["red_quat"][:, None, 1:]
     unit = torch.eye(3, device=state.device)[None]
     axes = unit + 2 * torch.linalg.cross(xyz, torch.linalg.cross(xyz, unit) + w * unit)
     # For each of two directions, a smooth version of the nearest face's normal.
     directions = torch.stack([part["grasp_opening"], up], dim=1)
-    faces = (directions @ axes.mT) ** 3 @ axes
+    faces = (directions @ axes.transpose(1, 2)) ** 3 @ axes
     to_goal = part["red_to_blue"] + 0.044 * up
     vectors = [
         *(10 * v for v in (part["grasp_pos"] - 0.05 * up, part["grasp_to_red"], to_goal)),
@@ -103,18 +111,18 @@ class Agent(nn.Module):
     stack, and teach the policy to pin red down instead of letting go.
     """
 
-    def __init__(self, width, deviation=0.25):
+    def __init__(self, inputs, width, deviation=0.25):
         super().__init__()
-        self.actor, self.critic = self.network(width, 12), self.network(width, 1)
+        self.actor, self.critic = (self.network(inputs, width, n) for n in (12, 1))
         self.log_deviation = nn.Parameter((deviation * torch.tensor([1, 1, 1, 1, 1, 2])).log())
 
     @staticmethod
-    def network(width, outputs):
+    def network(inputs, width, outputs):
         last = nn.Linear(width, outputs)
         nn.init.zeros_(last.weight)
         nn.init.zeros_(last.bias)
         return nn.Sequential(
-            *(nn.Linear(58, 2 * width), nn.LayerNorm(2 * width), nn.SiLU()),
+            *(nn.Linear(inputs, 2 * width), nn.LayerNorm(2 * width), nn.SiLU()),
             *(nn.Linear(2 * width, width), nn.LayerNorm(width), nn.SiLU()),
             *(nn.Linear(width, width), nn.SiLU()),
             last,
@@ -125,15 +133,41 @@ class Agent(nn.Module):
         return mean, (self.log_deviation + 1.5 * change.tanh()).exp(), self.critic(x)[:, 0]
 
 
+class Actor(nn.Module):
+    """From the state to the agent's mean action."""
+
+    def __init__(self, agent, layout):
+        super().__init__()
+        self.agent, self.layout = agent, layout
+
+    def forward(self, state):
+        return self.agent(features(state, self.layout))[0]
+
+
 def log_probability(action, mean, deviation):
     return (-0.5 * ((action - mean) / deviation) ** 2 - deviation.log()).sum(1)
 
 
 def read_checkpoint(path):
-    saved = torch.load(path, map_location="cpu", weights_only=True)
-    if not isinstance(saved, dict) or saved.get("format") != FORMAT:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if part := archive.testzip():  # torch.load does not look at the checksums
+                raise ValueError(f"{part} fails its checksum")
+        saved = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # a damaged file can raise almost anything
+        raise SystemExit(f"cannot read the checkpoint {path}: {error}") from error
+    if not isinstance(saved, dict) or saved.get("format") not in (FORMAT, FORMAT[:-1] + "1"):
         raise SystemExit(f"{path} is not a {FORMAT}")
-    return saved
+    return {"settings": SHAPING | {"width": saved["width"]}} | saved  # version 1 has no settings
+
+
+def compare_settings(args, saved, path):
+    for name, value in saved.get("settings", {}).items():
+        if (now := getattr(args, name)) != value:
+            change = f"{path} had --{name.replace('_', '-')} {value}, not {now}"
+            if name in SHAPING:
+                raise SystemExit(f"{change}; for a new run, name another --out")
+            print(change + "; the network keeps its own" * (name == "width"))
 
 
 def write_checkpoint(path, **saved):
@@ -148,7 +182,7 @@ def write_checkpoint(path, **saved):
 def load_policy(path):
     """A function from observations, NumPy or torch, to actions. It wants `action_repeat=4`."""
     saved = read_checkpoint(path)
-    agent = Agent(saved["width"])
+    agent = Agent(saved["network"]["actor.0.weight"].shape[1], saved["width"])
     agent.load_state_dict(saved["network"])
     layout = {name: slice(*ends) for name, ends in saved["layout"].items()}
 
@@ -163,7 +197,7 @@ def load_policy(path):
 def make_envs(args, worlds, **keywords):
     gpu = torch.cuda.is_available() and args.backend != "mujoco"
     return gym.make_vec(
-        "so101_envs/PickAndStack-v0",
+        so101_envs.tasks.get(args.task).name,
         num_envs=worlds,
         backend=args.backend,
         device=f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if gpu else "cpu",
@@ -183,11 +217,11 @@ def summed_over_ranks(tensor):
 
 @torch.no_grad()
 def evaluate(policy, envs, layouts):
-    """The share of the layouts that are stacked within the task's 8 s, and their mean time."""
+    """The share of the layouts that succeed within the task's time limit, and their mean time."""
     obs, _ = envs.reset(seed=list(range(RANK, layouts, RANKS)))
     running = torch.ones(envs.num_envs, dtype=torch.bool, device=envs.unwrapped.device)
     totals = torch.zeros(2, device=running.device)
-    for step in range(1, 400 // REPEAT + 1):
+    for step in range(1, gym.spec(envs.unwrapped.task.name).max_episode_steps // REPEAT + 1):
         obs, _, terminated, truncated, _ = envs.step(policy(obs))
         totals += (running & terminated).sum() * totals.new_tensor([1, step * REPEAT / 50])
         running &= ~(terminated | truncated)
@@ -200,7 +234,8 @@ def evaluate(policy, envs, layouts):
 @torch.no_grad()
 def rollouts(args, envs, agent, seed):
     """Yields one rollout after another, each as a dict of samples with their advantages."""
-    expert, layout = so101_envs.Expert(envs), envs.unwrapped.observation_layout
+    expert = so101_envs.Expert(envs) if args.openings or args.clone else None
+    layout = envs.unwrapped.observation_layout
     envs.reset(seed=seed)
     state = envs.unwrapped.get_state()
     state.steps[:] = torch.randint(EPISODE, (args.worlds,))  # so that episodes do not end together
@@ -213,7 +248,8 @@ def rollouts(args, envs, agent, seed):
         steps = []
         for _ in range(args.steps):
             mean, deviation, value = agent(x)
-            action, label = mean + deviation * torch.randn_like(mean), expert.act()
+            action = mean + deviation * torch.randn_like(mean)
+            label = expert.act() if expert else action
             obs, reward, terminated, truncated, _ = envs.step(action.where(own[:, None], label))
             reward, began, ended = reward / REPEAT, ended, terminated | truncated
             step = {"x": x, "action": action, "label": label, "own": own, "value": value}
@@ -268,13 +304,16 @@ def update(args, learner, optimizer, rollout, cloning):
 
 def train(args, test_envs, checkpoint):
     saved = read_checkpoint(checkpoint) if checkpoint.exists() else {}
+    compare_settings(args, saved, checkpoint)
     start, spent = saved.get("done", 0), saved.get("seconds", 0)
     width = saved.get("width", args.width)
     envs = make_envs(args, args.worlds, max_episode_steps=EPISODE)
     layout = envs.unwrapped.observation_layout
 
     torch.manual_seed(args.seed)
-    agent = Agent(width, deviation=0.1 if args.clone else 0.25).to(envs.unwrapped.device)
+    inputs = features(torch.zeros(1, layout["settled"].stop), layout).shape[1]
+    agent = Agent(inputs, width, deviation=0.1 if args.clone else 0.25).to(envs.unwrapped.device)
+    policy = Actor(agent, layout)
     groups = [
         {"params": [*agent.actor.parameters(), agent.log_deviation]},
         {"params": agent.critic.parameters()},
@@ -305,9 +344,7 @@ def train(args, test_envs, checkpoint):
             actor["lr"] = min(max(actor["lr"] * (1.15 if kl < wanted else 1 / 1.15), 1e-6), 2e-3)
 
         if done % args.every == 0 or done in (args.clone, args.iterations):
-            success, duration = evaluate(
-                lambda obs: agent(features(obs, layout))[0], test_envs, args.layouts
-            )
+            success, duration = evaluate(policy, test_envs, args.layouts)
             if log:
                 seconds = time.monotonic() - began
                 figures = {
@@ -326,7 +363,10 @@ def train(args, test_envs, checkpoint):
                 tqdm.write(f"{done}: " + ", ".join(f"{n} {x:.4g}" for n, x in figures.items()))
                 states = {"network": agent.state_dict(), "optimizer": optimizer.state_dict()}
                 states["layout"] = {name: (s.start, s.stop) for name, s in layout.items()}
+                states["settings"] = vars(args) | {"width": width}
+                del states["settings"]["out"]
                 write_checkpoint(checkpoint, done=done, seconds=seconds, width=width, **states)
+                so101_envs.Policy.export(policy, envs, args.out / "policy.onnx")
 
 
 def main():

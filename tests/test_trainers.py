@@ -1,4 +1,4 @@
-"""The two trainers in examples/, at a toy's size. docs/learning.md has what they reach on a GPU."""
+"""The trainers in examples/, at a toy's size. docs/learning.md has what they reach on a GPU."""
 
 import importlib
 import re
@@ -21,6 +21,8 @@ SMALL = {
     "dagger": ["--worlds=2", "--batch=4", "--memory=3", "--updates=1", "--width=1"],
     "ppo": ["--worlds=2", "--steps=4", "--minibatches=2", "--width=4", "--clone=1"],
 }
+SAC = ["--worlds=2", "--batch=4", "--updates=1", "--width=8", "--layouts=1", "--episode=5"]
+PIXELS = ["--cameras", "wrist", "--resolution=8"]
 KEYWORDS = {"dagger": {"cameras": ("front", "wrist")}, "ppo": {}}
 trainers = pytest.mark.parametrize("name", SMALL)
 
@@ -53,6 +55,7 @@ def run(monkeypatch, tmp_path, capsys):
 
     yield run
     torch.set_float32_matmul_precision("highest")
+    torch.set_flush_denormal(False)
 
 
 def logged(folder, tag):
@@ -70,7 +73,14 @@ def test_it_logs_resumes_and_evaluates(name, run, tmp_path):
     flags = [*SMALL[name], "--layouts=1", "--every=2"]
     run(name, *flags, "--iterations=2")
     first = torch.load(tmp_path / "checkpoint.pt")
-    assert "after 2 of 3 iterations" in run(name, *flags, "--iterations=3")
+    said = run(name, *flags, "--iterations=3")
+    assert "after 2 of 3 iterations" in said and "had --iterations 2, not 3" in said
+    with pytest.raises(SystemExit, match="had --task PickAndStack-v0, not Reach-v1"):
+        run(name, *flags, "--task=Reach-v1")
+    trained = runpy.run_path(str(EXAMPLES / f"train_{name}.py"))["load_policy"]
+    exported = so101_envs.Policy.load(tmp_path / "policy.onnx")
+    seen = make(3, **KEYWORDS[name]).reset(seed=0)[0]
+    np.testing.assert_allclose(exported(seen), trained(tmp_path / "checkpoint.pt")(seen), atol=1e-4)
     second = torch.load(tmp_path / "checkpoint.pt")
     assert second["done"] == 3 and second["seconds"] > first["seconds"]
     steps = [int(saved["optimizer"]["state"][0]["step"]) for saved in (first, second)]
@@ -82,6 +92,76 @@ def test_it_logs_resumes_and_evaluates(name, run, tmp_path):
     torch.save({"format": "another"}, tmp_path / "checkpoint.pt")
     with pytest.raises(SystemExit, match="is not a so101_envs"):
         run(name, *flags)
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [("dagger", [*SMALL["dagger"], *PIXELS, "--randomization=none"]), ("ppo", SMALL["ppo"])],
+)
+def test_it_takes_another_task(name, flags, run, tmp_path):
+    run(name, *flags, "--task=Reach-v1", "--layouts=1", "--iterations=1")
+    policy = so101_envs.Policy.load(tmp_path / "policy.onnx")
+    assert policy(policy.make_envs(2, backend="mujoco").reset(seed=0)[0]).shape == (2, 6)
+    assert policy.keyword("task").endswith("Reach-v1")
+
+
+@pytest.mark.parametrize("name", [*SMALL, "sac"])
+@pytest.mark.parametrize("damage", ["zeroed", "truncated"])
+def test_a_damaged_checkpoint_is_refused(name, damage, tmp_path):
+    whole = (DATA / f"{name}-v1.pt").read_bytes()
+    half = len(whole) // 2
+    rest = bytes(64) + whole[half + 64 :] if damage == "zeroed" else b""
+    (tmp_path / "checkpoint.pt").write_bytes(whole[:half] + rest)
+    read = runpy.run_path(str(EXAMPLES / f"train_{name}.py"))["read_checkpoint"]
+    assert read(DATA / f"{name}-v1.pt")["done"] > 0
+    with pytest.raises(SystemExit, match=r"cannot read the checkpoint .*checkpoint.pt"):
+        read(tmp_path / "checkpoint.pt")
+
+
+@pytest.mark.parametrize("cameras", [[], PIXELS], ids=("state", "pixels"))
+def test_sac_logs_resumes_and_exports_with_no_expert(cameras, run, tmp_path, monkeypatch):
+    monkeypatch.setattr(so101_envs, "Expert", None)
+    flags = [*SAC, *cameras, f"--task={EXAMPLES}/custom_task_torch.py:TASK", "--every=12"]
+    run("sac", *flags, "--iterations=12")
+    first = so101_envs.Policy.load(tmp_path / "policy.onnx")
+    assert "after 12 of 24 iterations" in run("sac", *flags, "--iterations=24")
+    second = so101_envs.Policy.load(tmp_path / "policy.onnx")
+    assert second.inputs == (("proprio", "wrist_rgb") if cameras else ("state",))
+    seen = second.make_envs(2, backend="mujoco").reset(seed=0)[0]
+    assert np.abs(first(seen) - second(seen)).max() > 1e-4
+    assert logged(tmp_path, "success").keys() == {12, 24}
+    adams = torch.load(tmp_path / "checkpoint.pt")["optimizers"].values()
+    assert {int(adam["state"][0]["step"]) for adam in adams} == {6}
+    with pytest.raises(SystemExit, match="had --width 8, not 9"):
+        run("sac", *flags, "--width=9")
+
+
+def test_sac_resumes_from_a_checkpoint_of_version_1(run, tmp_path):
+    (tmp_path / "checkpoint.pt").write_bytes((DATA / "sac-v1.pt").read_bytes())
+    flags = [*SAC, "--task=Reach-v1", "--width=4", "--iterations=13"]
+    assert "after 12 of 13 iterations" in run("sac", *flags)
+    old, new = (
+        torch.load(at)["network"] for at in (DATA / "sac-v1.pt", tmp_path / "checkpoint.pt")
+    )
+    assert all(torch.equal(old[key], new[key]) for key in old if key.startswith("critics"))
+
+
+def test_two_ranks_of_sac_keep_the_same_networks(tmp_path):
+    watched = f"""
+import os, runpy, torch
+made, adam = [], torch.optim.Adam
+torch.optim.Adam = lambda group, **options: made.extend(group) or adam(group, **options)
+runpy.run_path({str(EXAMPLES / "train_sac.py")!r}, run_name="__main__")
+torch.save([(p.detach(), p.grad) for p in made], f"rank{{os.environ['RANK']}}.pt")
+"""
+    (tmp_path / "watched.py").write_text(watched)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    torchrun += ["--standalone", "--local-addr=127.0.0.1", "watched.py", *SAC]
+    flags = ["--task=Reach-v1", "--layouts=2", "--iterations=12", "--backend=mujoco"]
+    subprocess.run([*torchrun, *flags], cwd=tmp_path, check=True)
+    ours, theirs = (torch.load(tmp_path / f"rank{rank}.pt") for rank in "01")
+    assert all(gradient.abs().max() > 0 for _, gradient in ours)
+    assert all(torch.equal(mine[0], other[0]) for mine, other in zip(ours, theirs, strict=True))
 
 
 @trainers
