@@ -140,9 +140,8 @@ def test_sac_resumes_from_a_checkpoint_of_version_1(run, tmp_path):
     (tmp_path / "checkpoint.pt").write_bytes((DATA / "sac-v1.pt").read_bytes())
     flags = [*SAC, "--task=Reach-v1", "--width=4", "--iterations=13"]
     assert "after 12 of 13 iterations" in run("sac", *flags)
-    old, new = (
-        torch.load(at)["network"] for at in (DATA / "sac-v1.pt", tmp_path / "checkpoint.pt")
-    )
+    old = torch.load(DATA / "sac-v1.pt")["network"]
+    new = torch.load(tmp_path / "checkpoint.pt")["network"]
     assert all(torch.equal(old[key], new[key]) for key in old if key.startswith("critics"))
 
 
