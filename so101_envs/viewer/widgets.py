@@ -88,4 +88,6 @@ class Chart:
     def show(self, lines: np.ndarray) -> None:
         """`lines` has a row for each of the last few steps, oldest first. With none, it hides."""
         self._title.visible = self._plot.visible = len(lines) > 0
-        self._plot.scales, self._plot.data = self._scales(lines), self._data(lines)
+        if (scales := self._scales(lines)) != self._plot.scales:  # each one sent rebuilds the chart
+            self._plot.scales = scales
+        self._plot.data = self._data(lines)

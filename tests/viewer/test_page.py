@@ -123,6 +123,8 @@ def test_it_draws_pauses_steps_rewinds_and_changes_world(tmp_path):
         tab.scene(lambda now: not has_cubes(now) and pixels(now * (1, 1.3, 1), 1).sum() > 1000)
         tab.press("Play")
         tab.text("World 3, episode 1")
+        built = "Object.values(window.__viserTestpoints.uplots).map(plot => plot.createCount)"
+        assert max(tab.page.evaluate(built)) < 5  # and not at every refresh
 
 
 def test_a_failures_state_opens_and_fails_again_with_a_camera_to_match(tmp_path):
