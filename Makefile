@@ -14,7 +14,8 @@ test: $(VENV)/.installed
 
 test-lerobot: $(LEROBOT_VENV)/.installed  ## those that `test` skips without LeRobot and Ray
 	$(LEROBOT_VENV)/bin/python -c 'import lerobot, ray'
-	$(LEROBOT_VENV)/bin/pytest tests/collect tests/integrations/test_lerobot.py $(ARGS)
+	$(LEROBOT_VENV)/bin/pytest tests/collect tests/integrations/test_lerobot*.py \
+		tests/real/test_deploy.py $(ARGS)
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
@@ -36,5 +37,5 @@ $(LEROBOT_VENV)/.installed: pyproject.toml
 	$(LEROBOT_PYTHON) -m venv $(LEROBOT_VENV)
 	$(LEROBOT_VENV)/bin/pip install uv
 	$(LEROBOT_VENV)/bin/uv pip install --python $(LEROBOT_VENV) --editable '.[lerobot,ray]' \
-		'lerobot[feetech]' 'pytest>=9,<10'
+		'pytest>=9,<10'
 	touch $@

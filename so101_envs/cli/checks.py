@@ -1,7 +1,15 @@
-"""Checks on the paths that a command will write, before the long part and not after it."""
+"""Checks on what a command will write and import, before the long part and not after it."""
 
+import importlib.util
+import sys
 import tempfile
 from pathlib import Path
+
+
+def check_lerobot(what: str, *modules: str) -> None:
+    if not all(map(importlib.util.find_spec, ("lerobot", *modules))):
+        python = "" if sys.version_info >= (3, 12) else ", which needs Python 3.12 or later"
+        raise ValueError(f"{what} needs this package's `lerobot` extra{python}")
 
 
 def check_file(flag: str, path: Path, suffix: str | None = None) -> None:

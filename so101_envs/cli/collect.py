@@ -1,12 +1,12 @@
 """`so101-envs collect`."""
 
 import importlib.util
-import sys
 from argparse import Namespace
 from typing import Any
 
 from so101_envs._support.references import is_policy_file
 from so101_envs.cli.arguments import KEYWORDS
+from so101_envs.cli.checks import check_lerobot
 from so101_envs.collect.job import Job
 from so101_envs.policy.file import Policy
 from so101_envs.policy.references import keywords_for
@@ -21,9 +21,7 @@ def run(arguments: Namespace) -> dict[str, Any]:
     names = ("episodes", "seed", "policy", "successes_only", "calibration")
     keywords["on_failure"] = "truncate" if arguments.on_failure == "skip" else "raise"
     job = Job.checked(**keywords, **{name: getattr(arguments, name) for name in names})
-    if not all(map(importlib.util.find_spec, ("lerobot", "datasets", "av"))):
-        python = "" if sys.version_info >= (3, 12) else ", which needs Python 3.12 or later"
-        raise ValueError(f"collect needs this package's `lerobot` extra{python}")
+    check_lerobot("collect", "datasets", "av")
     if arguments.ray and not importlib.util.find_spec("ray"):
         raise ValueError("--ray needs this package's `ray` extra")
     from so101_envs.collect.run import collect

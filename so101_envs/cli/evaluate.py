@@ -6,18 +6,26 @@ from collections.abc import Iterable
 from typing import Any
 
 from so101_envs._support.progress import COMPILING, bar, waiting
-from so101_envs.cli.checks import check_file
+from so101_envs.cli.checks import check_file, check_lerobot
 from so101_envs.cli.policy_arguments import OVERRIDES
+from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.physics.registry import device_for
 from so101_envs.policy import evaluation, video
 from so101_envs.policy.evaluation import Episode
 from so101_envs.policy.file import Policy
+from so101_envs.real.deploy.controller import Controller
+from so101_envs.real.deploy.loop import check_deployable
 from so101_envs.workflow.batch import GPU_WORLDS
 
-_CPU_WORLDS = 128
+_CPU_WORLDS, _DRIVER_EPISODES = 128, 50
+_OF_BATCHES = {"worlds", "control_hz", "action_repeat"}
+_OF_DRIVER = {"calibration", "camera_latency_s", "speed", "table_height_m"}
 
 
 def run(arguments: Namespace) -> dict[str, Any]:
+    for name in sorted(arguments.given & (_OF_BATCHES if arguments.through_driver else _OF_DRIVER)):
+        verb = "cannot go with" if arguments.through_driver else "needs"
+        raise ValueError(f"--{name.replace('_', '-')} {verb} --through-driver")
     policy = Policy.load(arguments.policy)
     given = {name: value for name in OVERRIDES if (value := getattr(arguments, name)) is not None}
     keywords = given | evaluation.KEYWORDS | {"backend": arguments.backend}
@@ -29,7 +37,8 @@ def run(arguments: Namespace) -> dict[str, Any]:
         check_file("--video", path, ".webp")
         keywords, film = keywords | video.KEYWORDS, video.Video()
 
-    episodes, report = _in_batches(arguments, policy, keywords, film)
+    play = _through_driver if arguments.through_driver else _in_batches
+    episodes, report = play(arguments, policy, keywords, film)
     report = evaluation.summarise(episodes) | report | {"overrides": given}
     _print(report)
     if film:
@@ -47,7 +56,28 @@ def _in_batches(
         envs = policy.make_envs(min(arguments.worlds or usual, len(seeds)), **keywords)
     with contextlib.closing(envs):
         episodes = _counted(evaluation.play(policy, envs, seeds, film), len(seeds))
-        return episodes, {"task": envs.task.name, "backend": envs.backend, "device": envs.device}
+        return episodes, _where(envs)
+
+
+def _through_driver(
+    arguments: Namespace, policy: Policy, keywords: dict[str, Any], film: video.Video | None
+) -> tuple[list[Episode], dict[str, Any]]:
+    check_deployable(policy)
+    check_lerobot("--through-driver", "rustypot")
+    seeds = range(arguments.seed, arguments.seed + (arguments.episodes or _DRIVER_EPISODES))
+    with waiting(COMPILING):
+        from so101_envs.real.virtual.evaluation import Rig, play
+
+        rig = Rig(policy, arguments.calibration, arguments.camera_latency_s, **keywords)
+    with contextlib.closing(rig):
+        limits = {"speed": arguments.speed, "table_height_m": arguments.table_height_m}
+        controller = Controller.of_policy(policy, rig.arm.calibration, **limits)
+        episodes = _counted(play(policy, rig, controller, seeds, film), len(seeds))
+        return episodes, _where(rig.env) | {"calibration": rig.arm.calibration.name}
+
+
+def _where(envs: TaskVectorEnv) -> dict[str, Any]:
+    return {"task": envs.task.name, "backend": envs.backend, "device": envs.device}
 
 
 def _counted(episodes: Iterable[Episode], total: int) -> list[Episode]:
@@ -61,8 +91,9 @@ def _counted(episodes: Iterable[Episode], total: int) -> list[Episode]:
 
 def _print(report: dict[str, Any]) -> None:
     low, high = report["interval"]
+    path = f", through the driver with {report['calibration']}" if "calibration" in report else ""
     print(
-        f"{report['task']}, {report['backend']} on {report['device']}: success "
+        f"{report['task']}, {report['backend']} on {report['device']}{path}: success "
         f"{report['success']:.1%} of {report['episodes']} episodes "
         f"(95% interval {low:.1%} to {high:.1%})"
     )

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from helpers import DATA, EXAMPLES, assert_same, make
+from policies import Function
 from so101_envs import Camera, Intrinsics, Policy, objects
 from so101_envs.robots.servos import PRESETS
 
@@ -27,15 +28,6 @@ class Eye(nn.Module):
     def forward(self, image, proprio):
         small = nn.functional.interpolate(image.permute(0, 3, 1, 2).float(), 8, mode="area")
         return self.head(torch.cat([self.eye(small / 255 - 0.5), proprio * self.scale], 1))
-
-
-class Function(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, *parts):
-        return self.function(*parts)
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,94 @@
+"""`so101-envs deploy`."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from so101_envs._support.files import write_atomically
+from so101_envs._support.progress import waiting
+from so101_envs.cli.checks import check_file, check_lerobot
+from so101_envs.policy.file import Policy
+from so101_envs.real.deploy import dry_run
+from so101_envs.real.deploy.arm import Arm, SafetyStop, degrees_by_joint
+from so101_envs.real.deploy.cameras import make_cameras
+from so101_envs.real.deploy.controller import Controller
+from so101_envs.real.deploy.frames import views_of
+from so101_envs.real.deploy.loop import Deployment, check_deployable
+from so101_envs.robots.servos import IDEAL
+
+_HOLDING = "the arm is holding its pose; support it before you cut its power"
+
+
+def run(arguments: Namespace) -> dict[str, Any]:
+    check_deployable(policy := Policy.load(arguments.policy))
+    check_lerobot("deploy", "rustypot")
+    if arguments.dry_run:
+        check_file("--out", arguments.out, ".png")
+    if policy.keyword("servo") == IDEAL:
+        print("warning: it was trained with an ideal servo, and a real one lags", file=sys.stderr)
+    with waiting("loading LeRobot"):
+        cameras = make_cameras(arguments.cameras, views_of(policy))
+        arm = Arm(arguments.port, _calibration(arguments), cameras)
+    try:
+        return (_look if arguments.dry_run else _drive)(arguments, policy, arm)
+    except SafetyStop as stop:
+        print(f"stopped: {stop}")
+        return {"passed": False, "stopped": str(stop)}
+
+
+def _calibration(arguments: Namespace) -> Path:
+    if arguments.calibration:
+        return arguments.calibration.expanduser()
+    from lerobot.robots.so_follower import SO101Follower
+    from lerobot.utils.constants import HF_LEROBOT_CALIBRATION, ROBOTS
+
+    return HF_LEROBOT_CALIBRATION / ROBOTS / SO101Follower.name / f"{arguments.id}.json"
+
+
+def _look(arguments: Namespace, policy: Policy, arm: Arm) -> dict[str, Any]:
+    with arm:
+        positions, frames = arm.positions(), {name: arm.frame(name) for name in policy.image_sizes}
+    report = {"passed": True, "joints_deg": degrees_by_joint(positions), "picture": None}
+    for name, degrees in degrees_by_joint(positions).items():
+        print(f"{name:<15}{degrees:>7.1f} degrees")
+    if frames:
+        with waiting("drawing"), write_atomically(arguments.out) as file:
+            dry_run.compare(policy, positions, frames).save(file, "png")
+        report["picture"] = str(arguments.out)
+        print(f"saved {arguments.out}")
+    print("nothing was sent to the servos")
+    return report
+
+
+def _drive(arguments: Namespace, policy: Policy, arm: Arm) -> dict[str, Any]:
+    with waiting("compiling"):
+        controller = Controller.of_policy(
+            policy, arm.calibration, speed=arguments.speed, table_height_m=arguments.table_height_m
+        )
+    stopped, rate = None, policy.keyword("control_hz")
+    with arm:
+        deployment = Deployment(policy, arm, controller)
+        print(
+            f"easing to the start, then {arguments.seconds:g} s at {rate} Hz; Ctrl-C stops",
+            flush=True,
+        )
+        try:
+            deployment.run(arguments.seconds)
+        except SafetyStop as stop:
+            print(f"stopped: {(stopped := str(stop))}")
+        finally:
+            _print(report := deployment.report())
+            if deployment.has_engaged:
+                print(_HOLDING)
+    return {"passed": stopped is None, "stopped": stopped, **report}
+
+
+def _print(report: dict[str, Any]) -> None:
+    if report["periods"]:
+        print(
+            f"{report['periods']} periods, of which {report['missed_periods']} were missed; the "
+            f"longest took {1000 * report['longest_period_s']:.0f} ms"
+        )
+    if report["periods_at_table"]:
+        print(f"the table held the hand back in {report['periods_at_table']} of them")

@@ -1,0 +1,1 @@
+"""Running a policy file on a real SO-101, through LeRobot's driver."""

@@ -1,0 +1,94 @@
+"""Keeping the hand above the table.
+
+A joint rests below its target, by its load over the servo's stiffness, give or take what friction
+holds. So targets are judged by the lowest that the hand could hang from them. The hand usually
+stops higher, and may then creep on down for as long as the encoders show room.
+"""
+
+import math
+
+import mujoco
+import numpy as np
+
+from so101_envs.scene import contacts
+from so101_envs.scene.build import Scene
+
+_MOST_SAG = 1.4  # friction holds up to 40% of the load, either way
+_BRAKING_M_S2 = 1.0
+_CREEP_M_S, _CREEP_S, _MOST_CREEP_M = 0.03, 0.25, 0.025  # its top speed, time constant and reach
+_ITERATIONS, _NUDGE_RAD, _SLACK_M, _FAR_M = 4, 1e-4, 5e-5, 1.0
+
+
+class TableGuard:
+    """Changes the servos' targets where they would drive the hand into the table.
+
+    Args:
+        scene: The arm, with a real servo.
+        height_m: The table's height above the underside of the base.
+    """
+
+    def __init__(self, scene: Scene, height_m: float) -> None:
+        assert scene.servo is not None
+        self._model = model = scene.model
+        self._data, self._height_m = mujoco.MjData(model), height_m
+        self._stiffness, self._period_s = scene.servo.stiffness_nm_rad, 1 / scene.control_hz
+        self._qpos = model.jnt_qposadr[scene.servo_joints]
+        self._dofs = model.jnt_dofadr[scene.servo_joints]
+        self._table = model.geom(contacts.TABLE_GEOM).id
+        bodies = {int(model.body(scene.robot.gripper.body).parentid[0])}  # from the wrist on
+        for body in range(model.nbody):
+            if model.body_parentid[body] in bodies:
+                bodies.add(body)
+        collides = (model.geom_contype | model.geom_conaffinity) != 0
+        self._geoms = np.flatnonzero(collides & np.isin(model.geom_bodyid, list(bodies)))
+
+    def keep_above(
+        self,
+        wanted: np.ndarray,
+        positions: np.ndarray,
+        last: np.ndarray,
+        bounds: tuple[np.ndarray, np.ndarray],
+    ) -> np.ndarray:
+        """Give targets within the bounds, near to `wanted`, that follow safely on the `last`.
+
+        The hand may slide along the table, and nears it no faster than it can stop.
+        """
+        least, targets, (low, high) = self._least_gap_m(positions, last), wanted, bounds
+        for _ in range(_ITERATIONS):
+            if (gap := self._hanging_gap_m(targets)) >= least:
+                return targets
+            nudges = _NUDGE_RAD * np.eye(len(targets))[:-1]  # the gripper is left as it is told
+            slope = np.array([self._hanging_gap_m(targets + nudge) - gap for nudge in nudges])
+            slope = np.append(slope / _NUDGE_RAD, 0.0)
+            slope[np.where(slope > 0, targets >= high, targets <= low)] = 0.0
+            lift = (least + _SLACK_M - gap) / max(slope @ slope, 1e-9)
+            targets = (targets + lift * slope).clip(low, high)
+        return last
+
+    def sag_rad(self, positions: np.ndarray) -> np.ndarray:
+        """Give how far each target must lead its joint to bear the arm's weight in that pose."""
+        model, data = self._model, self._data
+        data.qpos[self._qpos] = positions
+        for stage in (mujoco.mj_kinematics, mujoco.mj_comPos):
+            stage(model, data)
+        mujoco.mj_rne(model, data, 0, data.qfrc_bias)
+        return data.qfrc_bias[self._dofs] / self._stiffness
+
+    def _least_gap_m(self, positions: np.ndarray, last: np.ndarray) -> float:
+        gap = self._hanging_gap_m(last)
+        creep_m_s = np.clip(self._gap_m(positions) / _CREEP_S, 0.0, _CREEP_M_S)
+        crept = max(gap - creep_m_s * self._period_s, min(gap, -_MOST_CREEP_M))
+        braked = gap - math.sqrt(2 * _BRAKING_M_S2 * max(gap, 0.0)) * self._period_s
+        return min(crept, max(braked, 0.0))
+
+    def _hanging_gap_m(self, targets: np.ndarray) -> float:
+        return self._gap_m(targets - _MOST_SAG * self.sag_rad(targets))
+
+    def _gap_m(self, positions: np.ndarray) -> float:
+        model, data = self._model, self._data
+        data.qpos[self._qpos] = positions
+        mujoco.mj_kinematics(model, data)
+        gaps = (
+            mujoco.mj_geomDistance(model, data, self._table, g, _FAR_M, None) for g in self._geoms
+        )
+        return min(gaps) - self._height_m

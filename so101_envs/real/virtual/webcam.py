@@ -1,0 +1,96 @@
+"""A simulated camera with a webcam's size and frame rate, as one of LeRobot's cameras."""
+
+import collections
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+import warp as wp
+from lerobot.cameras import Camera
+
+from so101_envs.env.cameras import make_rig
+from so101_envs.real.deploy.frames import USUAL_FPS, View
+from so101_envs.real.virtual.arm import VirtualArm
+from so101_envs.rendering.rig import observation_render_config
+from so101_envs.tasks.scenes import Context
+
+
+@dataclasses.dataclass
+class _Format:
+    height: int
+    width: int
+    fps: int
+
+
+class VirtualWebcam(Camera):
+    """Takes 30 whole frames in each of the arm's seconds, and draws those that are read.
+
+    Args:
+        arm: Its environment has this camera, with no crop.
+        view: Which camera.
+        latency_s: From taking a frame to delivering it.
+
+    Attributes:
+        frozen: While it is set, no more frames arrive.
+    """
+
+    def __init__(self, arm: VirtualArm, view: View, latency_s: float = 0.0) -> None:
+        super().__init__(_Format(*view.usual_frame, USUAL_FPS))
+        self._arm, self._name, self._latency_s = arm, view.name, latency_s
+        self._connected = self.frozen = False
+        simulation = arm.env.simulation
+        self._context = Context()
+        self._context.worlds, self._context.poses = (
+            simulation.worlds,
+            wp.clone(simulation.context.poses),
+        )
+        # The other cameras stay, at one pixel, so that each draws the same values as in a batch.
+        sizes = dict.fromkeys(arm.env.config.camera_names, (1, 1)) | {view.name: view.usual_frame}
+        render_config = dataclasses.replace(
+            observation_render_config(arm.env.config), cameras=sizes, antialias=1
+        )
+        self._rig = make_rig(simulation.scene, self._context, render_config, 1)
+        # The time and the bodies' poses of each control step that a frame may yet show.
+        self._recent: collections.deque[tuple[float, np.ndarray]] = collections.deque(
+            maxlen=math.ceil((latency_s + 1 / USUAL_FPS) * arm.env.config.control_hz) + 2
+        )
+        arm.listeners.append(self._remember)
+
+    def _remember(self) -> None:
+        if (time_s := self._arm.world_time_s) == 0:
+            self._recent.clear()
+        if not self.frozen:
+            self._recent.append((time_s, self._arm.env.simulation.context.poses.numpy().copy()))
+
+    def read_latest(self, max_age_ms: int = 500) -> np.ndarray:
+        """Draw the control step that is nearest in time to the last frame that has arrived."""
+        now_s = self._arm.perf_counter() - self._latency_s
+        taken_s = math.floor(now_s * USUAL_FPS + 1e-6) / USUAL_FPS
+        time_s, poses = min(self._recent, key=lambda step: abs(step[0] - taken_s))
+        if (age_ms := 1000 * (now_s - time_s)) > max_age_ms:
+            raise TimeoutError(f"its latest frame is {age_ms:.0f} ms old")
+        self._context.poses.assign(poses)
+        self._rig.render()
+        return self._rig.scene_renderer.buffers.arrays[f"{self._name}_rgb"].numpy()[0].copy()
+
+    def read(self) -> np.ndarray:
+        self._arm.sleep(1 / USUAL_FPS)
+        return self.read_latest()
+
+    def async_read(self, timeout_ms: float = 200) -> np.ndarray:
+        return self.read()
+
+    @property
+    def is_connected(self) -> bool:
+        return self._connected
+
+    def connect(self, warmup: bool = True) -> None:
+        self._connected = True
+
+    def disconnect(self) -> None:
+        self._connected = False
+
+    @staticmethod
+    def find_cameras() -> list[dict[str, Any]]:
+        return []

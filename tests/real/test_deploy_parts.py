@@ -1,0 +1,136 @@
+"""The parts of `deploy` that need no LeRobot: targets, frames, the rate, and what is refused."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from helpers import DATA, make, posed
+from policies import going_to, policy_of
+from so101_envs import Camera, Intrinsics
+from so101_envs.cli import main
+from so101_envs.real.deploy.controller import Controller
+from so101_envs.real.deploy.frames import View
+from so101_envs.real.deploy.loop import Pacer
+from so101_envs.real.units import Calibration, calibration_named
+
+TYPICAL = calibration_named("typical")
+LENS = Intrinsics(300, 290, 170, 110, 320, 240)
+SIDE = Camera("side", (0.3, 0.4, 0.3), look_at=(0.15, 0, 0.1), intrinsics=LENS, crop="center")
+
+
+@pytest.mark.parametrize("mode", ["joint_delta", "ee_delta"])
+def test_its_targets_are_the_simulators(tmp_path, mode):
+    keywords = {"action_mode": mode, "control_hz": 30, "joint_step_rad": 0.1}
+    width = 6 + (mode == "ee_delta")
+    policy = policy_of(tmp_path, lambda x: x[:, :width], joint_lead_rad=0.15, **keywords)
+    env = make(1, "Lift-v1", joint_lead_rad=0.15, **keywords)
+    controller = Controller.of_policy(
+        policy, Calibration.of_travel("wide", [360] * 6), table_height_m=-1
+    )
+    state, _ = env.reset(seed=0)
+    np.testing.assert_allclose(controller.home, state[0, 6:12], atol=1e-6)
+    for action in np.random.default_rng(0).uniform(-1.5, 1.5, (8, width)).repeat(3, axis=0):
+        ours = controller.act(action, state[0, :6].astype(float), state[0, 6:12].astype(float))
+        state = env.step(action[None])[0]
+        np.testing.assert_allclose(ours, state[0, 6:12], atol=1e-4)
+
+
+def test_an_absolute_target_is_bounded_by_the_step_the_lead_and_the_arms_travel(real):
+    config = make(1, "Lift-v1", action_mode="joint_position").config
+    narrow = calibration_named(real / "calibration/follower_2.json")
+    controller, action = Controller(config, narrow, speed=0.5), np.array([1.0, 0, 0, 0, 0, 0])
+    moving = stuck = home = controller.home
+    for _ in range(100):
+        moving, before = controller.act(action, moving, moving), moving
+        assert np.abs(moving - before).max() <= 0.02 + 1e-9
+        stuck = controller.act(action, home, stuck)
+    assert np.degrees(moving[0]) == pytest.approx(198 / 2, abs=0.5)
+    assert stuck[0] == pytest.approx(0.3)
+
+
+def lowest_corner(env):
+    """Of the boxes of the hand's colliders."""
+    data, model = posed(env.mj_model, env.get_state().qpos[0]), env.mj_model
+    names = ("fixed_pad", "moving_pad", "fixed_finger", "moving_finger", "palm", "camera_plate")
+    return min(
+        data.geom(n).xpos[2] - np.abs(data.geom(n).xmat[6:]) @ model.geom(n).size for n in names
+    )
+
+
+@pytest.mark.parametrize(
+    ("pose", "most_gap_m"),
+    [((1.2, 1.0, 0.3, 0.9, -1.5, 0.6), 0.008), ((-1.2, 1.6, -1.2, 0.3, 0, 1.5), 0.025)],
+    ids=["near", "stretched"],
+)
+def test_a_dive_ends_just_above_the_table(pose, most_gap_m):
+    env = make(1, "Reach-v1", action_mode="joint_position", terminate_on_success=False)
+    low, high = env.mj_model.jnt_range[:6].T
+    heights = {}
+    for table_m in (-1, 0.03):
+        controller = Controller(env.config, TYPICAL, table_height_m=table_m)
+        state, heights[table_m] = env.reset(seed=0)[0], []
+        for _ in range(190):
+            action = 2 * (pose - low) / (high - low) - 1
+            targets = controller.act(action, *state[0, :12].astype(float).reshape(2, 6))
+            state = env.step(2 * (targets[None] - low) / (high - low) - 1)[0]
+            heights[table_m].append(lowest_corner(env))
+    assert abs(state[0, 0]) > 1.0  # it has slid sideways, and not just stopped
+    assert min(heights[-1]) < 0.001
+    assert min(heights[0.03]) > 0.025 and 0 < heights[0.03][-1] - 0.03 < most_gap_m
+
+
+@pytest.mark.parametrize(
+    ("camera", "size", "antialias"),
+    [
+        ("front", (32, 32), 1),
+        ("wrist", (24, 32), 2),
+        (SIDE, (32, 24), 1),
+        (dataclasses.replace(SIDE, crop=(20, 40, 200, 150)), (32, 32), 1),
+    ],
+)
+def test_a_whole_frame_becomes_the_image_that_the_simulator_draws(camera, size, antialias):
+    def drawn(camera, **keywords):
+        env = make(1, "Lift-v1", cameras=[camera], **keywords)
+        return env.reset(seed=1)[0][f"{env.config.camera_names[0]}_rgb"][0]
+
+    own = None if isinstance(camera, str) else camera
+    whole = dataclasses.replace(own, crop=None) if own else camera
+    frame = drawn(whole, resolution=(480, 640))  # twice the size of the calibration
+    image = View("any", own, size, antialias).image(frame)
+    expected = drawn(camera, resolution=size, antialias=antialias).astype(int)
+    assert np.abs(image - expected).mean() < 0.2 * np.abs(np.roll(image, 1, 1) - expected).mean()
+
+
+def test_a_frame_of_the_wrong_shape_is_refused():
+    with pytest.raises(ValueError, match="calibrated at 320x240, and its frames of 1280x720"):
+        View("side", SIDE, (32, 32), 1).box((720, 1280))
+    with pytest.raises(ValueError, match="wider in shape"):
+        View("front", None, (36, 64), 1).box((480, 640))
+
+
+def test_a_late_period_is_counted_and_not_made_up_for():
+    class Clock:
+        now = 5.0
+
+        def perf_counter(self):
+            return self.now
+
+        def sleep(self, seconds):
+            self.now += seconds + 0.001  # as a real sleep overshoots
+
+    pacer, ends = Pacer(50, clock := Clock()), []
+    for work_s in (0.005, 0.005, 0.07, 0.005, 0.005):
+        clock.now += work_s
+        pacer.wait()
+        ends.append(clock.now - 5)
+    assert ends == pytest.approx([0.021, 0.041, 0.111, 0.132, 0.152])
+    assert (pacer.periods, pacer.missed) == (5, 1) and pacer.longest_s == pytest.approx(0.07)
+
+
+def test_a_policy_that_needs_the_simulator_is_refused_with_the_reason(tmp_path, capsys):
+    keywords = {"cameras": "wrist", "resolution": 8, "modalities": ("rgb", "depth")}
+    depth = policy_of(tmp_path, going_to([0.0] * 6), ("proprio", "wrist_depth"), **keywords)
+    for path, reason in [(DATA / "policy-v1.onnx", "true poses"), (depth.path, "only rgb")]:
+        assert main(["deploy", str(path), "--port", str(tmp_path / "none"), "--id=mine"]) == 2
+        assert reason in capsys.readouterr().err
