@@ -27,14 +27,16 @@ def vector_env_fns(
     """One suite of one task, whose worlds are one batch.
 
     `task` is LeRobot's `--env.task`. Unless it is an ID or FILE.py:NAME, it is PickAndStack-v0.
+    A robot gives it as the keyword `robot_task`, since there `task` must be the suite's name.
     """
+    task = keywords.pop("robot_task", task)
     task = task if re.search(r"-v\d+$|\.py:", task or "") else ENV_ID
     words = re.findall(r"[A-Z]?[a-z\d]+", parse_env_id(registry.get(task).name)[1])
     return {"_".join(words).lower(): {0: functools.partial(_make, task, n_envs, keywords)}}
 
 
 def sim_settings(task: str, **keywords: Any) -> dict[str, Any]:
-    keywords.pop("calibration", None)
+    keywords = {k: v for k, v in keywords.items() if k not in ("calibration", "robot_task")}
     config = Config.from_keywords(**DEFAULTS | keywords)
     return {
         "fps": config.control_hz / config.action_repeat,
