@@ -249,8 +249,12 @@ def desk(tmp_path, monkeypatch):
     bus.close()
 
 
-def test_a_dry_run_writes_nothing_and_shows_both_pictures(desk, tmp_path, capsys):
+def test_a_dry_run_writes_nothing_and_shows_both_pictures(desk, tmp_path, capsys, monkeypatch):
     bus, flags = desk
+    (folder := tmp_path / "robots/so_follower").mkdir(parents=True)
+    (folder / "left.json").write_text(flags[5].read_text(), "utf-8-sig", newline="\r\n")
+    monkeypatch.setattr("lerobot.utils.constants.HF_LEROBOT_CALIBRATION", tmp_path)
+    flags[4:6] = ["--id", "left"]
     status, report, _ = command(capsys, *flags, "--dry-run", "--out", tmp_path / "look.png")
     assert status == 0 and bus.writes == 0
     assert list(report["joints_deg"].values()) == pytest.approx(np.degrees(ASIDE), abs=0.15)
@@ -294,9 +298,11 @@ def test_the_command_in_real_time(desk, capsys, ending, status):
 
 def test_mistakes_are_refused_before_anything_is_written(desk, real, tmp_path, capsys):
     bus, flags = desk
+    (tmp_path / "cut.json").write_text(flags[5].read_text().replace('"homing_offset": 0,', ""))
     for wrong, message in [
         (["--calibration", real / "calibration/follower_1.json"], "do not hold the calibration"),
         (["--calibration", tmp_path / "none.json"], "No such file"),
+        (["--calibration", tmp_path / "cut.json"], "homing_offset"),
         (["--port", tmp_path / "none"], "Could not connect on port"),
         (["--cameras={wrist: 0}"], "needs the camera front"),
         (["--cameras={front: "], "not valid YAML"),

@@ -1,12 +1,14 @@
 """LeRobot's follower and cameras, in the simulator's radians. Nothing here lets the arm go limp."""
 
 import contextlib
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from so101_envs._support.documents import read_text
 from so101_envs.real.follower import NAMES
 from so101_envs.real.units import calibration_named
 from so101_envs.robots.profiles import SO101
@@ -28,23 +30,26 @@ class Arm:
     """
 
     def __init__(self, port: str, calibration: Path, cameras: Mapping[str, Any]) -> None:
+        from draccus.utils import DraccusException
         from lerobot.robots.so_follower import SO101Follower, SO101FollowerConfig
 
-        if calibration.suffix != ".json":
-            raise ValueError(f"the calibration must be LeRobot's .json file, not {calibration}")
         self.calibration, self._cameras = calibration_named(calibration), cameras
-        config = SO101FollowerConfig(
-            port=port,
-            id=calibration.stem,
-            calibration_dir=calibration.parent,
-            disable_torque_on_disconnect=False,
-        )
-        try:
-            self.follower = SO101Follower(config)
-        except Exception as error:  # from its JSON reader or its decoder
-            raise ValueError(
-                f"LeRobot cannot read the calibration {calibration}: {error}"
-            ) from error
+        self._file = calibration
+        # LeRobot reads only a file that is called ID.json, and has no byte order mark.
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "arm.json").write_text(read_text(calibration))
+            config = SO101FollowerConfig(
+                port=port,
+                id="arm",
+                calibration_dir=Path(folder),
+                disable_torque_on_disconnect=False,
+            )
+            try:
+                self.follower = SO101Follower(config)
+            except DraccusException as error:
+                raise ValueError(
+                    f"cannot load a calibration from {calibration}: {error}"
+                ) from error
 
     def __enter__(self) -> "Arm":
         # The follower's own `connect` switches the torque off for a moment, so it is done by parts.
@@ -54,7 +59,7 @@ class Arm:
                 stack.callback(self.follower.bus.disconnect, disable_torque=False)
                 if not self.follower.is_calibrated:
                     raise ValueError(
-                        f"the servos do not hold the calibration {self.follower.calibration_fpath}"
+                        f"the servos do not hold the calibration {self._file}"
                         "; give this arm's own file, or run lerobot-calibrate"
                     )
                 for camera in self._cameras.values():

@@ -114,6 +114,7 @@ class Controller:
     def hold(self, positions: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Give the targets that bear the arm's weight where it is, and keep its grip as it is."""
         bearing = positions + self._guard.sag_rad(positions)
+        bearing = bearing.clip(targets - self._lead, targets + self._lead)
         return np.append(bearing[:-1], targets[-1])
 
     def as_simulated(

@@ -42,7 +42,6 @@ class VirtualArm:
     """
 
     def __init__(self, env: TaskVectorEnv, calibration: Path) -> None:
-        calibration_named(calibration)  # raises for a file that is not one
         motors = json.loads(read_text(calibration))
         self.env, self.bus = env, ServoBus([motors[name] for name in SO101.servos])
         self._low, self._high = self.bus.get("range_min"), self.bus.get("range_max")

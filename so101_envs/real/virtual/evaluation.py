@@ -50,6 +50,7 @@ class Rig:
             if calibration is None:
                 folder = stack.enter_context(tempfile.TemporaryDirectory())
                 virtual.write_typical_calibration(calibration := Path(folder, "typical.json"))
+            Arm("not yet open", calibration, {})  # raises for a file that LeRobot cannot read
             self.env = TaskVectorEnv(1, **keywords | virtual.KEYWORDS | _whole_frames(keywords))
             stack.callback(self.env.close)
             self.virtual = virtual.VirtualArm(self.env, calibration)
