@@ -201,12 +201,13 @@ class SceneRenderer:
                     segments, tracks = images["segmentation"], into.tracks[camera]
                     self._tracker.track(poses, views, camera, segments, due, tracks)
 
-    def move_camera(self, pos: np.ndarray, quat: np.ndarray, fovy_deg: float) -> None:
-        """Give the only camera another pose on its body, and another field of view."""
+    def move_camera(self, pos: np.ndarray, quat: np.ndarray, fovy_deg: float | None) -> None:
+        """Give the only camera another pose on its body, and any other field of view."""
         mount = self._camera_mounts.numpy().copy()
         mount["local"] = transforms(pos, quat)
         self._camera_mounts.assign(mount)
-        self.scene.views.lens.fill_(wp.vec4(*fovy_lens(fovy_deg)))
+        if fovy_deg is not None:
+            self.scene.views.lens.fill_(wp.vec4(*fovy_lens(fovy_deg)))
 
     def drawn(self) -> dict[str, np.ndarray]:
         """The visual components' values in each world's latest frame."""

@@ -112,7 +112,8 @@ class Page:
         with panel.add_tab("Back ends"):
             self.backends_tab = BackendsTab(gui, timeline)
         with panel.add_tab("Real camera"):
-            self.real_camera_tab = RealCameraTab(gui, scene, self.press)
+            cameras = timeline.simulation.config.cameras
+            self.real_camera_tab = RealCameraTab(gui, scene, cameras, self.press)
         panel.dock_left()
         panel.set_width(_TABS_WIDTH)
 

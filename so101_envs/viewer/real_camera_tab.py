@@ -1,7 +1,9 @@
 """Does my camera match the real one?"""
 
+import dataclasses
 import io
 import itertools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +29,11 @@ class RealCameraTab:
     """`press` makes a button whose action runs in the stepping thread.
 
     Each camera keeps its own alignment and photograph. One that has no photograph yet takes the
-    one on show.
+    one on show. One of `cameras` that has intrinsics keeps them, and its crop.
     """
 
-    def __init__(self, gui: Any, scene: Scene, press: Any) -> None:
+    def __init__(self, gui: Any, scene: Scene, cameras: Sequence[str | Camera], press: Any) -> None:
+        self._calibrated = {c.name: c for c in cameras if isinstance(c, Camera) and c.intrinsics}
         self._model, self._drawn = scene.model, object()
         self._photo: np.ndarray = np.zeros((0, 0, 3), np.uint8)
         self._qpos_renderer: QposRenderer | None = None
@@ -68,6 +71,8 @@ class RealCameraTab:
         turn = Rotation.from_euler("YXZ", [slider.value for slider in self._turn], degrees=True)
         quat = (Rotation.from_quat(start.quat, scalar_first=True) * turn).as_quat(scalar_first=True)
         pos = start.pos + np.array([slider.value for slider in self._shift]) / 1000
+        if given := self._calibrated.get(self._chosen):
+            return dataclasses.replace(given, pos=pos.tolist(), quat=quat.tolist(), look_at=None)
         body, fovy = self._model.body(start.bodyid[0]).name, self._fovy.value
         return Camera(self._chosen, pos.tolist(), quat=quat.tolist(), body=body, fovy_deg=fovy)
 
@@ -92,6 +97,7 @@ class RealCameraTab:
         )
         for slider, value in zip(sliders, values, strict=True):
             slider.value = value
+        self._fovy.set_visible(name not in self._calibrated)
         self._chosen, self._qpos_renderer, self._error = name, None, ""
         self._photo = photo if photo.size else self._photo
 
@@ -113,17 +119,25 @@ class RealCameraTab:
         wanted = (camera, self._blend.value, qpos.tobytes())
         if self._qpos_renderer and wanted == self._drawn:
             return
+        photo = _cropped(Image.fromarray(self._photo), camera)
         if self._qpos_renderer is None:
-            render_config = RenderConfig(
-                cameras={camera.name: (self._photo.shape[0], self._photo.shape[1])}, opaque=True
-            )
+            render_config = RenderConfig(cameras={camera.name: photo.size[::-1]}, opaque=True)
             self._qpos_renderer = QposRenderer(self._model, 1, render_config, device)
         scene_renderer, self._drawn = self._qpos_renderer.scene_renderer, wanted
-        scene_renderer.move_camera(np.array(camera.pos), np.array(camera.quat), camera.fovy_deg)
+        fovy_deg = None if camera.intrinsics else camera.fovy_deg
+        scene_renderer.move_camera(np.array(camera.pos), np.array(camera.quat), fovy_deg)
         self._qpos_renderer.qpos.assign(qpos)
         self._qpos_renderer.draw()
         ours = Image.fromarray(scene_renderer.buffers.arrays[f"{camera.name}_rgb"].numpy()[0])
-        self._picture.image = np.asarray(
-            Image.blend(Image.fromarray(self._photo), ours, self._blend.value)
-        )
+        self._picture.image = np.asarray(Image.blend(photo, ours, self._blend.value))
         self._picture.visible = True
+
+
+def _cropped(photo: Image.Image, camera: Camera) -> Image.Image:
+    """Cut out what the camera shows of a photograph of its whole frame."""
+    lens = camera.intrinsics
+    if lens is None or (box := camera.crop_box((lens.height, lens.width))) is None:
+        return photo
+    left, top, width, height = box
+    scales = np.tile([photo.width / lens.width, photo.height / lens.height], 2)
+    return photo.crop(tuple(scales * (left, top, left + width, top + height)))

@@ -17,7 +17,7 @@ import warp as wp
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from helpers import DATA, assert_same, expert_states, make
-from so101_envs import Camera, ModelRenderer
+from so101_envs import Camera, Intrinsics, ModelRenderer
 from so101_envs import randomization as dr
 from so101_envs.cli import main
 from so101_envs.config import MODALITIES
@@ -253,6 +253,15 @@ def test_servers_that_differ_are_not_mixed(qpos):
                         [(qpos[:1], [0])] * 4, **SMALL
                     )
                 )
+
+
+def test_another_lens_is_another_scene():
+    ids = set()
+    for fx, k1 in ((600, 0), (610, 0), (600, 0.1)):
+        lens = Intrinsics(fx, 600, 320, 240, 640, 480, distortion=(k1, 0, 0, 0))
+        camera = Camera("desk", (0.5, 0, 0.3), look_at=(0, 0, 0), intrinsics=lens)
+        ids.add(engine._scene_id(scene_of(cameras=[camera]).model, RenderConfig(cameras={})))
+    assert len(ids) == 3
 
 
 def test_tls_and_the_token(qpos, tmp_path):

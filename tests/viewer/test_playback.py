@@ -327,3 +327,23 @@ def test_wrong_use_is_named(tmp_path, monkeypatch, capsys, flags, words):
     (tmp_path / "damaged.npz").write_bytes(b"PK\x03\x04 and no more")
     assert main(["view", "--port=0", *flags]) == 2
     assert words in capsys.readouterr().err
+
+
+def test_a_calibrated_camera_keeps_its_lens_and_crop(watched, attach, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Image.new("RGB", (40, 30)).save("photo.png")
+    lens = so101_envs.Intrinsics(fx=90, fy=80, cx=30, cy=35, width=80, height=60)
+    where = {"pos": (0.5, 0, 0.3), "look_at": (0.2, 0, 0)}
+    env = make(1, cameras=so101_envs.Camera("desk", **where, intrinsics=lens, crop=(8, 4, 48, 48)))
+    playback = attach(env)
+    env.reset(seed=0)
+    tab, now = playback.page.real_camera_tab, playback.timeline.snapshots[-1]
+    tab.load("photo.png")
+    tab._name.value = "desk"
+    tab.show(now, "cpu")
+    tab._blend.value, tab._turn[0].value = 1.0, 7
+    tab.show(now, "cpu")
+    tab._save()
+    assert so101_envs.Camera.load("desk.toml").intrinsics == lens
+    theirs = make(1, cameras="desk.toml", resolution=24).reset(seed=0)[0]["desk_rgb"][0]
+    assert np.abs(tab._picture.image.astype(int) - theirs).mean() < 0.5
