@@ -10,7 +10,7 @@ run: $(VENV)/.installed  ## the three stages; pictures go to out/
 	$(BIN)/so101-envs run --task PickAndStack-v1 --out out $(ARGS)
 
 test: $(VENV)/.installed
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 test-lerobot: $(LEROBOT_VENV)/.installed  ## those that `test` skips without LeRobot and Ray
 	$(LEROBOT_VENV)/bin/python -c 'import lerobot, ray'

@@ -33,7 +33,7 @@ LIBRARIES = {
     "train_skrl.py": ("skrl", r"32/32"),
     "train_torchrl.py": ("torchrl", r"mean reward -3\.\d+, loss \d"),
 }
-TRAINERS = {"train_dagger.py", "train_ppo.py"}  # in test_trainers.py
+TRAINERS = {"train_dagger.py", "train_ppo.py", "train_sac.py"}  # in test_trainers.py
 
 
 def output_of(name, arguments, folder):

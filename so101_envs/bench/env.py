@@ -82,8 +82,6 @@ def _compare(
     worlds, steps = env.num_envs, settings.steps
     case = f"{worlds} worlds, {policy}, " + (f"two {side}x{side} cameras" if side else "state only")
     ours = f"so101_envs on {settings.model}"
-    if settings.backend != "auto":
-        ours += f", {settings.backend}"
     if env.config.randomization.components:
         ours += f", {settings.randomization}"
     try:

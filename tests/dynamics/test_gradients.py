@@ -75,10 +75,10 @@ def test_second_derivatives(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_each_path_compiles_whole(name, device, path):
-    """Generating code is slow, so only one algorithm goes beyond tracing."""
+    """Generating code is slow, so only one algorithm goes beyond tracing, on our own kernels."""
     torch.compiler.reset()
     function, inputs = problem(name, 1, 3, device, **path)
-    compiler = "inductor" if name == "rnea" else "aot_eager"
+    compiler = "inductor" if name == "rnea" and path["backend"] == "warp" else "aot_eager"
     compiled = torch.compile(function, fullgraph=True, backend=compiler)
     torch.testing.assert_close(gradients(compiled, inputs), gradients(function, inputs))
 

@@ -1,10 +1,11 @@
 """What speed may not cost. These figures define the physics of -v0."""
 
+import mujoco
 import numpy as np
 import pytest
 
 import so101_envs
-from helpers import DATA, RED, expert_states, idle, make, posed, stacked
+from helpers import DATA, RED, expert_states, idle, make, stacked
 
 
 def test_a_held_cube_does_not_slip(backend):
@@ -40,13 +41,16 @@ def test_a_stack_neither_drifts_nor_sinks(backend):
 def test_a_flailing_arm_passes_through_nothing(robot, deepest_m):
     env, random = make(48, robot=robot, autoreset_mode="Disabled"), np.random.default_rng(0)
     model, met, deepest = env.mj_model, set(), 0.0
+    data = mujoco.MjData(model)
     env.reset(seed=1)
     for step in range(300):
         if step % 30 == 0:
             actions = random.uniform(-1, 1, env.action_space.shape)
         env.step(actions)
         for qpos in env.get_state().qpos:
-            contacts = posed(model, qpos).contact
+            data.qpos[:] = qpos
+            mujoco.mj_fwdPosition(model, data)
+            contacts = data.contact
             deepest = max(deepest, -contacts.dist.min(initial=0))
             bodies = model.geom_bodyid[contacts.geom]
             by_the_arm = (model.body_rootid[bodies] == 1).any(axis=1)

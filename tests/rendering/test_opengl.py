@@ -1,5 +1,6 @@
 """Each thing in an MJCF that changes MuJoCo's image, against its OpenGL renderer."""
 
+import ctypes.util
 import os
 import subprocess
 import sys
@@ -22,7 +23,7 @@ def opengl(tmp_path_factory):
     folder, environment = tmp_path_factory.mktemp("opengl"), os.environ | {"MUJOCO_GL": "osmesa"}
     command = [sys.executable, mjcf_cases.__file__, "images.npz"]
     ran = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    if ran.returncode and "import mujoco" in ran.stderr:
+    if ran.returncode and not ctypes.util.find_library("OSMesa"):
         pytest.skip("needs OSMesa, for OpenGL with no display")
     assert not ran.returncode, ran.stderr
     return dict(np.load(folder / "images.npz"))
