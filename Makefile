@@ -1,16 +1,20 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 LEROBOT_PYTHON ?= python3.12
 LEROBOT_VENV ?= .venv-lerobot
 
-.PHONY: run test test-lerobot lint clean
+.PHONY: run test test-slow test-lerobot lint clean
 
 run: $(VENV)/.installed  ## the three stages; pictures go to out/
 	$(BIN)/so101-envs run --task PickAndStack-v1 --out out $(ARGS)
 
 test: $(VENV)/.installed
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: $(VENV)/.installed  ## the long end-to-end tests
+	$(PYTEST) -m slow $(ARGS)
 
 test-lerobot: $(LEROBOT_VENV)/.installed  ## those that `test` skips without LeRobot and Ray
 	$(LEROBOT_VENV)/bin/python -c 'import lerobot, ray'

@@ -55,6 +55,7 @@ def test_example(name, tmp_path, upstream):
 
 @pytest.mark.parametrize("flags", [[], ["--pixels"]], ids=["state", "pixels"])
 @pytest.mark.parametrize("name", LIBRARIES)
+@pytest.mark.slow
 def test_a_library_trains(name, flags, tmp_path):
     module, expected = LIBRARIES[name]
     pytest.importorskip(module)

@@ -145,6 +145,7 @@ def test_sac_resumes_from_a_checkpoint_of_version_1(run, tmp_path):
     assert all(torch.equal(old[key], new[key]) for key in old if key.startswith("critics"))
 
 
+@pytest.mark.slow
 def test_two_ranks_of_sac_keep_the_same_networks(tmp_path):
     watched = f"""
 import os, runpy, torch
@@ -164,6 +165,7 @@ torch.save([(p.detach(), p.grad) for p in made], f"rank{{os.environ['RANK']}}.pt
 
 
 @trainers
+@pytest.mark.slow
 def test_two_ranks_share_their_weights_and_no_layout(name, tmp_path):
     (tmp_path / "watched.py").write_text(WATCHED)
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]

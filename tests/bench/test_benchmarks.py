@@ -19,6 +19,7 @@ from so101_envs.cli import main
 TINY = {"worlds": (2,), "steps": 3, "warmups": 1, "calls": 2}
 
 
+@pytest.mark.slow
 def test_physics_writes_every_figure_and_a_plot(tmp_path, capsys):
     flags = [
         "--worlds",
@@ -126,6 +127,7 @@ def test_env_pairs_each_case_with_the_bare_engine(backend):
     assert all(row["rate"] > 0 for row in found["rows"])
 
 
+@pytest.mark.slow
 def test_render_covers_every_part():
     found = render.run(
         render.RenderSettings(model="builtin", worlds=2, resolutions=(16,), frames=1, calls=1)

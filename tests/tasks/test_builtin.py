@@ -43,6 +43,7 @@ def test_the_expert_follows_a_replaced_item(task, item):
     assert expert_rate(task, objects={"item": ITEMS[item]}) >= 0.95
 
 
+@pytest.mark.slow
 def test_a_brick_goes_into_a_bowl_from_a_mesh(convex_backend, tmp_path):
     bowl = objects.Mesh(write_bowl(tmp_path / "bowl.stl"))
     worlds = 2 if convex_backend.get("device") == "cpu" else 32

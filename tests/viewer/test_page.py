@@ -94,6 +94,7 @@ def has_cubes(picture):
     return min(pixels(picture, 0).sum(), pixels(picture, 2).sum()) > 100
 
 
+@pytest.mark.slow
 def test_it_draws_pauses_steps_rewinds_and_changes_world(tmp_path):
     with viewing(tmp_path, "--worlds=4", "--backend=mujoco", "--resolution=16") as tab:
         tab.text(r"World 0, episode \d+, step [1-9]")
@@ -127,6 +128,7 @@ def test_it_draws_pauses_steps_rewinds_and_changes_world(tmp_path):
         assert max(tab.page.evaluate(built)) < 5  # and not at every refresh
 
 
+@pytest.mark.slow
 def test_a_failures_state_opens_and_fails_again_with_a_camera_to_match(tmp_path):
     env = make(2, njmax=44, randomization="physics")
     expert = so101_envs.Expert(env)

@@ -18,7 +18,10 @@ def report(capsys, *arguments):
     return status, json.loads(capsys.readouterr().out)
 
 
-@pytest.mark.parametrize("scene", ["--model=builtin", "--model=menagerie", "--robot=rebot"])
+@pytest.mark.parametrize(
+    "scene",
+    ["--model=builtin", pytest.param("--model=menagerie", marks=pytest.mark.slow), "--robot=rebot"],
+)
 def test_run_passes_all_three_stages(scene, tmp_path, capsys, monkeypatch, request):
     if "menagerie" in scene:
         request.getfixturevalue("menagerie")
@@ -37,6 +40,7 @@ def test_run_passes_all_three_stages(scene, tmp_path, capsys, monkeypatch, reque
     [*TASKS, *(f"{EXAMPLES}/custom_task{kind}.py:TASK" for kind in ("", "_torch"))],
     ids=lambda task: task.rpartition("/")[2],
 )
+@pytest.mark.slow
 def test_run_passes_for_every_task(task, device, tmp_path, capsys):
     flags = ("--task", task, "--device", device, "--worlds=2", "--out", tmp_path)
     status, found = report(capsys, "run", *flags)
