@@ -18,6 +18,11 @@ VERSION = 1
 SHAPE_TOLERANCE = 0.02  # two aspect ratios this close, in proportion, count as the same
 
 
+def same_shape(first: tuple[float, float], second: tuple[float, float]) -> bool:
+    """Tell whether two sizes, each a height and a width, have the same aspect ratio."""
+    return abs(math.log(first[0] * second[1] / (first[1] * second[0]))) <= SHAPE_TOLERANCE
+
+
 def _vector(what: str, value: Any, length: int) -> tuple[float, ...]:
     try:
         vector = np.asarray(value, dtype=float)
@@ -132,7 +137,7 @@ class Camera:
         """Warn if images of (height, width) would change the frame's shape, with no `crop`."""
         if self.intrinsics is not None and self.crop is None:
             width, height = self.intrinsics.width, self.intrinsics.height
-            if abs(math.log(width / height * size[0] / size[1])) > SHAPE_TOLERANCE:
+            if not same_shape(size, (height, width)):
                 warnings.warn(
                     f"camera {self.name!r} is calibrated for {width}x{height} pixels, so its "
                     f'{size[1]}x{size[0]} images are squashed. Give it crop="center", or '

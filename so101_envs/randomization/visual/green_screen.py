@@ -12,7 +12,7 @@ from PIL import Image
 from so101_envs.randomization import looks, optics
 from so101_envs.randomization.visual.plan import Plan, Stage, flip, pick
 from so101_envs.randomization.visual.selection import geom_groups
-from so101_envs.rendering.camera import SHAPE_TOLERANCE, centred_box
+from so101_envs.rendering.camera import centred_box, same_shape
 from so101_envs.scene.cameras import crop_of
 from so101_renderers.randomize import pictures
 
@@ -44,7 +44,7 @@ def _as_seen(plan: Plan, camera: str, path: Path) -> np.ndarray:
     elif plan.model.cam_sensorsize[lens.id].all():
         width, height = plan.model.cam_resolution[lens.id]
         found = (0, 0, width, height)
-    if found and abs(math.log(shape[0] * width / (shape[1] * height))) <= SHAPE_TOLERANCE:
+    if found and same_shape(shape, (height, width)):
         corner, sides = np.reshape(found, (2, 2)) * photo.size / (width, height)
     else:  # not a whole frame, or the camera has none
         corner, sides = np.reshape(centred_box(shape, size), (2, 2))

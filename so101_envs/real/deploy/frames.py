@@ -1,13 +1,12 @@
 """From a webcam's frame to the image that the policy was trained on."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
 from so101_envs.policy.file import Policy
-from so101_envs.rendering.camera import SHAPE_TOLERANCE, Camera
+from so101_envs.rendering.camera import SHAPE_TOLERANCE, Camera, same_shape
 
 USUAL_FRAME, USUAL_FPS = (480, 640), 30
 
@@ -41,7 +40,7 @@ class View:
         """
         height, width = frame[:2]
         if self.camera and (lens := self.camera.intrinsics):
-            if abs(math.log(width / height * lens.height / lens.width)) > SHAPE_TOLERANCE:
+            if not same_shape((height, width), (lens.height, lens.width)):
                 raise ValueError(
                     f"camera {self.name!r} was calibrated at {lens.width}x{lens.height}, and its "
                     f"frames of {width}x{height} have another shape"
