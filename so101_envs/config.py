@@ -41,7 +41,6 @@ MAX_ACTION_REPEAT = 1000  # a step's graph holds every one
 BACKENDS = {"mujoco": False, "warp": True, "fused": True}  # and whether each runs on CUDA
 _CHOICES = {
     "backend": ("auto", *BACKENDS),
-    "renderer": ("btrace", "brast"),
     "action_mode": ("joint_delta", "joint_position", "ee_delta"),
     "reward": ("dense", "sparse"),
     "output": ("numpy", "torch"),
@@ -74,7 +73,7 @@ class Config:
     resolution: Any = DEFAULT_RESOLUTION
     modalities: Sequence[str] = ("rgb",)
     include_state: bool = False
-    renderer: str = "btrace"
+    renderer: str | None = None  # "btrace" on -v0, and "auto" on any other task
     detail_m: float | None = None
     shadows: bool | str = False
     antialias: int = 1
@@ -176,6 +175,8 @@ class Config:
             )
 
     def _check_cameras(self) -> None:
+        if self.renderer is not None:
+            one_of("renderer", self.renderer, ("auto", "btrace", "brast"))
         for keyword in ("cameras", "modalities", "track"):
             self._set(keyword, names_in(keyword, getattr(self, keyword)))
         if self.track and not self.cameras:

@@ -34,7 +34,7 @@ class EnvSettings:
     worlds: Sequence[int] = (2048,)
     policies: Sequence[str] = ()  # by default, random actions and any expert
     resolutions: Sequence[int] = (0, 64)  # of both cameras; 0 for none
-    renderer: str = "btrace"
+    renderer: str | None = None  # by default, the task's
     randomization: str | None = None  # if given, the baseline is the environment without it
     action_mode: str = "joint_delta"
     deterministic: bool = False
@@ -105,4 +105,5 @@ def _compare(
         except recipe.Overflowed as error:
             rows.append(results.failed_row(case, name, worlds, "overflowed", str(error)))
     seconds = [float(each.sum()) for each, _ in runs]
-    return [*rows, results.timed_row(case, ours, worlds, steps, seconds, device=env.device)]
+    row = results.timed_row(case, ours, worlds, steps, seconds, device=env.device)
+    return [*rows, row | ({"detail": f"rendered by {env.renderer}"} if side else {})]

@@ -17,8 +17,8 @@ from so101_envs._support.progress import counted, waiting
 from so101_envs.bench import episodes, generated, recipe, results
 from so101_envs.config import BUILTIN_CAMERAS, ENV_ID, Camera
 from so101_envs.physics.mjwarp import put_model
+from so101_envs.rendering.choice import RENDERERS
 from so101_envs.rendering.model_renderer import ModelRenderer
-from so101_envs.rendering.scene_renderer import RENDERERS
 from so101_envs.tasks.scenes import scene_of
 from so101_renderers import BTrace, Images
 from so101_renderers.btrace.top_level import build_top_level

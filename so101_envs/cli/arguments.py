@@ -67,7 +67,7 @@ def _add_serve(commands: Any) -> None:
     )
     add("--randomization", help=f"{RANDOMIZATION_HELP} (default: none)")
     add("--device", help="cpu or cuda:N (default: the best there is)")
-    add("--renderer", default="btrace", help="btrace (the default) or brast")
+    add("--renderer", default="btrace", help="btrace (the default), brast or auto")
     add("--shadows", action="store_true", help="trace shadows")
     add(
         "--soft-shadows", action="store_const", const="soft", dest="shadows", help="and soften them"

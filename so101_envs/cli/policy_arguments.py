@@ -45,7 +45,7 @@ def _add_evaluate(commands: Any) -> None:
     add("--servo", help=SERVO_HELP)
     add("--randomization", help=f"none, {RANDOMIZATION_HELP}")
     add("--cameras", nargs="+", help="names or files")
-    add("--renderer", help="btrace or brast")
+    add("--renderer", help="auto, btrace or brast")
     add("--control-hz", type=float, help="from 10 to 100")
     add("--action-repeat", type=COUNT, help="control steps for each action")
     add("--max-episode-steps", type=COUNT, help="actions (default: the task's time limit)")

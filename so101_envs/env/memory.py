@@ -57,7 +57,7 @@ def _renderer_bytes(scene: Scene, render_config: RenderConfig) -> int:
     scratch = 8 + 12 * (render_config.antialias > 1) + 4 * has_effects  # for each pixel
     tables = scene.model.nbody * (160 + 130 * len(render_config.cameras))
     tables += 180 * scene.model.ngeom * bool(visual) + 8192 * has_effects
-    tables += 2**15 * (render_config.renderer == "brast")  # its queue of large triangles
+    tables += 2**15 * (render_config.renderer != "btrace")  # brast's queue of large triangles
     return _frame_bytes(render_config) + scratch * max(_pixels(render_config)) + tables
 
 
@@ -65,10 +65,10 @@ def _texels(folder: str) -> int:
     """Count those of a folder's pictures once they are shrunk, from their headers alone."""
     with warnings.catch_warnings(action="ignore"):  # loading the folder says what it skips
         paths = pictures.find_pictures(folder)
-    total = 0.0
+    total, side = 0.0, pictures.max_side_in(folder)
     for path in paths:
         with contextlib.suppress(Exception), Image.open(path) as image:  # and what is damaged
-            total += image.width * image.height * min(pictures.MAX_SIDE / max(image.size), 1) ** 2
+            total += image.width * image.height * min(side / max(image.size), 1) ** 2
     return int(total)
 
 
@@ -77,7 +77,7 @@ def needs(config: Config, scene: Scene, engine: Engine, nconmax: int, njmax: int
     physics = worlds * physics_bytes(scene, engine, nconmax, njmax)
     found = [Need("physics", "num_envs, nconmax or njmax", physics)]
     if config.cameras:
-        drawn, renderers = observation_render_config(config), renderers + 1
+        drawn, renderers = observation_render_config(config, scene), renderers + 1
         frames = worlds * _frame_bytes(drawn)
         same_step = config.autoreset_mode == AutoresetMode.SAME_STEP
         own = worlds * _renderer_bytes(scene, drawn) + frames * same_step

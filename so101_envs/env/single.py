@@ -45,7 +45,7 @@ class TaskEnv(gymnasium.Env):
         self.metadata = self.metadata | {"render_fps": batch.metadata["render_fps"]}
         self.action_space = batch.single_action_space
         self.observation_space = batch.single_observation_space
-        self.backend, self.device = batch.backend, batch.device
+        self.backend, self.device, self.renderer = batch.backend, batch.device, batch.renderer
         self.observation_layout, self.segment_names = batch.observation_layout, batch.segment_names
         self._open_window()
 

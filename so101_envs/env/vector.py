@@ -48,6 +48,7 @@ class TaskVectorEnv(VectorEnv):
     Attributes:
         backend: "mujoco", "warp" or "fused".
         device: "cpu" or "cuda:N".
+        renderer: "btrace" or "brast", or None without cameras.
         task: The task's definition, with any replaced objects.
         observation_layout: Each part's slice of the state vector. `proprio` is its beginning.
         segment_names: The name of each id in a segmentation image.
@@ -102,6 +103,7 @@ class TaskVectorEnv(VectorEnv):
         if config.cameras and not config.include_state:
             self.observation_layout = {n: self.observation_layout[n] for n in PROPRIO_PARTS}
         cameras = simulation.cameras
+        self.renderer = cameras.renderer.renderer_name if cameras else None
         self.segment_names = (
             cameras.renderer.segment_names if cameras else geom_names(self.mj_model)
         )

@@ -48,7 +48,7 @@ class ModelRenderer:
         modalities: Some of "rgb", "depth", "segmentation" (geom ids) and "normals".
         track: Names of bodies or geoms to find in each image.
         randomization: As the environment's keyword. Physical components change nothing here.
-        renderer: "btrace" or "brast".
+        renderer: "btrace", "brast", or "auto" for the one that is faster on this scene.
         detail_m: How far a large mesh may move to shed triangles; 0 for not at all.
         shadows: Trace shadows. "soft" softens them, and adds light from the surroundings.
         antialias: Average this many samples, squared, for each pixel of "rgb".

@@ -15,14 +15,12 @@ from so101_envs.randomization.visual.instances import DISTRACTOR_SHAPES
 from so101_envs.randomization.visual.plan import Plan, SeedState
 from so101_envs.randomization.visual.randomizer import Randomizer, plan_components
 from so101_envs.rendering import appearance, geoms, mounts
+from so101_envs.rendering.choice import RENDERERS, faster_renderer
 from so101_envs.rendering.tracker import Tracker
 from so101_envs.scene import naming
-from so101_renderers import BRast, BTrace, Images, Scene, fovy_lens
+from so101_renderers import Images, LensModel, Scene, fovy_lens
 from so101_renderers.geometry.library import DEFAULT_DETAIL_M
 from so101_renderers.geometry.shapes import Shape
-from so101_renderers.renderer import Renderer
-
-RENDERERS: dict[str, Callable[..., Renderer]] = {"btrace": BTrace, "brast": BRast}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +55,7 @@ class SceneRenderer:
     """
 
     def __init__(self, model: mujoco.MjModel, worlds: int, render_config: RenderConfig) -> None:
-        one_of("renderer", render_config.renderer, RENDERERS)
+        one_of("renderer", render_config.renderer, ("auto", *RENDERERS))
         for name in render_config.cameras:
             one_of("camera", name, naming.camera_names(model))
         cameras = [model.camera(name).id for name in render_config.cameras]
@@ -96,7 +94,8 @@ class SceneRenderer:
         self.scene = self._make_scene(plan, worlds, shapes, cameras, bool(components))
         self.scene.background.fill_(0 if has_sky else -1)
         self.buffers = self.new_buffers()
-        self.renderer = RENDERERS[render_config.renderer](
+        self.renderer_name = self._choose_renderer(lens_models)
+        self.renderer = RENDERERS[self.renderer_name](
             self.scene,
             self.buffers.targets,
             shadows=render_config.shadows,
@@ -108,6 +107,16 @@ class SceneRenderer:
         self.randomizer = None
         if components:
             self.randomizer = Randomizer(plan, self.renderer, self.pieces, len(shapes))
+
+    def _choose_renderer(self, lens_models: list[LensModel]) -> str:
+        if self._render_config.renderer != "auto":
+            return self._render_config.renderer
+        triangles = self.scene.contents.library.shapes.numpy()["triangles"]
+        cameras = zip(self._sizes.values(), lens_models, strict=True)
+        return faster_renderer(
+            sum(int(triangles[piece.shape]) for piece in self.pieces),
+            [height * width for (height, width), lens in cameras if lens.is_pinhole],
+        )
 
     def _make_scene(
         self, plan: Plan, worlds: int, shapes: list[Shape], cameras: list[int], randomized: bool

@@ -53,3 +53,13 @@ def test_pictures_count_and_are_named_when_they_do_not_fit(tmp_path, monkeypatch
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=3 * real))
     with pytest.raises(ValueError, match=r"is for textures.*Lower the number of pictures"):
         make(1, **keywords)
+
+
+def test_a_lone_picture_counts_at_the_size_at_which_it_is_loaded(tmp_path):
+    sizes = []
+    for width in (16, 2500):
+        Image.new("RGB", (width, width // 4)).save(path := tmp_path / f"{width}.jpg")
+        visual = dr.Randomization.preset("visual") + dr.Texture(folder=path)
+        sizes.append(estimated_and_real(1, cameras="wrist", resolution=8, randomization=visual))
+    estimated, real = sizes[1] - sizes[0]
+    assert estimated == pytest.approx(real, rel=0.05)

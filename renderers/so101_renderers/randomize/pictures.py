@@ -140,10 +140,14 @@ def _is_picture(path: Path) -> bool:
         return True
 
 
+def max_side_in(folder: str | os.PathLike[str]) -> int:
+    """Return the longest side that `load_folder` leaves a picture. A lone one stays larger."""
+    return MAX_SIDE_ALONE if Path(folder).is_file() else MAX_SIDE
+
+
 def load_folder(folder: str | os.PathLike[str]) -> tuple[np.ndarray, ...]:
     """Read what `find_pictures` lists. Large pictures are shrunk."""
-    side = MAX_SIDE_ALONE if Path(folder).is_file() else MAX_SIDE
-    return tuple(read_picture(path, side) for path in find_pictures(folder))
+    return tuple(read_picture(path, max_side_in(folder)) for path in find_pictures(folder))
 
 
 def read_picture(path: str | os.PathLike[str], max_side: int | None = None) -> np.ndarray:
