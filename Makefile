@@ -7,13 +7,13 @@ LEROBOT_VENV ?= .venv-lerobot
 
 .PHONY: run test test-slow test-lerobot lint clean
 
-run: $(VENV)/.installed  ## the three stages; pictures go to out/
+run: $(VENV)/.package  ## the three stages; pictures go to out/
 	$(BIN)/so101-envs run --task PickAndStack-v1 --out out $(ARGS)
 
-test: $(VENV)/.installed
+test: $(VENV)/.extra-test
 	$(PYTEST) -m 'not slow' $(ARGS)
 
-test-slow: $(VENV)/.installed  ## the long end-to-end tests
+test-slow: $(VENV)/.extra-test  ## the long end-to-end tests
 	$(PYTEST) -m slow $(ARGS)
 
 test-lerobot: $(LEROBOT_VENV)/.installed  ## those that `test` skips without LeRobot and Ray
@@ -21,7 +21,7 @@ test-lerobot: $(LEROBOT_VENV)/.installed  ## those that `test` skips without LeR
 	$(LEROBOT_VENV)/bin/pytest tests/collect tests/integrations/test_lerobot*.py \
 		tests/real/test_deploy.py $(ARGS)
 
-lint: $(VENV)/.installed
+lint: $(VENV)/.extra-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -30,10 +30,15 @@ lint: $(VENV)/.installed
 clean:
 	rm -rf $(VENV) $(LEROBOT_VENV) build dist out
 
-$(VENV)/.installed: pyproject.toml
+# The package alone. Each other target adds the extra that it needs to the same environment.
+$(VENV)/.package: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install torch==2.13.0
-	$(BIN)/pip install --editable '.[dev]'
+	$(BIN)/pip install --editable .
+	touch $@
+
+$(VENV)/.extra-%: $(VENV)/.package
+	$(BIN)/pip install --editable '.[$*]'
 	touch $@
 
 # LeRobot brings a CUDA build of torch, 6 GB in all, which uv installs much faster than pip.
