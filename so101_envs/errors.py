@@ -9,11 +9,11 @@ if TYPE_CHECKING:
 
 
 class StepError(RuntimeError):
-    """A step's physics cannot be trusted. The environment is back where it was before the step.
+    """The physics of a step cannot be trusted. Every world is back where it was before the step.
 
     Attributes:
-        worlds: The offending worlds' indices.
-        state: Those worlds' state from before the step, in the same order.
+        worlds: The indices of the worlds that failed.
+        state: The `State` of those worlds from before the step, in the same order.
     """
 
     def __init__(self, message: str, worlds: tuple[int, ...], state: State) -> None:
@@ -27,9 +27,11 @@ class StepError(RuntimeError):
 
 
 class CapacityError(StepError):
-    """A buffer overflowed, so contacts or constraints were lost.
+    """A buffer overflowed, so contacts or constraints were lost. The step has been undone.
 
     Attributes:
+        worlds: The indices of the worlds that failed.
+        state: The `State` of those worlds from before the step, in the same order.
         suggested: Keywords and values to try, such as `{"njmax": 352}`.
     """
 
@@ -37,7 +39,12 @@ class CapacityError(StepError):
 
 
 class DivergenceError(StepError):
-    """The state stopped being finite."""
+    """A world's state became NaN or infinite. The step has been undone.
+
+    Attributes:
+        worlds: The indices of the worlds that failed.
+        state: The `State` of those worlds from before the step, in the same order.
+    """
 
 
 class TaskError(ValueError):

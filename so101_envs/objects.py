@@ -1,6 +1,7 @@
 """The objects that a task puts on the table. docs/objects.md shows how to use them.
 
-Sizes are whole, not halves, and in metres. An object's origin is the middle of its bounding box.
+Sizes are full lengths in metres, where MuJoCo takes half lengths. An object's origin is the middle
+of its bounding box.
 """
 
 import numbers
@@ -61,20 +62,24 @@ def check_longest_side(what: str, longest_m: float) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Object:
-    """What every kind of object takes. A bad value raises ValueError.
+    """The base class, whose keywords every kind of object takes.
 
     Args:
-        mass_kg: By default, its volume at 600 kg/m³, and at least 5 g.
-        friction: Sliding friction, on the table and in the grasp. By default 1, or in a
-            replacement, that of the object it replaces.
+        mass_kg: From 0.001 to 20. The default is the volume times 600 kg/m³, and at least 5 g.
+        friction: The coefficient of sliding friction, on the table and in the grasp, from 0.1 to 3.
+            The default is 1, or the friction of the object that this one replaces.
         color: (red, green, blue) from 0 to 1, or a name such as "red" or "#ff8000". By default a
             mesh has its file's colours, and a replacement has those of the object it replaces.
-        fixed: It stays where the task's reset puts it, whatever pushes it.
-        marker: It is fixed, and is only seen: nothing collides with it.
-        slides: It is meant to slide, so its contacts stiffen gradually over the first millimetre.
-            It then glides where it would hop, and rests about 0.2 mm into the table. Cylinders
-            and meshes always have such contacts.
-        label: What the task's instruction calls it. By default, its kind or its file's name.
+        fixed: If true, it stays where the task's reset puts it, whatever pushes it.
+        marker: If true, it is fixed and visible, and nothing collides with it.
+        slides: If true, its contacts stiffen gradually over the first millimetre. It then glides
+            when pushed, where it would otherwise hop, and rests about 0.2 mm into the table.
+            Cylinders and meshes always have such contacts.
+        label: What the task's instruction calls it. The default is its kind or its file's name.
+
+    Raises:
+        ValueError: A value is out of range. The longest side must be from 10 mm to 1 m, and no side
+            may be under 1 mm.
     """
 
     mass_kg: float | None = None
@@ -117,7 +122,11 @@ class Object:
 
 @dataclass(frozen=True)
 class Box(Object):
-    """A box. `size_m` is its length, width and height, or one number for a cube."""
+    """A box. It also takes the keywords of `Object`.
+
+    Args:
+        size_m: Its length, width and height, or one number for a cube.
+    """
 
     size_m: Any
 
@@ -128,6 +137,7 @@ class Box(Object):
 
     @property
     def is_cube(self) -> bool:
+        """Whether all three sides are equal."""
         return len(set(self.size_m)) == 1
 
     @property
@@ -137,7 +147,12 @@ class Box(Object):
 
 @dataclass(frozen=True)
 class Cylinder(Object):
-    """A cylinder that starts upright, as a can does."""
+    """A cylinder that starts upright, as a can does. It also takes the keywords of `Object`.
+
+    Args:
+        diameter_m: The width of its flat ends.
+        height_m: The distance between them.
+    """
 
     diameter_m: float
     height_m: float
@@ -149,7 +164,11 @@ class Cylinder(Object):
 
 @dataclass(frozen=True)
 class Sphere(Object):
-    """A ball."""
+    """A ball. It also takes the keywords of `Object`.
+
+    Args:
+        diameter_m: Its full width.
+    """
 
     diameter_m: float
 
@@ -160,7 +179,12 @@ class Sphere(Object):
 
 @dataclass(frozen=True)
 class Capsule(Object):
-    """A cylinder with round ends, which lies along its x axis. `length_m` includes both ends."""
+    """A cylinder with round ends, lying along its x axis. It also takes the keywords of `Object`.
+
+    Args:
+        diameter_m: Its thickness.
+        length_m: Its length, including both ends, which must be more than the diameter.
+    """
 
     diameter_m: float = 0.02
     length_m: float = 0.06
@@ -177,7 +201,12 @@ class Capsule(Object):
 
 @dataclass(frozen=True)
 class Bin(Object):
-    """An open box. `size_m` is measured outside, and `wall_m` is the floor's thickness too."""
+    """A box that is open at the top. It also takes the keywords of `Object`.
+
+    Args:
+        size_m: Its length, width and height, measured outside.
+        wall_m: The thickness of its walls and floor, which must be under half of its least side.
+    """
 
     size_m: Any = (0.11, 0.11, 0.03)
     wall_m: float = 0.004
@@ -193,12 +222,16 @@ class Bin(Object):
 
 @dataclass(frozen=True)
 class Mesh(Object):
-    """An STL, OBJ or GLB file, with its colours and textures. It may be concave.
+    """An object from a mesh file, which may be concave. It also takes the keywords of `Object`.
 
     Args:
-        path: The file.
-        scale: Metres for each of the file's units: 0.001 for a file in millimetres.
-        up: The file's axis that points up, "y" or "z". By default y in a GLB, and z otherwise.
+        path: An STL, OBJ or GLB file. Its colours and textures are used.
+        scale: The metres in one of the file's units, so 0.001 for a file in millimetres.
+        up: The file's axis that points up, "y" or "z". The default is y in a GLB, and otherwise z.
+
+    Raises:
+        ValueError: The file is missing or has another suffix. Its contents are checked later, when
+            an environment is made.
     """
 
     path: str | os.PathLike[str]

@@ -18,7 +18,17 @@ _BACKENDS = ("auto", "torch", "warp")
 
 
 def forward_kinematics(model: Model, q: Positions, frame: str, *, backend: str = "auto") -> Tensor:
-    """(batch, 4, 4) world_from_frame, of a body or a site."""
+    """Compute the pose of a body or a site.
+
+    Args:
+        model: The robot, from `load`.
+        q: (batch, nq) positions, or a `KinematicsCache`.
+        frame: One of `model.frame_names`.
+        backend: "warp", "torch", or "auto", which is "warp" on CUDA and "torch" elsewhere.
+
+    Returns:
+        (batch, 4, 4) transforms from that frame to the world's, in metres.
+    """
     values, node = _positions(model, q), _node(model, frame)
     if _is_fused(values, backend):
         return operations.run("forward_kinematics", model.table, node, model.nv, [values])
@@ -26,7 +36,12 @@ def forward_kinematics(model: Model, q: Positions, frame: str, *, backend: str =
 
 
 def jacobian(model: Model, q: Positions, frame: str, *, backend: str = "auto") -> Tensor:
-    """(batch, 6, nv): the frame's linear and then angular velocity, in the world's axes."""
+    """Compute the Jacobian of a body or a site. The arguments are those of `forward_kinematics`.
+
+    Returns:
+        (batch, 6, nv) matrices that map the joints' velocities to the linear and then the angular
+            velocity of the frame's origin, in the world's axes.
+    """
     values, node = _positions(model, q), _node(model, frame)
     if _is_fused(values, backend):
         return operations.run("jacobian", model.table, node, model.nv, [values])
@@ -42,10 +57,19 @@ def rnea(
     *,
     backend: str = "auto",
 ) -> Tensor:
-    """(batch, nv): the joint forces that give the accelerations `qdd`.
+    """Compute inverse dynamics: the joint forces that give these accelerations.
 
-    `external` is (batch, bodies, 6): a force at each centre of mass and then a torque, in the
-    world's axes, as MuJoCo's `xfrc_applied`.
+    Args:
+        model: The robot, from `load`.
+        q: (batch, nq) positions, or a `KinematicsCache`.
+        qd: (batch, nv) velocities.
+        qdd: (batch, nv) accelerations.
+        external: (batch, bodies, 6): a force at each centre of mass and then a torque, in the
+            world's axes, as MuJoCo's `xfrc_applied`.
+        backend: "warp", "torch", or "auto", which is "warp" on CUDA and "torch" elsewhere.
+
+    Returns:
+        (batch, nv) forces, in N·m for a hinge and N for a slide.
     """
     values = _positions(model, q)
     inputs = _dynamic_inputs(model, len(values), qd, "qdd", qdd, external)
@@ -57,7 +81,11 @@ def rnea(
 
 
 def crba(model: Model, q: Positions, *, backend: str = "auto") -> Tensor:
-    """(batch, nv, nv): the mass matrix, armature included."""
+    """Compute the mass matrix. The arguments are as for `rnea`.
+
+    Returns:
+        (batch, nv, nv) matrices, with the armature on their diagonals.
+    """
     values = _positions(model, q)
     inputs = model.checked_parameters(len(values))[:-1]
     if _is_fused(values, backend):
@@ -76,7 +104,19 @@ def aba(
     *,
     backend: str = "auto",
 ) -> Tensor:
-    """(batch, nv): the accelerations that the joint forces `tau` give. It inverts `rnea`."""
+    """Compute forward dynamics: the accelerations that these joint forces give. It inverts `rnea`.
+
+    Args:
+        model: The robot, from `load`.
+        q: (batch, nq) positions, or a `KinematicsCache`.
+        qd: (batch, nv) velocities.
+        tau: (batch, nv) joint forces, in N·m for a hinge and N for a slide.
+        external: (batch, bodies, 6) forces and torques, as for `rnea`.
+        backend: "warp", "torch", or "auto", which is "warp" on CUDA and "torch" elsewhere.
+
+    Returns:
+        (batch, nv) accelerations. They are not finite for a joint that moves no mass.
+    """
     values = _positions(model, q)
     inputs = _dynamic_inputs(model, len(values), qd, "tau", tau, external)
     if _is_fused(values, backend):

@@ -19,12 +19,15 @@ def load(
     *,
     root: str | None = None,
 ) -> Model:
-    """A model in float64 on the CPU. Raises ValueError, naming whatever it cannot represent.
+    """Load a robot, as a `Model` in float64 on the CPU.
 
     Args:
         source: The path of a URDF or an MJCF, or an `MjModel`.
         floating_base: Give the base a free joint, if it has none.
         root: Keep only this child of the world and all that it carries, such as an arm in a scene.
+
+    Raises:
+        ValueError: The file cannot be read, or has something that a `Model` cannot represent.
     """
     if not isinstance(source, str | os.PathLike | mujoco.MjModel):
         raise ValueError(f"source must be a path or an MjModel, not a {type(source).__name__}")

@@ -19,19 +19,22 @@ PARAMETERS = ("mass", "com", "inertia", "armature", "gravity")
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Model:
-    """Get one from `load`. `to` and `replace` give a changed copy.
+    """A robot's structure and inertial parameters. Get one from `load`.
+
+    Each of the five parameters, from `mass` to `gravity`, may also have a leading batch axis.
 
     Attributes:
-        nq, nv: The widths of positions, and of velocities and forces.
+        nq: The number of positions.
+        nv: The number of velocities, and of forces.
         joint_names: In the order of `q`. A free joint takes 7 positions and 6 velocities.
         body_names: In the order of the parameters, with the world first.
         frame_names: The bodies, then the sites.
         q0: (nq,) the pose that the file describes.
-        mass: (bodies,). It, and each parameter below, may also have a leading batch axis.
-        com: (bodies, 3) centres of mass, in the bodies' frames.
-        inertia: (bodies, 3, 3) about those, in the bodies' axes.
-        armature: (nv,) added to the mass matrix's diagonal.
-        gravity: (3,).
+        mass: (bodies,) in kg.
+        com: (bodies, 3) centres of mass, in metres in the bodies' frames.
+        inertia: (bodies, 3, 3) about those centres, in kg·m² in the bodies' axes.
+        armature: (nv,) what is added to the mass matrix's diagonal.
+        gravity: (3,) in m/s².
     """
 
     nq: int
@@ -61,7 +64,7 @@ class Model:
         return f"Model(nq={self.nq}, nv={self.nv}, device={self.device}, dtype={self.dtype})"
 
     def to(self, device: Any = None, dtype: torch.dtype | None = None) -> "Model":
-        """A copy on that device, in float32 or float64. Either may be left out."""
+        """Return a copy on that device, in float32 or float64. Either may be left out."""
         if isinstance(device, torch.dtype):
             device, dtype = dtype, device
         if dtype not in (None, torch.float32, torch.float64):
@@ -74,7 +77,10 @@ class Model:
         return moved
 
     def replace(self, **parameters: Tensor) -> "Model":
-        """A copy with other parameters, which may have a batch axis and may require gradients."""
+        """Return a copy with another `mass`, `com`, `inertia`, `armature` or `gravity`.
+
+        Each may have a batch axis, and may require gradients. A wrong shape raises ValueError.
+        """
         changed = self._copy()
         for name, value in parameters.items():
             one_of("parameter", name, PARAMETERS)

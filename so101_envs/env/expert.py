@@ -65,13 +65,16 @@ def _act_kernel(decide: wp.Function) -> wp.Kernel:
 
 
 class Expert:
-    """Does the task from whatever state each world is in. It runs on the environment's device.
+    """A scripted policy that does the task from any state. It runs on the environment's device.
 
     It has no memory, so it needs no reset, and it can label states that another policy reached.
 
     Args:
-        env: From `gym.make_vec` or `gym.make`, with any wrappers. If its task has no expert, that
-            raises TaskError.
+        env: An environment from `gym.make_vec` or `gym.make`, with any wrappers.
+
+    Raises:
+        TaskError: The task has no expert.
+        ValueError: The environment is not one of this package's.
     """
 
     @runtime.locked
@@ -91,7 +94,11 @@ class Expert:
 
     @runtime.locked
     def act(self) -> Any:
-        """The actions for the present state, in the environment's action mode and output form."""
+        """Compute the actions for the environment's present state.
+
+        Returns:
+            An array or tensor that `step` takes, in the environment's `action_mode` and `output`.
+        """
         simulation, transfer = self._env.simulation, self._env.transfer
         inputs = [simulation.context, self._params, self._actions]
         with transfer.stream():

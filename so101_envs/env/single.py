@@ -19,7 +19,14 @@ _VECTOR_ONLY = ("num_envs", "autoreset_mode", "max_episode_steps")
 
 
 class TaskEnv(gymnasium.Env):
-    """A batch of one that never resets itself. `gym.make` adds the time limit."""
+    """One world, which never resets itself. `gym.make` returns this, inside a time limit.
+
+    Its attributes, methods and errors are those of `TaskVectorEnv`, without the leading axis.
+
+    Args:
+        render_mode: None, "rgb_array", or "human" for MuJoCo's own window.
+        **keywords: Those of `TaskVectorEnv`, except `num_envs` and `autoreset_mode`.
+    """
 
     metadata: dict[str, Any] = {  # noqa: RUF012 (Gymnasium reads it from the class)
         "render_modes": ["rgb_array", "human"],
@@ -94,11 +101,11 @@ class TaskEnv(gymnasium.Env):
         return self._only(*self.batch.set_state(state, mask))
 
     def drawn(self) -> dict[str, np.ndarray]:
-        """As the vector environment's, without the leading axis."""
+        """Return the values that the randomization has sampled, by name."""
         return {name: rows[0] for name, rows in self.batch.drawn().items()}
 
     def diagnostics(self) -> dict[str, int]:
-        """As the vector environment's."""
+        """Return totals and peaks, as `TaskVectorEnv.diagnostics` does."""
         return self.batch.diagnostics()
 
     def render(self) -> Any:

@@ -34,25 +34,26 @@ _DTYPES: dict[str, Any] = {
 
 @dataclass(kw_only=True, eq=False)
 class State:
-    """All that some worlds need to carry on exactly, a row for each. Get one from `get_state`.
+    """Everything that N worlds need to carry on exactly, with a row for each world.
 
-    Indexing picks worlds: `state[3]` holds one, and `state[[3, 3, 3]]` holds it three times.
+    Get one from `get_state`. Indexing picks worlds: `state[3]` holds one, and `state[[3, 3, 3]]`
+    holds it three times. Units are metres, radians and seconds.
 
     Attributes:
         robot: The robot's name.
         task: (N,) the task's ID.
-        qpos: (N, nq) positions, as in `mj_model`.
+        qpos: (N, nq) positions, laid out as in `mj_model`.
         qvel: (N, nv) velocities.
-        warmstart: (N, nv) the solver's starting point.
-        ctrl: (N, nu) the latest servo targets.
-        earlier_ctrl: (N, 5 or more, nu) those of the control steps before, for delays.
-        setpoint_offset: (N, nu) where a real servo's firmware has got to, less `ctrl`.
-        setpoint_vel: (N, nu) how fast that is moving.
-        physics: (N,) a structured array of what physical components have drawn.
-        key: (N,) the source of each world's random draws.
-        episode: (N,) episodes since seeding, from 0.
-        steps: (N,) calls to `step` in this episode.
-        settled: (N,) control steps running for which the task's conditions have held.
+        warmstart: (N, nv) the accelerations from which the solver starts.
+        ctrl: (N, nu) the servos' latest targets.
+        earlier_ctrl: (N, 5 or more, nu) the targets of earlier control steps, for delays.
+        setpoint_offset: (N, nu) each real servo's setpoint, minus `ctrl`.
+        setpoint_vel: (N, nu) the velocity of that setpoint.
+        physics: (N,) a structured array of the values that physical components have sampled.
+        key: (N,) the key from which each world's random values are sampled.
+        episode: (N,) the number of the episode since seeding, from 0.
+        steps: (N,) the calls to `step` in this episode.
+        settled: (N,) the consecutive control steps for which the task's conditions have held.
         touches: (N,) a bit for each contact that the task lists, after the last control step.
         memory: (N, memory) the task's own numbers.
         finished: (N,) whether the last step ended the episode.

@@ -11,11 +11,14 @@ from so101_envs.env.vector import Info
 
 
 class EpisodeStatistics(VectorWrapper):
-    """Gymnasium's `RecordEpisodeStatistics`, for torch output too, and with success.
+    """Records each episode's return, length and success, with NumPy or torch output.
 
-    Every step's `info["episode"]` has the return `r`, the length `l` and `success`. They are those
-    of the episode that has just ended where `info["_episode"]` is true, and 0 elsewhere. Tensors
-    stay on the device, and nothing waits for it.
+    After every step, `info["episode"]` has the (N,) return `r`, length `l` and `success`. Where
+    `info["_episode"]` is true they describe the episode that has just ended, and elsewhere they are
+    0. Tensors stay on the device, and nothing waits for it.
+
+    Args:
+        env: A vector environment, in any autoreset mode. A single one raises ValueError.
     """
 
     def __init__(self, env: VectorEnv) -> None:

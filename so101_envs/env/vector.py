@@ -43,14 +43,17 @@ class Watcher(Protocol):
 
 
 class TaskVectorEnv(VectorEnv):
-    """Many arms, each doing the same task. docs/environment.md has the keywords.
+    """A batch of N worlds, each with an arm doing the same task. `gym.make_vec` returns this.
+
+    N is `num_envs`, and docs/environment.md lists the other keywords. A bad one raises ValueError,
+    as does a batch that would not fit in memory.
 
     Attributes:
         backend: "mujoco", "warp" or "fused".
         device: "cpu" or "cuda:N".
         renderer: "btrace" or "brast", or None without cameras.
-        task: The task's definition, with any replaced objects.
-        observation_layout: Each part's slice of the state vector. `proprio` is its beginning.
+        task: The `Task`, with any replaced objects.
+        observation_layout: Each part's slice of the state vector, which begins with `proprio`.
         segment_names: The name of each id in a segmentation image.
     """
 
@@ -110,7 +113,7 @@ class TaskVectorEnv(VectorEnv):
 
     @property
     def mj_model(self) -> mujoco.MjModel:
-        """The scene, to be read. An edit is undone, and raises ValueError at a step or a reset."""
+        """The scene's MuJoCo model. An edit is undone, and raises ValueError at a step or reset."""
         return self._model_guard.lend()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -137,7 +140,17 @@ class TaskVectorEnv(VectorEnv):
     def reset(
         self, *, seed: int | list[int | None] | None = None, options: Info | None = None
     ) -> tuple[Any, Info]:
-        """Begin new episodes: in every world, or in those of `options["reset_mask"]`."""
+        """Begin new episodes, and return the observation and `info` of all N worlds.
+
+        Args:
+            seed: One whole number for the batch, or a list of N with one for each world. With None,
+                the worlds go on to their next layouts.
+            options: `{"reset_mask": mask}` resets only the worlds where the (N,) booleans are true.
+
+        Raises:
+            ValueError: The seed, the mask or an option is wrong.
+            TaskError: The task could not lay the episode out.
+        """
         if not isinstance(options, Mapping | None):
             raise ValueError(f"options must be a dict or None, not {options!r}")
         for option in options or {}:
@@ -153,7 +166,21 @@ class TaskVectorEnv(VectorEnv):
 
     @locked
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
-        """A CapacityError, DivergenceError or ValueError leaves every world as it was."""
+        """Advance every world by `action_repeat` control steps. An error leaves them as they were.
+
+        Args:
+            actions: (N, servos), or (N, 7) for `ee_delta`. Values are clipped to [-1, 1].
+
+        Returns:
+            The observation, the (N,) rewards, the (N,) booleans `terminated` and `truncated`, and
+                `info`.
+
+        Raises:
+            ValueError: The actions have the wrong shape, or are not finite.
+            CapacityError: A buffer overflowed, and `on_failure` is "raise".
+            DivergenceError: A state stopped being finite, and `on_failure` is "raise".
+            TaskError: One of the task's functions made a mistake.
+        """
         simulation, transfer = self.simulation, self.transfer
         if not self._started:
             raise ResetNeeded("call reset before step")
@@ -197,15 +224,21 @@ class TaskVectorEnv(VectorEnv):
 
     @locked
     def get_state(self) -> State:
-        """A copy of every world's state."""
+        """Return a copy of every world's state, as a `State` of N rows."""
         with self.transfer.stream():
             return read_state(self.simulation)
 
     @locked
     def set_state(self, state: State, mask: Any = None) -> tuple[Any, Info]:
-        """Put the masked worlds, or all, into `state`. Returns what `reset` does.
+        """Put worlds into a saved state, and return what `reset` does.
 
-        `state` has a row for every world, or for every masked world, or one row for them all.
+        Args:
+            state: It has a row for every world, a row for each masked world, or one row for all.
+            mask: (N,) booleans that choose the worlds. The default is all of them.
+
+        Raises:
+            ValueError: The state is of another task or robot, is not finite, or has a joint far
+                past its limit. No world is changed.
         """
         if not isinstance(state, State):
             raise ValueError(f"state must be a so101_envs.State, not a {type(state).__name__}")
@@ -227,9 +260,9 @@ class TaskVectorEnv(VectorEnv):
 
     @locked
     def drawn(self) -> dict[str, np.ndarray]:
-        """What the randomization has drawn, by name, with a row for each world.
+        """Return the values that the randomization has sampled, by name, as arrays of N rows.
 
-        It has every physical parameter, and the visual components' values in the latest frame.
+        They are every physical parameter, and the visual components' values in the latest frame.
         """
         simulation = self.simulation
         with self.transfer.stream():
@@ -239,11 +272,11 @@ class TaskVectorEnv(VectorEnv):
 
     @locked
     def diagnostics(self) -> dict[str, int]:
-        """Totals and peaks since the environment was made.
+        """Return totals and peaks since the environment was made.
 
-        `failures` counts failed steps of single worlds, and `unconverged` their control steps in
-        which the solver reached an iteration limit. `peak_contacts` and `peak_rows` are the most
-        that any sound step used of `nconmax` and `njmax`.
+        `failures` counts each time that a world failed a step. `unconverged` counts each control
+        step in which a world's solver reached an iteration limit. `peak_contacts` and `peak_rows`
+        are the most that any sound step used, and `nconmax` and `njmax` are their limits.
         """
         simulation = self.simulation
         usage = simulation.usage
@@ -259,9 +292,10 @@ class TaskVectorEnv(VectorEnv):
 
     @locked
     def render(self) -> tuple[np.ndarray, ...] | None:
-        """With `render_mode="rgb_array"`, the front camera's picture of each world.
+        """Render each world through the front camera, for a video.
 
-        Only the first `render_worlds` are drawn. The rest share one black frame.
+        It returns N uint8 images of shape (height, width, 3), or None unless `render_mode` is
+        "rgb_array". Only the first `render_worlds` are rendered, and the rest are black.
         """
         if self.render_mode is None:
             return None

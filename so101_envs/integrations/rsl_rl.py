@@ -14,10 +14,15 @@ __all__ = ["RslRlEnv"]
 
 
 class RslRlEnv(VecEnv):
-    """RSL-RL's `VecEnv`, around `gym.make_vec(..., autoreset_mode="SameStep", output="torch")`.
+    """Presents a vector environment as RSL-RL's `VecEnv`, and resets it.
 
     The observation groups are `policy` with no camera, and otherwise the Dict's keys. An image is
     float32 (N, channels, H, W), with `rgb` from 0 to 1. Every tensor stays on the device.
+
+    Args:
+        envs: From `gym.make_vec`, with `autoreset_mode="SameStep"` and `output="torch"`. Any other
+            raises ValueError.
+        seed: The seed of that reset.
     """
 
     def __init__(self, envs: VectorEnv, seed: int | None = None) -> None:

@@ -14,7 +14,12 @@ _INFO = ("is_success", "xy_err", "dz", "failed")
 
 
 class Sb3Env(VecEnv):
-    """SB3's `VecEnv`, around `gym.make_vec(..., autoreset_mode="SameStep")`."""
+    """Presents a vector environment as Stable-Baselines3's `VecEnv`.
+
+    Args:
+        envs: From `gym.make_vec`, with `autoreset_mode="SameStep"` and NumPy output. Any other
+            raises ValueError.
+    """
 
     def __init__(self, envs: VectorEnv) -> None:
         require(envs, "Sb3Env", autoreset_mode="SameStep", output="numpy")

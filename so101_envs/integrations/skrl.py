@@ -14,10 +14,14 @@ __all__ = ["SkrlEnv"]
 
 
 class SkrlEnv(Wrapper):
-    """skrl's wrapper, around `gym.make_vec(..., autoreset_mode="SameStep", output="torch")`.
+    """Presents a vector environment to skrl, with PyTorch.
 
     Call `connect` with each agent. A Dict observation is flattened as skrl does it, and tensors
     stay on the device. The seed is the one from skrl's `set_seed`.
+
+    Args:
+        envs: From `gym.make_vec`, with `autoreset_mode="SameStep"` and `output="torch"`. Any other
+            raises ValueError.
     """
 
     def __init__(self, envs: VectorEnv) -> None:

@@ -28,9 +28,9 @@ class Policy:
 
     Attributes:
         path: Its file.
-        metadata: What the file records, as JSON has it.
+        metadata: What the file records, as a dict of JSON values.
         inputs: The names of the parts of the observation that it takes.
-        image_sizes: The (height, width) of each camera that those come from.
+        image_sizes: The (height, width) in pixels of each camera that it uses.
     """
 
     def __init__(self, model: bytes, path: str | os.PathLike[str]) -> None:
@@ -54,7 +54,11 @@ class Policy:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Policy":
-        """Open a file. Raises ValueError, naming whatever is wrong with it."""
+        """Open a policy file.
+
+        Raises:
+            ValueError: The file is missing or damaged, or `Policy.export` did not write it.
+        """
         path = Path(path).expanduser()
         try:
             return cls(path.read_bytes(), path)
@@ -72,16 +76,17 @@ class Policy:
     ) -> "Policy":
         """Write a torch module as a policy file, atomically, and return it opened.
 
-        Raises ValueError, and writes nothing, if the file would not act as the module does.
-
         Args:
-            module: Maps a batch of the environment's own observations to a batch of actions. Any
+            module: Maps a batch of the environment's own observations to a batch of actions, so any
                 rescaling is inside it. It may be on any device, and is left as it is.
             env: The environment that it was trained in, whose keywords are recorded.
-            path: The file, by custom "policy.onnx".
-            inputs: The parts of the observation that `module` takes, in the order of its
-                arguments, such as ("proprio", "wrist_rgb"). Without cameras the default is
-                "state", the whole vector.
+            path: The file to write, usually "policy.onnx".
+            inputs: The parts of the observation that `module` takes, in the order of its arguments,
+                such as ("proprio", "wrist_rgb"). Without cameras the default is "state", the whole
+                vector.
+
+        Raises:
+            ValueError: The file would not act as the module does. Nothing is written.
         """
         from so101_envs.policy import export
 
@@ -100,9 +105,18 @@ class Policy:
         return policy
 
     def __call__(self, observation: Any) -> Any:
-        """Give the actions for a batch of observations, or the action for one.
+        """Compute actions, on the CPU.
 
-        It runs on the CPU. Given torch tensors, it returns one, on their device.
+        Args:
+            observation: A batch of N observations or a single one, in NumPy or torch, as the
+                environment gives it. An `rgb` image must be uint8.
+
+        Returns:
+            float32 actions of shape (N, actions) or (actions,). Given tensors, it returns a tensor
+                on their device.
+
+        Raises:
+            ValueError: A part is missing, or has the wrong shape or type.
         """
         if not isinstance(observation, Mapping):
             width = self.metadata["layout"]["joint_target"][1]
@@ -150,7 +164,15 @@ class Policy:
         return keywords
 
     def make_envs(self, num_envs: int = 1, **overrides: Any) -> TaskVectorEnv:
-        """Make its vector environment. Raises ValueError if the overrides change its inputs."""
+        """Make the vector environment that it was trained in.
+
+        Args:
+            num_envs: The number of worlds.
+            **overrides: Keywords of the environment, in place of the recorded ones.
+
+        Raises:
+            ValueError: The overrides change the policy's inputs or its action mode.
+        """
         self.check_keywords(Config.from_keywords(**(keywords := self.keywords(**overrides))))
         envs = TaskVectorEnv(num_envs, **keywords)
         try:
@@ -172,7 +194,7 @@ class Policy:
                 )
 
     def check(self, env: Any) -> None:
-        """Raise ValueError unless the environment gives what it takes, and takes what it gives."""
+        """Raise ValueError unless the policy's inputs and actions fit this environment."""
         batch = batch_of(env, "Policy.check")
         self.check_keywords(batch.config)
         parts = schema.observed_parts(batch)

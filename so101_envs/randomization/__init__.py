@@ -1,6 +1,16 @@
 """Domain randomization: components, and the list of them that `randomization=` takes.
 
-docs/randomization.md shows how to use them.
+docs/randomization.md shows how to use them. A range is `(low, high)`, from which each world samples
+uniformly, or one number. An unknown keyword or an impossible range raises ValueError. Hues are in
+turns of the colour wheel: 0 is red, 1/3 green and 2/3 blue.
+
+Several components share these arguments. In a name, `*` and `?` are wildcards.
+
+- `every` is "episode" or "frame", and says how often the values are sampled again.
+- `names` and `exclude` choose surfaces, by the names of geoms, bodies or materials.
+- `per` says which geoms share a sample: those of one "material" or one "body", or each "geom"
+  alone.
+- `cameras`, `objects`, `cubes` and `joints` choose those by name. Each gets a sample of its own.
 """
 
 from so101_envs.randomization.collection import Randomization

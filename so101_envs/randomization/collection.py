@@ -20,9 +20,12 @@ MAX_COMPONENTS = 128
 
 @dataclass(frozen=True, init=False)
 class Randomization:
-    """Components, for `randomization=`. They act in order, each on what the others left.
+    """A list of components, for `randomization=`. Each acts on what the earlier ones left.
 
-    `a + b` joins two, or adds a component to one.
+    `a + b` joins two lists, or adds a component to one.
+
+    Args:
+        components: Up to 128 of this module's components. Anything else raises ValueError.
     """
 
     components: tuple[Component, ...]
@@ -42,7 +45,7 @@ class Randomization:
         return Randomization((*self.components, *more))
 
     def without(self, *kinds: type[Component]) -> "Randomization":
-        """A copy with no component of these classes."""
+        """Return a copy with no component of these classes."""
         for kind in kinds:
             if kind not in KINDS.values():
                 raise ValueError(f"without takes classes, such as Distractors, not {kind!r}")
@@ -50,7 +53,7 @@ class Randomization:
 
     @classmethod
     def preset(cls, name: str) -> "Randomization":
-        """One of "visual", "physics" and "sim2real", which is both."""
+        """Return the preset "visual", "physics" or "sim2real", which is both of those."""
         one_of("preset", name, PRESETS)
         return cls(PRESETS[name])
 

@@ -50,7 +50,7 @@ def _within(what: str, given: list[float], low: float, high: float, whole: bool)
 
 
 def span(default: Range, low: float, high: float, whole: bool = False) -> Any:
-    """A field for a range from which a value is drawn, within these limits."""
+    """A field for a range from which a value is sampled, within these limits."""
 
     def check(what: str, value: Any) -> tuple[float, float]:
         given = _numbers(value)
@@ -133,7 +133,7 @@ class Component:
     """One thing to vary, in each world by itself.
 
     Attributes:
-        every: "episode" or "frame": how often its values are drawn afresh.
+        every: "episode" or "frame": how often its values are sampled again.
     """
 
     every: str = choice("episode", "frame")

@@ -27,7 +27,7 @@ class OnGeoms(Component):
     Attributes:
         names: Names of geoms, bodies or materials. `*` and `?` are wildcards.
         exclude: Likewise, those to leave alone.
-        per: Geoms with the same "material" or "body" share a draw; or each "geom" has its own.
+        per: Geoms with the same "material" or "body" share a sample; or each "geom" has its own.
     """
 
     names: Names = patterns("*")
@@ -37,7 +37,7 @@ class OnGeoms(Component):
 
 @component
 class Color(OnGeoms):
-    """A free colour, in place of the surface's own."""
+    """Replaces a surface's colour with one of this `hue`, `saturation` and `value`."""
 
     hue: Range = span((0.0, 1.0), -1.0, 1.0)
     saturation: Range = span((0.0, 1.0), 0.0, 1.0)
@@ -46,7 +46,7 @@ class Color(OnGeoms):
 
 @component
 class FixedHue(OnGeoms):
-    """A colour near the surface's own: these are added to its hue, saturation and value."""
+    """Keeps a surface near its own colour, adding a shift to its hue, saturation and value."""
 
     hue_shift: Range = span((-0.02, 0.02), -0.5, 0.5)
     saturation_shift: Range = span((-0.15, 0.15), -1.0, 1.0)
@@ -55,21 +55,29 @@ class FixedHue(OnGeoms):
 
 @component
 class Gloss(OnGeoms):
-    """From 0, matt, to 1, with small bright highlights."""
+    """Sets a surface's gloss: an `amount` of 0 is matt, and 1 has small bright highlights."""
 
     amount: Range = span((0.0, 1.0), 0.0, 1.0)
 
 
 @component
 class Metallic(OnGeoms):
-    """At 1 the surface tints its highlights, and mirrors a bright ceiling over a dark floor."""
+    """Makes a surface metallic by `amount`.
+
+    At 1 it tints its highlights, and mirrors a bright ceiling over a dark floor.
+    """
 
     amount: Range = span((0.05, 0.25), 0.0, 1.0)
 
 
 @component
 class Emission(OnGeoms):
-    """With some probability, the surface shows this much of its colour with no light."""
+    """Makes a surface glow.
+
+    Args:
+        probability: The chance that it does.
+        strength: The share of its colour that it then shows with no light.
+    """
 
     probability: float = chance(0.15)
     strength: Range = span((0.05, 0.25), 0.0, 1.0)
@@ -77,11 +85,12 @@ class Emission(OnGeoms):
 
 @component
 class Texture(OnGeoms):
-    """With some probability, a picture that multiplies the surface's colour.
+    """Multiplies a surface's colour by a picture.
 
-    Attributes:
-        folder: Your own pictures, or one, in place of generated patterns.
-        repeat: How often it repeats across the shape.
+    Args:
+        probability: The chance that a surface gets one.
+        folder: A folder of your own pictures, or one picture, in place of generated patterns.
+        repeat: How many times it repeats across the shape.
         offset: How far it is shifted each way, in repeats. With `repeat=1` and `offset=0` it is
             laid once, with no seam: +x is to its right and +y to its top.
     """
@@ -94,7 +103,7 @@ class Texture(OnGeoms):
 
 @component
 class Hide(OnGeoms):
-    """With some probability, the geoms are not drawn. They still collide."""
+    """Leaves geoms out of the images, with this `probability`. They still collide."""
 
     per: str = choice("body", "material", "geom")
     probability: float = chance(0.5)
@@ -102,7 +111,13 @@ class Hide(OnGeoms):
 
 @component
 class Background(Component):
-    """With some probability, a generated sky, or a picture from `folder` that fills the frame."""
+    """Replaces the background.
+
+    Args:
+        probability: The chance that a world gets another background.
+        folder: A folder of your own pictures, or one picture, in place of generated skies. A
+            picture fills each camera's frame.
+    """
 
     probability: float = chance(0.9)
     folder: str | None = directory()
@@ -110,12 +125,13 @@ class Background(Component):
 
 @component
 class LightRig(Component):
-    """Spot lights all round the scene, in place of the model's own. The headlight stays.
+    """Puts spot lights all round the scene, in place of the model's own. The headlight stays.
 
-    Attributes:
-        target: What they aim at; by default the middle of the scene.
-        distance_m: How far from it each stands, across the floor.
-        height_m: How far above it.
+    Args:
+        count: The number of lights, up to 16.
+        target: The point (x, y, z) that they aim at, in metres. The default is the scene's middle.
+        distance_m: Each light's horizontal distance from the target.
+        height_m: Its height above the target.
     """
 
     count: int = number(6, 1, 16, whole=True)
@@ -126,7 +142,13 @@ class LightRig(Component):
 
 @component
 class LightIntensity(Component):
-    """A total brightness, shared among all the lights by random weights, and ambient light."""
+    """Sets how bright the lights are.
+
+    Args:
+        total: The brightness of all the lights together.
+        weight: Each light's share of that total is in proportion to its weight.
+        ambient: The brightness of the ambient light.
+    """
 
     total: Range = span((0.6, 1.4), 0.0, 10.0)
     weight: Range = span((1.0, 3.0), 0.001, 1000.0)
@@ -135,14 +157,14 @@ class LightIntensity(Component):
 
 @component
 class LightCone(Component):
-    """Each spot light's half angle."""
+    """Sets the half angle of each spot light to `cutoff_deg`."""
 
     cutoff_deg: Range = span((27.0, 33.0), 1.0, 90.0)
 
 
 @component
 class LightHue(Component):
-    """A tint for each light."""
+    """Tints each light with this `hue` and `saturation`."""
 
     hue: Range = span((0.0, 1.0), -1.0, 1.0)
     saturation: Range = span((0.0, 0.3), 0.0, 1.0)
@@ -150,14 +172,17 @@ class LightHue(Component):
 
 @component
 class Distractors(Component):
-    """Balls, boxes, cylinders and capsules that are seen but never touched.
+    """Adds balls, boxes, cylinders and capsules that are seen, and that nothing collides with.
 
-    Attributes:
+    Args:
         count: How many a world has.
-        x_m, y_m: Where they stand.
-        z_m: The height of what they stand on.
-        size_m: Each one's width, depth and height.
-        hue: By default from orange to green, less any near the task's objects' own.
+        x_m: Where each stands along the world's x axis.
+        y_m: Where it stands along y.
+        z_m: The height of its base.
+        size_m: Its width, depth and height, each sampled by itself.
+        hue: The default runs from orange to green, leaving out hues near the task's objects'.
+        saturation: Of its colour.
+        value: Of its colour.
     """
 
     count: Range = span((0, 6), 0, 64, whole=True)

@@ -19,7 +19,7 @@ from so101_envs.randomization.component import (
 
 @dataclass(frozen=True, kw_only=True)
 class OnCameras(Component):
-    """A component that each chosen camera draws by itself.
+    """A component for which each chosen camera samples its own values.
 
     Attributes:
         cameras: Their names. `*` and `?` are wildcards.
@@ -30,7 +30,7 @@ class OnCameras(Component):
 
 @component
 class CameraJitter(OnCameras):
-    """A shift along, and a turn about, each of the camera's own axes."""
+    """Shifts a camera by `shift_m` along each of its own axes, and turns it by `turn_deg`."""
 
     shift_m: Range = span((-0.01, 0.01), -10.0, 10.0)
     turn_deg: Range = span((-1.0, 1.0), -180.0, 180.0)
@@ -38,11 +38,14 @@ class CameraJitter(OnCameras):
 
 @component
 class CameraOrbit(OnCameras):
-    """Swings the camera about a point, which keeps its place in the image.
+    """Swings a camera about a point, which keeps its place in the image.
 
-    Attributes:
-        cameras: By default, those that do not ride on a moving body.
-        centre: By default, the middle of the scene.
+    Args:
+        cameras: The default is those that do not ride on a moving body.
+        centre: The point (x, y, z), in metres. The default is the middle of the scene.
+        azimuth_deg: The swing about the vertical.
+        elevation_deg: The swing up or down.
+        distance_scale: A factor on the camera's distance from the point.
     """
 
     cameras: Names = patterns(None)
@@ -54,11 +57,12 @@ class CameraOrbit(OnCameras):
 
 @component
 class LookAt(OnCameras):
-    """Turns the camera, upright, towards a body as it moves, and misses along each world axis.
+    """Keeps a camera upright and aimed at a body as it moves.
 
-    Attributes:
-        cameras: By default, those that do not ride on a moving body.
-        body: By default, it looks at the middle of the scene.
+    Args:
+        cameras: The default is those that do not ride on a moving body.
+        body: The body's name. By default, the camera looks at the middle of the scene.
+        miss_m: The error in its aim, along each of the world's axes.
     """
 
     cameras: Names = patterns(None)
@@ -68,22 +72,23 @@ class LookAt(OnCameras):
 
 @component
 class FieldOfView(OnCameras):
-    """Widens the vertical field of view by this much, and the horizontal one with it."""
+    """Adds `change_deg` to the vertical field of view. The horizontal one follows."""
 
     change_deg: Range = span((-1.0, 1.0), -90.0, 90.0)
 
 
 @component
 class GreenScreen(OnCameras):
-    """A photograph that one camera sees in place of the background and the table.
+    """Shows a camera a photograph in place of the background and the table.
 
     With `shadows`, what it replaces still catches them. Depth and segmentation do not change.
 
-    Attributes:
-        cameras: By default, those that do not ride on a moving body.
-        folder: A photograph of the empty scene, or a folder of them to choose from. A whole frame
-            from the real camera is cropped as the camera is.
-        names: The geoms, bodies or materials that it replaces. `*` and `?` are wildcards.
+    Args:
+        cameras: The default is those that do not ride on a moving body.
+        folder: A photograph of the empty scene, or a folder of them to choose from. It is required.
+            A whole frame from the real camera is cropped as the camera is.
+        names: The geoms, bodies or materials that it replaces.
+        probability: The chance that a camera gets a photograph.
     """
 
     cameras: Names = patterns(None)
@@ -99,20 +104,21 @@ class GreenScreen(OnCameras):
 
 @component
 class Exposure(OnCameras):
-    """Each stop doubles the light."""
+    """Changes the exposure by `stops`, each of which doubles the light."""
 
     stops: Range = span((-0.5, 0.5), -6.0, 6.0)
 
 
 @component
 class ColorGrading(OnCameras):
-    """The camera's own idea of colour.
+    """Changes an image's colours, as a camera's own processing does.
 
-    Attributes:
-        hue_shift: In turns of the colour wheel.
-        saturation, contrast: Factors.
-        brightness: Added to each channel, where white is 1.
-        temperature: Red is multiplied by 1 plus this, and blue by 1 less it.
+    Args:
+        hue_shift: It is added to the hue, in turns of the colour wheel.
+        saturation: A factor on the saturation.
+        contrast: A factor on the contrast.
+        brightness: It is added to each channel, where white is 1.
+        temperature: Red is multiplied by 1 plus this, and blue by 1 minus this.
     """
 
     hue_shift: Range = span((-0.02, 0.02), -0.5, 0.5)
@@ -124,7 +130,12 @@ class ColorGrading(OnCameras):
 
 @component
 class Bloom(OnCameras):
-    """Whatever is brighter than `threshold` glows, over about an eighth of the image."""
+    """Makes bright parts glow, over about an eighth of the image.
+
+    Args:
+        strength: How strongly they glow.
+        threshold: The brightness above which they do, where white is 1.
+    """
 
     strength: Range = span((0.0, 0.6), 0.0, 10.0)
     threshold: Range = span((0.6, 0.9), 0.0, 1.0)
@@ -132,7 +143,7 @@ class Bloom(OnCameras):
 
 @component
 class AmbientOcclusion(OnCameras):
-    """Darkens a surface that has another within `radius_m` of it, as the camera sees them."""
+    """Darkens a surface by `strength` where the camera sees another within `radius_m` of it."""
 
     strength: Range = span((0.0, 1.0), 0.0, 4.0)
     radius_m: Range = span((0.02, 0.05), 0.001, 10.0)
@@ -140,28 +151,41 @@ class AmbientOcclusion(OnCameras):
 
 @component
 class Blur(OnCameras):
-    """A Gaussian blur of the colours."""
+    """Blurs the colours, with a Gaussian whose standard deviation is `sigma_px` pixels."""
 
     sigma_px: Range = span((0.0, 0.6), 0.0, 4.0)
 
 
 @component
 class Grain(OnCameras):
-    """Noise of this deviation in each channel, where white is 1. Its pattern is new each frame."""
+    """Adds noise to each channel, with a new pattern in each frame.
+
+    Args:
+        strength: The noise's standard deviation, where white is 1.
+    """
 
     strength: Range = span((0.0, 0.03), 0.0, 1.0)
 
 
 @component
 class DepthNoise(OnCameras):
-    """Noise of this deviation at 1 m. It grows with the square of depth, as a stereo camera's."""
+    """Adds noise to depth. It grows with the square of the depth, as a stereo camera's does.
+
+    Args:
+        sigma_m: The noise's standard deviation at a depth of 1 m.
+    """
 
     sigma_m: Range = span((0.0, 0.005), 0.0, 1.0)
 
 
 @component
 class DepthDropout(OnCameras):
-    """Pixels of depth read 0: this share at random, and all seen at under `grazing_deg`."""
+    """Makes some pixels of depth read 0.
+
+    Args:
+        share: The share of pixels that do so at random.
+        grazing_deg: Any surface that is seen at less than this angle does so too.
+    """
 
     share: Range = span((0.0, 0.02), 0.0, 1.0)
     grazing_deg: float = number(5.0, 0.0, 90.0)

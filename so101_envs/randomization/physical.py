@@ -1,6 +1,7 @@
 """Components for the objects, the servos and the encoders.
 
-On a sliding joint, a radian stands for its whole travel.
+A range in radians is read as a share of the travel on a joint that slides, such as the reBot's
+fingers: 0.015 then means 1.5% of the way from closed to open.
 """
 
 import math
@@ -28,7 +29,7 @@ class Physical(Component):
 
 @dataclass(frozen=True, kw_only=True)
 class OnCubes(Physical):
-    """Each of the chosen `cubes` draws its own value.
+    """Each of the chosen `cubes` samples its own value.
 
     The default range, which the presets use, is for a cube of 44 mm, 80 g and friction 1.2. Any
     other object then varies about its own value in the same proportions.
@@ -39,28 +40,31 @@ class OnCubes(Physical):
 
 @dataclass(frozen=True, kw_only=True)
 class OnObjects(Physical):
-    """Each of the chosen `objects` draws its own value."""
+    """Each of the chosen `objects` samples its own value."""
 
     objects: Names = patterns("*")
 
 
 @dataclass(frozen=True, kw_only=True)
 class OnJoints(Physical):
-    """Each of the chosen `joints` draws its own value."""
+    """Each of the chosen `joints` samples its own value."""
 
     joints: Names = patterns("*")
 
 
 @component
 class ObjectMass(OnObjects):
-    """A factor on the object's mass. Its inertia follows."""
+    """Multiplies an object's mass, and its inertia, by `scale`."""
 
     scale: Range = span((0.5, 1.5), 0.1, 10.0)
 
 
 @component
 class ObjectSize(OnObjects):
-    """A factor on the object's size, which leaves its mass alone. A mesh's is rounded to 0.025."""
+    """Multiplies an object's size by `scale`, and leaves its mass alone.
+
+    For a mesh, the factor is rounded to a multiple of 0.025.
+    """
 
     every: str = choice("episode")
     scale: Range = span((0.9, 1.1), 0.5, 1.5)
@@ -68,21 +72,21 @@ class ObjectSize(OnObjects):
 
 @component
 class ObjectFriction(OnObjects):
-    """A factor on the object's sliding friction, on the table and in the grasp."""
+    """Multiplies an object's sliding friction, on the table and in the grasp, by `scale`."""
 
     scale: Range = span((0.7, 1.3), 0.1, 2.5)
 
 
 @component
 class CubeMass(OnCubes):
-    """The cube's mass. Its inertia follows."""
+    """Sets a cube's mass to `mass_kg`. Its inertia follows."""
 
     mass_kg: Range = span((0.04, 0.12), 0.005, 1.0)
 
 
 @component
 class CubeSize(OnCubes):
-    """The cube's edge. The success check, the reward, the expert and the cameras follow it."""
+    """Sets a cube's edge to `edge_m`. The success rule, reward, expert and images follow it."""
 
     every: str = choice("episode")
     edge_m: Range = span((0.04, 0.048), 0.02, 0.06)
@@ -90,49 +94,54 @@ class CubeSize(OnCubes):
 
 @component
 class CubeFriction(OnCubes):
-    """The cube's sliding friction, on the table and in the grasp."""
+    """Sets a cube's sliding friction, on the table and in the grasp, to `friction`."""
 
     friction: Range = span((0.8, 1.5), 0.1, 3.0)
 
 
 @component
 class Payload(Physical):
-    """Mass that is added to the gripper's body, at its centre of mass."""
+    """Adds `mass_kg` to the gripper's body, at its centre of mass."""
 
     mass_kg: Range = span((0.0, 0.03), 0.0, 2.0)
 
 
 @component
 class ServoGain(OnJoints):
-    """A factor on the servo's stiffness. Its torque limit stays."""
+    """Multiplies a servo's stiffness by `scale`. Its torque limit stays the same."""
 
     scale: Range = span((0.7, 1.3), 0.01, 4.0)
 
 
 @component
 class Damping(OnJoints):
-    """A factor on the joint's viscous damping."""
+    """Multiplies a joint's viscous damping by `scale`."""
 
     scale: Range = span((0.7, 1.3), 0.0, 20.0)
 
 
 @component
 class JointFriction(OnJoints):
-    """A factor on the joint's dry friction."""
+    """Multiplies a joint's dry friction by `scale`."""
 
     scale: Range = span((0.5, 1.5), 0.0, 20.0)
 
 
 @component
 class CalibrationOffset(OnJoints):
-    """The encoder reads this much more than the joint's true position, and the servo obeys it."""
+    """Makes an encoder read `offset_rad` more than the true position. The servo goes by that."""
 
     offset_rad: Range = span((-0.015, 0.015), -0.3, 0.3)
 
 
 @component
 class Encoder(Physical):
-    """`joint_pos` has fresh noise of this deviation at every step, and is then rounded."""
+    """Adds noise to `joint_pos` at every step, and then rounds it.
+
+    Args:
+        step_rad: The encoder's resolution.
+        noise_rad: The noise's standard deviation.
+    """
 
     step_rad: Range = span(_ENCODER_STEP_RAD, 0.0, 0.1)
     noise_rad: Range = span((0.0, 0.002), 0.0, 0.1)
@@ -140,7 +149,7 @@ class Encoder(Physical):
 
 @component
 class ActionDelay(Physical):
-    """A target reaches its servo this many control steps late.
+    """Makes a target reach its servo `steps` control steps late.
 
     The default range is for 50 Hz. At another `control_hz` it is the steps that fit into 40 ms.
     """
@@ -150,11 +159,11 @@ class ActionDelay(Physical):
 
 @component
 class ServoParameters(Physical):
-    """Every figure of a real servo, for all of an arm's joints at once. "ideal" has none to draw.
+    """Samples every parameter of a real servo, for the whole arm. It does nothing to "ideal".
 
-    Attributes:
-        cover: With "all", each figure's range takes in the environment's `servo`, both presets
-            and two real arms. With "own", it lies about the environment's alone.
+    Args:
+        cover: With "all", each parameter's range takes in the environment's `servo`, both presets
+            and two real arms. With "own", it lies around the environment's alone.
         scale: Factors on the two ends of that range.
         latency_s: What is added to the ends of the latency's range, in place of those factors.
     """

@@ -19,22 +19,29 @@ _ACTIONS = np.array([-1.0, 1.0])
 
 
 class Follower:
-    """Converts between the simulator and the real arm.
+    """Converts between the simulator's units and those of a real SO-101 follower in LeRobot.
 
-    The arm's joints are in degrees from the middle of their range, and the gripper goes from 0
-    (closed) to 100. Each method takes a (..., 6) array or tensor, or a dict with `names` among its
-    keys, as the real arm gives, and returns a float64 array.
+    In the follower's units, the arm's joints are in degrees from the middle of their range, and the
+    gripper goes from 0 (closed) to 100.
+
+    Each method takes a (..., 6) array or tensor, or a dict with `names` among its keys, as the real
+    arm gives. It returns a float64 array of shape (..., 6), and raises ValueError for another
+    shape, a missing name or a value that is not finite.
 
     Args:
-        env: Whose actions to convert. The default is the built-in arm: PickAndStack-v0's if there
-            is no `calibration` either, and otherwise that of the other tasks.
+        env: The environment whose actions to convert. The default is the built-in arm, as
+            PickAndStack-v0 has it if there is no `calibration`, and otherwise as -v1 has it.
         calibration: The path of LeRobot's calibration JSON for your follower; "typical", for a
             usual real arm; or "model", whose gripper travels less than any real one. The default is
             "model" for PickAndStack-v0, and otherwise "typical".
 
     Attributes:
         names: "shoulder_pan.pos" and so on, in the order of the last axis.
-        limits: (6, 2), in the follower's units: what both the real and the simulated arm can reach.
+        limits: (6, 2) the range that both the real and the simulated arm can reach, in the
+            follower's units.
+
+    Raises:
+        ValueError: The robot is not an SO-101, or the calibration cannot be read.
     """
 
     names = NAMES
@@ -55,24 +62,33 @@ class Follower:
         self.limits = self._action_limits.clip(*np.hsplit(self._arm.limits, 2))
 
     def from_radians(self, radians: Any) -> np.ndarray:
-        """Convert the observation's `joint_pos` or `joint_target`."""
+        """Convert the observation's `joint_pos` or `joint_target` to the follower's units."""
         return self._arm.from_radians(_values(radians))
 
     def to_radians(self, values: Any) -> np.ndarray:
-        """Convert the real arm's readings or targets."""
+        """Convert the real arm's readings or targets to the simulator's radians."""
         return self._arm.to_radians(_values(values))
 
     def from_actions(self, actions: Any) -> np.ndarray:
-        """Give the targets that `joint_position` actions stand for, within `limits`."""
+        """Convert `joint_position` actions to targets in the follower's units, within `limits`."""
         targets = rescale(_values(actions).clip(-1, 1), _ACTIONS, self._action_limits)
         return targets.clip(*self.limits.T)
 
     def to_actions(self, targets: Any) -> np.ndarray:
-        """Give `joint_position` actions. A target beyond the model's limit gives one beyond ±1."""
+        """Convert targets in the follower's units to `joint_position` actions.
+
+        A target beyond the model's limit gives an action beyond ±1.
+        """
         return rescale(_values(targets), self._action_limits, _ACTIONS)
 
     def from_deltas(self, actions: Any, positions: Any, targets: Any) -> np.ndarray:
-        """Give the targets after one control step of `joint_delta` actions, within `limits`."""
+        """Return the targets after one control step of `joint_delta`, within `limits`.
+
+        Args:
+            actions: The `joint_delta` actions, from -1 to 1.
+            positions: The joints' readings, in the follower's units.
+            targets: The targets that were last sent, in the follower's units.
+        """
         position, target = self.to_radians(positions), self.to_radians(targets)
         wanted = target + _values(actions).clip(-1, 1) * self._step
         wanted = wanted.clip(position - self._lead, position + self._lead)
@@ -80,7 +96,7 @@ class Follower:
         return self.from_radians(moved).clip(*self.limits.T)
 
     def named(self, values: Any) -> dict[str, Any]:
-        """A dict by name, as the real arm's `send_action` takes."""
+        """Turn values into a dict by joint name, as the real arm's `send_action` takes."""
         return dict(zip(NAMES, np.moveaxis(_values(values), -1, 0), strict=True))
 
 

@@ -39,13 +39,14 @@ class Cavity:
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """An object with its measurements.
+    """An object with its measurements, as `Task.check` is given it.
 
     Its convex outline is the hull of `points`, swept by a level disc and then by a ball.
 
     Attributes:
-        size_m: The bounding box's length, width and height.
-        cavity: The hollow's `floor` (x, y, z), its opening's `half_m` (x, y), and its `depth_m`.
+        size_m: (3,) the bounding box's length, width and height.
+        cavity: The hollow's `floor` (x, y, z), half of its opening as `half_m` (x, y), and its
+            `depth_m`.
     """
 
     object: Object

@@ -62,16 +62,21 @@ class _Link:
 
 
 class RenderClient:
-    """Talks to servers of one scene. Any number of threads may share it.
+    """A client for one or more render servers of the same scene. Threads may share it.
 
-    A request that is wrong raises ValueError, and a wrong token PermissionError. When a server
-    fails, its batch goes to another; ConnectionError means that every one has failed.
+    When a server fails, its batch goes to another. Use it in a `with` block, or call `close`.
 
     Args:
         servers: "HOST:PORT", or a list of those.
-        token: By default, the environment variable SO101_ENVS_TOKEN.
-        tls: True to trust the system's authorities, or the path of a PEM file of your own.
+        token: The default is the environment variable SO101_ENVS_TOKEN.
+        tls: True to trust the system's authorities, or the path of a PEM file of your own. Any
+            address but loopback needs it.
         timeout_s: How long a server may take over one call, or stay too busy to take it.
+
+    Raises:
+        ValueError: From any method, if the request is wrong or the servers' scenes differ.
+        PermissionError: From any method, if the token is wrong.
+        ConnectionError: From any method, if every server has failed.
     """
 
     def __init__(
@@ -107,9 +112,21 @@ class RenderClient:
         alpha: bool = False,
         track: Sequence[str] = (),
     ) -> Frames:
-        """Draw (entries, nq) `qpos`, each with its seed.
+        """Render a batch of states.
 
-        Returns a read-only array for each `<camera>_<modality>`, and `<camera>_tracks`.
+        Args:
+            qpos: (entries, nq) positions, laid out as in the server's model.
+            seeds: One for each entry, from which its randomization is sampled.
+            cameras: The name of a camera, or a list of names.
+            resolution: (height, width) in pixels, or one number for both.
+            modalities: Some of "rgb", "depth", "segmentation" and "normals".
+            alpha: Give "rgb" a fourth channel, which is 255 on a surface and 0 on the background.
+            track: The names of bodies or geoms to find in each image.
+
+        Returns:
+            A read-only array (entries, height, width, channels) for each `<camera>_<modality>`.
+                With `track`, there is also one of shape (entries, objects, 8) for each
+                `<camera>_tracks`.
         """
         qpos = np.asarray(qpos, dtype=np.float64)
         seeds = [whole_number("seed", seed, 0, 2**64 - 1) for seed in as_list(seeds)]
@@ -132,9 +149,12 @@ class RenderClient:
     def stream(
         self, batches: Iterable[tuple[Any, Iterable[int]]], *, ahead: int = 3, **options: Any
     ) -> Iterator[Frames]:
-        """`render` each (qpos, seeds), with `ahead` batches under way for each server.
+        """Render many batches, and yield each result exactly once, in order.
 
-        The results come in the order of the batches, each exactly once.
+        Args:
+            batches: Pairs of `qpos` and `seeds`, as `render` takes them.
+            ahead: How many batches to keep under way for each server.
+            **options: The keywords of `render`.
         """
         most = whole_number("ahead", ahead) * len(self._links)
         pool, pending = ThreadPoolExecutor(most), deque[Future[Frames]]()
@@ -158,12 +178,16 @@ class RenderClient:
         self._randomization = self._anywhere(lambda link: link.update(toml, self._timeout_s)), toml
 
     def describe(self) -> dict[str, Any]:
-        """A server's `DescribeResponse`: `nq`, `qpos0`, `cameras`, `segment_names`, `limits`..."""
+        """Return a server's `nq`, `qpos0`, `cameras`, `segment_names`, `limits` and the rest.
+
+        The dict has the fields of `DescribeResponse` in render.proto.
+        """
         request = messages.DescribeRequest()
         answer = self._anywhere(lambda link: link.call("Describe", request, self._timeout_s))
         return _plain(messages.DescribeResponse.FromString(answer))
 
     def close(self) -> None:
+        """Close the connections."""
         for link in self._links:
             link.channel.close()
 

@@ -1,4 +1,10 @@
-"""Defining a task, and the parts that tasks share. docs/tasks.md shows how to use them."""
+"""Defining a task, and the parts that tasks share. docs/tasks.md shows how to use them.
+
+Apart from `register` and `get`, the functions here are Warp functions, to be called from a task's
+own. In them, `world` is the task's one argument, and `item` is an object's index in `Task.objects`.
+Vectors are in the world's frame, and units are metres, radians and seconds. An unknown index, or a
+contact that `Task.contacts` does not list, makes the step or reset raise `TaskError`.
+"""
 
 from so101_envs.control.steering import capped
 from so101_envs.scene.shapes import Shape

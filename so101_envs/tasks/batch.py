@@ -82,13 +82,14 @@ def _place(context: Context, wanted: wp.array[bool], item: int, poses: wp.array[
 
 
 class Batch:
-    """The one argument of a task's torch functions. Objects go by their names.
+    """All N worlds, as the one argument of a task's torch functions. Objects go by their names.
 
     Every tensor has a row for each world and is on `device`. Vectors are in the world's frame, and
-    in SI units. `reset` also computes for all the worlds, and only those that restart are changed.
+    units are metres, radians and seconds. `reset` computes for all the worlds, and only those that
+    restart are changed. An unknown name or an unlisted contact makes the step raise `TaskError`.
 
     Attributes:
-        num_envs: The number of worlds.
+        num_envs: N, the number of worlds.
         device: The torch device.
         memory: (N, memory) the task's own numbers, which `reset` and `reward` may write in place.
     """
@@ -145,7 +146,7 @@ class Batch:
 
     @property
     def settled(self) -> "Tensor":
-        """(N,) from 0 to 1, over the time for which the conditions must hold. 1 is a success."""
+        """(N,) the share of `hold_s` for which the conditions have held. 1 is a success."""
         return self._view(self._context.worlds.settled) / self._context.task.hold_steps
 
     @property
@@ -164,31 +165,31 @@ class Batch:
         return self._torch.stack([self._view(array)[:, at] for at in columns.tolist()], 1).float()
 
     def position(self, name: str) -> "Tensor":
-        """Give the (N, 3) middle of an object."""
+        """Give the (N, 3) position of an object's middle."""
         return self._of_object("position", name)
 
     def orientation(self, name: str) -> "Tensor":
-        """Give its (N, 4) quaternion (w, x, y, z), with w >= 0."""
+        """Give an object's (N, 4) quaternion (w, x, y, z), with w >= 0."""
         return self._of_object("orientation", name)
 
     def velocity(self, name: str) -> "Tensor":
-        """Give its (N, 3) linear velocity."""
+        """Give an object's (N, 3) linear velocity."""
         return self._of_object("velocity", name)
 
     def angular_velocity(self, name: str) -> "Tensor":
-        """Give its (N, 3) angular velocity."""
+        """Give an object's (N, 3) angular velocity."""
         return self._of_object("angular_velocity", name)
 
     def size(self, name: str) -> "Tensor":
-        """Give its (N, 3) length, width and height."""
+        """Give an object's (N, 3) length, width and height."""
         return self._of_object("size", name)
 
     def bottom(self, name: str) -> "Tensor":
-        """Give the (N,) height of its lowest point above the table."""
+        """Give the (N,) height of an object's lowest point above the table."""
         return self._of_object("bottom", name)
 
     def is_grasped(self, name: str) -> "Tensor":
-        """Tell, as (N,) booleans, whether both pads touch it from either side."""
+        """Tell, as (N,) booleans, whether both pads touch an object from either side."""
         if not self._graspable >> self._index(name) & 1:
             raise ValueError(f"to ask if {name!r} is grasped, add ('pads', {name!r}) to contacts")
         return self._of_object("is_grasped", name)
@@ -203,13 +204,16 @@ class Batch:
         raise ValueError(f"to ask about it, add {(first, second)} to contacts")
 
     def uniform(self, index: int, low: Any, high: Any) -> "Tensor":
-        """Draw (N,) numbers that depend only on the seed, the world, the episode and `index`."""
+        """Sample (N,) numbers from `low` to `high`. Each `index` gives others.
+
+        They depend only on the seed, the world, the episode and `index`.
+        """
         shares = self._torch.empty(self.num_envs, dtype=self._torch.float32, device=self.device)
         self._launch(_uniform, whole_number("index", index, 0, 2**30), wp.from_torch(shares))
         return low + (high - low) * shares
 
     def random_spot(self, index: int) -> "Tensor":
-        """Draw (N, 3) points on the table within the spawn area. Each `index` gives others."""
+        """Sample (N, 3) points on the table within the spawn area. Each `index` gives others."""
         spots = self._torch.empty(self.num_envs, 3, dtype=self._torch.float32, device=self.device)
         draw = whole_number("index", index, 0, 2**30)
         self._launch(_random_spot, draw, wp.from_torch(spots, wp.vec3))
@@ -220,7 +224,13 @@ class Batch:
         self._change_layout(_spawn, gap_m, apart_m)
 
     def place(self, name: str, base: Any, yaw_rad: Any = 0.0) -> None:
-        """Stand an object upright with the middle of its base at (N, 3) points, or at one point."""
+        """Stand an object upright. Only `reset` may call it.
+
+        Args:
+            name: The object's name.
+            base: (N, 3) or (3,): where the middle of its base goes. A z of 0 is on the table.
+            yaw_rad: (N,) or one number: its turn about the vertical.
+        """
         poses = self._torch.empty(self.num_envs, 4, dtype=self._torch.float32, device=self.device)
         for what, value, target in (
             ("base", base, poses[:, :3]),

@@ -9,7 +9,13 @@ AT_REST_M_S = 0.05
 
 @wp.struct
 class Condition:
-    """It holds while `low <= value <= high`. The viewer shows all three."""
+    """One condition of a success, which holds while `low <= value <= high`.
+
+    Attributes:
+        value: The measured quantity, in any unit. The viewer shows it against its limits.
+        low: Its lower limit, which may be minus infinity.
+        high: Its upper limit, which may be infinity.
+    """
 
     value: float
     low: float

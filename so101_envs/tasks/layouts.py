@@ -29,7 +29,10 @@ def _layout_stream(world: World) -> wp.uint64:
 
 @wp.func
 def uniform(world: World, index: int, low: float, high: float) -> float:
-    """Draw a number that depends only on the seed, the world, the episode and `index`."""
+    """Sample a number from `low` to `high`. Each `index` gives another.
+
+    The number depends only on the seed, the world, the episode and `index`.
+    """
     stream = rng.episode_stream(world.key, world.episode, rng.TASK)
     return float(rng.uniform(stream, index, wp.float64(low), wp.float64(high)))
 
@@ -43,7 +46,7 @@ def _spot(world: World, stream: wp.uint64) -> wp.vec3d:
 
 @wp.func
 def random_spot(world: World, index: int) -> wp.vec3:
-    """Draw a point on the table within the spawn area. Each `index` gives another."""
+    """Sample a point on the table within the spawn area. Each `index` gives another."""
     return wp.vec3(_spot(world, rng.substream(_layout_stream(world), -1 - index)))
 
 
@@ -63,7 +66,14 @@ def _put(world: World, item: int, base: wp.vec3d, half_yaw: wp.float64) -> None:
 
 @wp.func
 def place(world: World, item: int, base: wp.vec3, yaw_rad: float) -> None:
-    """Stand an object upright, with the middle of its base at a point. A z of 0 is on the table."""
+    """Stand an object upright. Call it from `reset`.
+
+    Args:
+        world: The world that is being reset.
+        item: The object's index.
+        base: Where the middle of its base goes. A z of 0 is on the table.
+        yaw_rad: Its turn about the vertical.
+    """
     if wp.isfinite(base) and wp.isfinite(yaw_rad):
         _put(world, item, wp.vec3d(base), wp.float64(0.5 * yaw_rad))
         world.notes[PLACED] = world.notes[PLACED] | (1 << item)
@@ -87,9 +97,14 @@ def _has_room(world: World, item: int, placed: int, gap_m: float, apart_m: float
 
 @wp.func
 def spawn(world: World, gap_m: float = 0.035, apart_m: float = 0.0) -> None:
-    """Stand every object that is not yet placed in the spawn area, at any yaw. Markers are left.
+    """Stand each object that is not yet placed at a random spot and yaw. Call it from `reset`.
 
-    Objects keep `gap_m` between the circles that they take up, and `apart_m` between their middles.
+    Markers are left alone. If the objects do not fit the spawn area, the reset raises `TaskError`.
+
+    Args:
+        world: The world that is being reset.
+        gap_m: The least gap between the circles that two objects take up on the table.
+        apart_m: The least distance between two objects' middles.
     """
     layout, drawn = _layout_stream(world), int(0)
     while drawn < MAX_TRIES:

@@ -14,11 +14,14 @@ _REGISTERED: dict[str, Task] = {}
 
 
 def register(task: Task, max_episode_steps: int = MAX_EPISODE_STEPS) -> Task:
-    """Let `gym.make_vec` and `gym.make` make the task by its name, and return it.
+    """Let `gym.make_vec` and `gym.make` make a task by its name, and return the task.
 
     Args:
-        task: It takes the place of any of your own that has the same name.
+        task: It takes the place of any task of your own that has the same name.
         max_episode_steps: Its time limit, in calls to `step` at 50 Hz.
+
+    Raises:
+        TaskError: The name is that of a built-in task.
     """
     if not isinstance(task, Task):
         raise ValueError(f"register takes a so101_envs.tasks.Task, not {task!r}")
@@ -33,10 +36,15 @@ def register(task: Task, max_episode_steps: int = MAX_EPISODE_STEPS) -> Task:
 
 
 def get(name: str) -> Task:
-    """Find a task by its ID, with or without "so101_envs/", or as FILE.py:NAME.
+    """Find a task's definition.
 
-    NAME is a variable in that file that holds a Task, or the ID of a task that the file registers.
-    Raises ValueError, naming the nearest, if there is none.
+    Args:
+        name: An ID, with or without "so101_envs/", or FILE.py:NAME. NAME is a variable in that file
+            that holds a `Task`, or the ID of a task that the file registers. The file is imported,
+            and its task is registered.
+
+    Raises:
+        ValueError: There is no such task. The message names the nearest.
     """
     if not isinstance(name, str):
         raise ValueError(f"task must be an ID or FILE.py:NAME, not {name!r}")

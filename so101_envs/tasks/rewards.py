@@ -17,7 +17,10 @@ _RELEASE_M = 0.03  # opening this much wider than the object, and backing off as
 
 @wp.func
 def closeness(distance_m: float) -> float:
-    """Give 1 at no distance, with a slope both across the table and over the last centimetre."""
+    """Turn a distance into a score that is 1 at no distance, and falls towards 0.
+
+    It has a useful slope both across the table and over the last centimetre.
+    """
     return 1.0 - 0.5 * (wp.tanh(distance_m / 0.2) + wp.tanh(distance_m / 0.03))
 
 
@@ -48,9 +51,17 @@ def _letting_go(world: World, item: int) -> float:
 def placing_progress(
     world: World, item: int, support: int, remaining_m: float, in_place: bool
 ) -> float:
-    """Give the progress of putting an object on or in another, by the four PLACING_STAGES.
+    """Give the progress, from 0 to 0.95, of putting an object on or in another.
 
-    Each stage starts above the most that the one before can give.
+    It goes through the four `PLACING_STAGES`, and each starts above the most that the one before
+    can give. `Task.contacts` must pair the pads with `item`, and the arm with both objects.
+
+    Args:
+        world: The world.
+        item: The index of the object that is carried.
+        support: The index of the object that it goes on or in.
+        remaining_m: How far the item has left to go.
+        in_place: Whether it has arrived.
     """
     if not in_place:
         return carrying_progress(world, item, remaining_m)

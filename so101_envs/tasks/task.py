@@ -27,31 +27,35 @@ _TAKEN = (*pairs.PARTS, pairs.PADS, pairs.TABLE_GEOM, "world")
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Task:
-    """All that defines a task. docs/tasks.md shows how to write one.
+    """The whole definition of a task. docs/tasks.md shows how to write one.
 
-    The four functions are all Warp functions of one `World`, or all plain functions of a `Batch`
-    of torch tensors. Anything wrong with the definition raises TaskError.
+    `reset`, `observe`, `success` and `reward` are either all Warp functions of one `World`, or all
+    plain functions of a `Batch` of torch tensors.
 
     Args:
         name: Its Gymnasium ID, such as "me/Tidy-v0". With no namespace it gets "so101_envs/".
         instruction: A sentence for datasets. An object's name in braces becomes its label.
         objects: Up to 16 objects by name, which is also their body's name in `mj_model`.
-        contacts: The pairs that the functions ask about. A side is an object, "arm", "table",
-            "first_pad", "second_pad" or "pads" for both. The pads mark an object as one to grasp.
+        contacts: Up to 31 pairs that the functions ask about. Each side is an object, "arm",
+            "table", "first_pad", "second_pad", or "pads" for both. An object that is paired with
+            the pads counts as one to be grasped.
         reset: Lays an episode out, with `spawn` and `place`.
-        observe: Returns the task's parts of the observation: a struct of floats and vectors, or
-            in torch a dict of tensors.
-        success: Returns the conditions that must all hold: a struct of `Condition`s, or in torch
-            a dict of boolean tensors or of (value, low, high).
+        observe: Returns the task's parts of the observation: a struct of floats and vectors, or in
+            torch a dict of tensors.
+        success: Returns the conditions that must all hold: a struct of `Condition` fields, or in
+            torch a dict of boolean tensors or of (value, low, high).
         reward: Returns the dense reward for one control step.
         expert: An optional Warp function that returns a `Command`.
         hold_s: How long the conditions must hold for a success.
-        info: The conditions whose values go into `info`.
-        memory: How many numbers of its own the task keeps for each world.
-        worst_reward: What a control step pays if its physics fails. No other should pay less.
-        labels: For the viewer, what to call any condition. It may end in a unit, as in ", m".
+        info: The names of the conditions whose values go into `info`.
+        memory: How many numbers of its own the task keeps for each world, up to 256.
+        worst_reward: The reward of a control step whose physics fails. No other should be less.
+        labels: The viewer's name for any condition. It may end in a unit, as in ", m".
         stages: For the viewer's chart, the progress at which each stage of the reward begins.
-        check: Is given each object's `Shape` by name, and raises ValueError if they do not suit.
+        check: Takes each object's `Shape` by name, and raises ValueError if they do not suit.
+
+    Raises:
+        TaskError: Anything is wrong with the definition.
     """
 
     name: str
@@ -91,6 +95,7 @@ class Task:
 
     @property
     def uses_torch(self) -> bool:
+        """Whether its functions are written in torch, and not in Warp."""
         return not isinstance(self.reset, wp.Function)
 
     @property

@@ -54,14 +54,18 @@ class ObjectInfo:
 
 @wp.struct
 class World:
-    """The one argument of a task's Warp functions.
+    """One world, as the one argument of a task's Warp functions.
 
     Attributes:
-        hand: The gripper's `point`, `approach`, `opening`, `gap_m`, `between_pads` and `pinch`.
-        arm: The robot's constants, such as `reach_m` and `widest_m`.
-        settled: From 0 to 1, over the time for which the conditions must hold. 1 is a success.
+        hand: The gripper. `point` is the grasp point, `approach` is the unit vector towards the
+            fingertips, and `opening` is the one across the jaws. `gap_m` is the distance between
+            the pads, `between_pads` is the point midway between them, and `pinch` is in line with
+            `point` and level with the first pad.
+        arm: The robot's constants, such as `reach_m`, the spawn area's least and greatest distance
+            from the base, and `widest_m`, the widest object that it can grasp.
+        settled: The share of `hold_s` for which the conditions have held. 1 is a success.
         squeeze: How hard the gripper is told to close, from 0 to 1.
-        stalled: The gripper is closing, and something has stopped it.
+        stalled: Whether the gripper is closing, and something has stopped it.
         memory: The task's own numbers, which `reset` and `reward` may write. They start at 0.
     """
 
@@ -92,7 +96,14 @@ MISTAKE, PLACED, NOTES = 0, 3, 4
 
 @wp.struct
 class ObjectState:
-    """An object's motion. In an observation, a field `can` gives `can_pos` and so on."""
+    """An object's pose and velocity. In an observation, a field `can` gives `can_pos` and so on.
+
+    Attributes:
+        pos: The position of its middle, in metres.
+        quat: Its orientation, as a quaternion (w, x, y, z) with w >= 0.
+        linvel: Its linear velocity, in m/s.
+        angvel: Its angular velocity, in rad/s about the world's axes.
+    """
 
     pos: wp.vec3
     quat: wp.vec4  # (w, x, y, z), with w >= 0
@@ -224,7 +235,12 @@ class Cavity:
 
 @wp.func
 def cavity(world: World, container: int) -> Cavity:
-    """Give the hollow of a bin or a mesh, as it stands now."""
+    """Give the hollow of a bin or a mesh, as it stands now. An object with none gives its top.
+
+    Returns:
+        A struct. `floor` is the middle of the hollow's floor, `half_m` is half of the opening along
+            the container's own x and y, and `depth_m` is its depth.
+    """
     info, scale = info_of(world, container), scale_of(world, container)
     floor = wp.transform_point(pose(world, container), info.cavity_floor * scale)
     return Cavity(floor, info.cavity_half_m * scale, info.cavity_depth_m * scale)

@@ -10,15 +10,15 @@ from so101_envs.viewer.playback import Playback
 
 
 class Viewer:
-    """Serves a page on which to watch `env`, from within its own `step` and `reset`.
+    """Serves a web page on which to watch an environment while your own code steps it.
 
-    It changes no result. Pausing holds your loop inside `step`, until you play on or the tab has
-    been closed for 10 s.
+    It needs the `viewer` extra, and changes no result. Pausing holds your loop inside `step`, until
+    you press Play or the tab has been closed for 10 s.
 
     Args:
-        env: From `gym.make_vec` or `gym.make`, with any wrappers.
-        host: Where to listen. The page has no password.
-        port: By default, the first that is free from 8080.
+        env: An environment from `gym.make_vec` or `gym.make`, with any wrappers.
+        host: The address on which to listen. The page has no password.
+        port: The default is the first that is free from 8080.
 
     Attributes:
         url: The page's address.

@@ -18,6 +18,10 @@ class KinematicsCache:
     It fills three tiers, each when it is first needed: the joints' local transforms, their spatial
     adjoints, and the links' world poses. It keeps its own copy of `q`, and stays valid across
     `Model.replace`. The fused kernels take only its `q`: they have no use for the rest.
+
+    Args:
+        model: The robot, from `load`.
+        q: (batch, nq) positions.
     """
 
     def __init__(self, model: "Model", q: Tensor) -> None:

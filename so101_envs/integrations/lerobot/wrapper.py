@@ -44,11 +44,15 @@ class LeRobotView:
 
 
 class LeRobotEnv(VectorWrapper):
-    """Around `gym.make_vec(..., action_mode="joint_position", autoreset_mode="Disabled")`.
+    """Presents a vector environment in LeRobot's layout, and in the real follower's units.
 
-    An observation has `agent_pos`, `pixels` by camera and, with `include_state` or no camera,
-    `environment_state`. `agent_pos` and the actions are in the follower's units, under a
-    `calibration` as `Follower` takes it.
+    An observation has the (N, 6) `agent_pos`, `pixels` by camera and, with `include_state` or no
+    camera, `environment_state`. The actions are (N, 6) targets.
+
+    Args:
+        envs: From `gym.make_vec`, with `action_mode="joint_position"`, `autoreset_mode="Disabled"`
+            and NumPy output. Any other raises ValueError.
+        calibration: What gives the units their meaning, as `Follower` takes it.
     """
 
     def __init__(self, envs: VectorEnv, calibration: CalibrationChoice | None = None) -> None:

@@ -22,6 +22,8 @@ _NO_TIME_LIMIT = 2**31 - 1  # LeRobot needs a number, and its commands have a li
 @RobotConfig.register_subclass("so101_sim")
 @dataclass
 class SO101SimConfig(RobotConfig):
+    """The `--robot.` flags of the robot type `so101_sim`, which docs/lerobot.md describes."""
+
     # An ID, or FILE.py:NAME.
     task: str = "PickAndStack-v1"
     # Control steps in a second, which must be the command's own rate.
@@ -44,9 +46,13 @@ class SO101SimConfig(RobotConfig):
 
 
 class SO101Sim(SimRobot):
-    """LeRobot's commands reset it between episodes, and end an episode at its success.
+    """The simulator as a LeRobot robot, with the real follower's names and units.
 
-    It takes the six joints of a leader arm or a dataset, or the keys of LeRobot's `keyboard`.
+    LeRobot's commands reset it between episodes, and end an episode at its success. It takes the
+    six joints of a leader arm or a dataset, or the keys of LeRobot's `keyboard`.
+
+    Args:
+        config: Its task, rate and cameras. A wrong one raises ValueError.
     """
 
     config_class = SO101SimConfig
