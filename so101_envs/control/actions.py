@@ -1,8 +1,24 @@
 """From actions in [-1, 1] to servo targets, and back."""
 
+from collections.abc import Callable
+
 import warp as wp
 
 from so101_envs.control.params import EnvParams, Servo
+
+
+def joint_delta_rule(clamp: Callable) -> Callable:
+    """Give `joint_delta`'s rule: for a kernel with `wp.clamp`, or for arrays with `np.clip`."""
+
+    def moved(action: float, target: float, position: float, step: float, lead: float) -> float:
+        wanted = clamp(target + clamp(action, -1.0, 1.0) * step, position - lead, position + lead)
+        # A joint that is shoved drags its target along, but no faster than an action could.
+        return clamp(wanted, target - step, target + step)
+
+    return moved
+
+
+_moved = wp.func(joint_delta_rule(wp.clamp))
 
 
 @wp.func
@@ -10,14 +26,10 @@ def next_target(
     params: EnvParams, servo: Servo, action: float, target: float, position: float, offset: float
 ) -> float:
     """The servo's true target for the coming control step. Its encoder is out by `offset`."""
-    amount = wp.clamp(action, -1.0, 1.0)
     if params.absolute_actions:
-        believed = wp.lerp(servo.low, servo.high, 0.5 * (amount + 1.0))
+        believed = wp.lerp(servo.low, servo.high, 0.5 * (wp.clamp(action, -1.0, 1.0) + 1.0))
         return wp.clamp(believed - offset, servo.low, servo.high)
-    lead = servo.max_lead
-    wanted = wp.clamp(target + amount * servo.max_move, position - lead, position + lead)
-    # A joint that is shoved drags its target along, but no faster than an action could.
-    moved = wp.clamp(wanted, target - servo.max_move, target + servo.max_move)
+    moved = _moved(action, target, position, servo.max_move, servo.max_lead)
     return wp.clamp(moved, servo.low, servo.high)
 
 

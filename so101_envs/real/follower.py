@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from so101_envs.config import Config
+from so101_envs.control.actions import joint_delta_rule
 from so101_envs.control.limits import step_and_lead
 from so101_envs.env.single import batch_of
 from so101_envs.env.transfer import to_numpy
@@ -16,6 +17,7 @@ from so101_envs.scene.build import build_scene
 
 NAMES = tuple(f"{servo}.pos" for servo in SO101.servos)
 _ACTIONS = np.array([-1.0, 1.0])
+_moved = joint_delta_rule(np.clip)
 
 
 class Follower:
@@ -90,9 +92,7 @@ class Follower:
             targets: The targets that were last sent, in the follower's units.
         """
         position, target = self.to_radians(positions), self.to_radians(targets)
-        wanted = target + _values(actions).clip(-1, 1) * self._step
-        wanted = wanted.clip(position - self._lead, position + self._lead)
-        moved = wanted.clip(target - self._step, target + self._step)
+        moved = _moved(_values(actions), target, position, self._step, self._lead)
         return self.from_radians(moved).clip(*self.limits.T)
 
     def named(self, values: Any) -> dict[str, Any]:
