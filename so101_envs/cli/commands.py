@@ -56,7 +56,8 @@ def _device(arguments: Namespace) -> str:
 def _others(cpu: TaskVectorEnv, device: str, keywords: dict[str, Any]) -> list[TaskVectorEnv]:
     """One world on each back end that is held to CPU MuJoCo. MJWarp's is first."""
     engines, notes = batched_engines(cpu.simulation.scene)
-    print(*notes, sep="\n", end="\n" * bool(notes))
+    for note in notes:
+        print(note)
     return [reference.one_world(backend=e.name, device=device, **keywords) for e in engines]
 
 

@@ -7,7 +7,6 @@ import dataclasses
 import json
 import os
 import sys
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,7 @@ from so101_envs.control.limits import step_and_lead
 from so101_envs.env.observation import PROPRIO_PARTS
 from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.randomization import collection
-from so101_envs.rendering.camera import Camera
+from so101_envs.rendering.camera import from_text, to_text
 from so101_envs.robots.servos import IDEAL, ServoModel
 from so101_envs.robots.sources import MODELS
 from so101_envs.tasks import registry
@@ -63,7 +62,7 @@ def describe(env: TaskVectorEnv, inputs: Sequence[str], folder: Path) -> dict[st
         "servo": IDEAL if scene.servo is None else dataclasses.asdict(scene.servo),
         "joint_step_rad": step.tolist(),
         "joint_lead_rad": lead.tolist(),
-        "cameras": [c if isinstance(c, str) else {"toml": _to_toml(c)} for c in config.cameras],
+        "cameras": [c if isinstance(c, str) else {"toml": to_text(c)} for c in config.cameras],
         "resolution": config.image_sizes,
         "include_state": bool(config.cameras) and STATE in inputs,
         "objects": {n: _describe_object(o, folder) for n, o in (config.objects or {}).items()},
@@ -112,7 +111,7 @@ def keyword(metadata: Mapping[str, Any], name: str, folder: Path) -> Any:
     readers: dict[str, Callable[[Any], Any]] = {
         "model": lambda model: model if isinstance(model, str) else _find(model, folder, "model"),
         "servo": lambda servo: servo if isinstance(servo, str) else ServoModel(**servo),
-        "cameras": lambda each: [c if isinstance(c, str) else _from_toml(c["toml"]) for c in each],
+        "cameras": lambda each: [c if isinstance(c, str) else from_text(c["toml"]) for c in each],
         "objects": lambda each: {n: _read_object(o, folder) for n, o in each.items()} or None,
         "randomization": lambda text: collection.from_text(text, folder),
     }
@@ -163,15 +162,3 @@ def _read_object(entries: Mapping[str, Any], folder: Path) -> objects.Object:
     if "path" in fields:
         fields["path"] = _find(fields["path"], folder, "mesh")
     return getattr(objects, kind)(**fields)
-
-
-def _to_toml(camera: Camera) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        camera.save(path := Path(folder, "camera.toml"))
-        return path.read_text("utf-8")
-
-
-def _from_toml(text: str) -> Camera:
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "camera.toml")).write_text(text, "utf-8")
-        return Camera.load(path)

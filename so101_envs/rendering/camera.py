@@ -147,23 +147,50 @@ class Camera:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write TOML, atomically. `cameras=` takes the file's path."""
-        entries = dataclasses.asdict(self) | {"fovy_deg": float(self.fovy_deg)}
-        if self.intrinsics is not None:
-            entries["intrinsics"] = {
-                k: np.array(v).tolist() for k, v in vars(self.intrinsics).items()
-            }
-        documents.save(path, entries, VERSION)
+        documents.save(path, _entries(self), VERSION)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Camera":
         """Read TOML. Raises ValueError, naming whatever is wrong with it."""
         try:
-            entries = documents.parse(documents.read_text(path), VERSION)
-            if isinstance(entries.get("intrinsics"), dict):
-                entries["intrinsics"] = _from_table(Intrinsics, entries["intrinsics"])
-            return _from_table(cls, entries)
+            return from_text(documents.read_text(path), cls)
         except ValueError as error:
             raise ValueError(f"cannot load a camera from {path}: {error}") from error
+
+
+def to_text(camera: Camera) -> str:
+    """Give the TOML that `Camera.save` writes."""
+    return documents.to_text(_entries(camera), VERSION)
+
+
+def from_text(text: str, cls: type[Camera] = Camera) -> Camera:
+    """Read the TOML that `Camera.load` does."""
+    entries = documents.parse(text, VERSION)
+    if isinstance(entries.get("intrinsics"), dict):
+        entries["intrinsics"] = _from_table(Intrinsics, entries["intrinsics"])
+    return _from_table(cls, entries)
+
+
+def _entries(camera: Camera) -> dict[str, Any]:
+    entries = dataclasses.asdict(camera) | {"fovy_deg": float(camera.fovy_deg)}
+    if camera.intrinsics is not None:
+        lens = vars(camera.intrinsics)
+        entries["intrinsics"] = {name: np.array(value).tolist() for name, value in lens.items()}
+    return entries
+
+
+def crop_edges(
+    camera: Camera, size: tuple[int, int], frame: tuple[int, int]
+) -> tuple[float, float, float, float]:
+    """Return (left, top, right, bottom) of what an image shows of a calibrated camera's frame.
+
+    The image's `size` and the `frame` are (height, width). The frame may have been resized.
+    """
+    lens = camera.intrinsics
+    assert lens is not None
+    scale = np.array([frame[1] / lens.width, frame[0] / lens.height])
+    corner, extent = np.array(camera.crop_box(size)).reshape(2, 2) * scale
+    return (*corner, *(corner + extent))
 
 
 def centred_box(frame: tuple[int, int], shape: tuple[float, float]) -> tuple[int, int, int, int]:

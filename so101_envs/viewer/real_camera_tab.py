@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from so101_envs.rendering.camera import Camera
+from so101_envs.rendering.camera import Camera, crop_edges
 from so101_envs.rendering.model_renderer import QposRenderer
 from so101_envs.rendering.scene_renderer import RenderConfig
 from so101_envs.scene.build import Scene
@@ -119,7 +119,9 @@ class RealCameraTab:
         wanted = (camera, self._blend.value, qpos.tobytes())
         if self._qpos_renderer and wanted == self._drawn:
             return
-        photo = _cropped(Image.fromarray(self._photo), camera)
+        photo = Image.fromarray(self._photo)
+        if lens := camera.intrinsics:
+            photo = photo.crop(crop_edges(camera, (lens.height, lens.width), photo.size[::-1]))
         if self._qpos_renderer is None:
             render_config = RenderConfig(cameras={camera.name: photo.size[::-1]}, opaque=True)
             self._qpos_renderer = QposRenderer(self._model, 1, render_config, device)
@@ -131,13 +133,3 @@ class RealCameraTab:
         ours = Image.fromarray(scene_renderer.buffers.arrays[f"{camera.name}_rgb"].numpy()[0])
         self._picture.image = np.asarray(Image.blend(photo, ours, self._blend.value))
         self._picture.visible = True
-
-
-def _cropped(photo: Image.Image, camera: Camera) -> Image.Image:
-    """Cut out what the camera shows of a photograph of its whole frame."""
-    lens = camera.intrinsics
-    if lens is None or (box := camera.crop_box((lens.height, lens.width))) is None:
-        return photo
-    left, top, width, height = box
-    scales = np.tile([photo.width / lens.width, photo.height / lens.height], 2)
-    return photo.crop(tuple(scales * (left, top, left + width, top + height)))

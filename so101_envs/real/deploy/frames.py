@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from so101_envs.policy.file import Policy
-from so101_envs.rendering.camera import SHAPE_TOLERANCE, Camera, same_shape
+from so101_envs.rendering.camera import SHAPE_TOLERANCE, Camera, crop_edges, same_shape
 
 USUAL_FRAME, USUAL_FPS = (480, 640), 30
 
@@ -45,9 +45,7 @@ class View:
                     f"camera {self.name!r} was calibrated at {lens.width}x{lens.height}, and its "
                     f"frames of {width}x{height} have another shape"
                 )
-            scale = np.array([width / lens.width, height / lens.height])
-            corner, extent = np.array(self.camera.crop_box(self.size)).reshape(2, 2) * scale
-            return (*corner, *(corner + extent))
+            return crop_edges(self.camera, self.size, (height, width))
         seen = height * self.size[1] / self.size[0]
         if seen > width * (1 + SHAPE_TOLERANCE):
             raise ValueError(
