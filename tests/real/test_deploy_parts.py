@@ -7,7 +7,7 @@ import pytest
 
 from helpers import DATA, make, posed
 from policies import going_to, policy_of
-from so101_envs import Camera, Intrinsics
+from so101_envs import Camera, Expert, Intrinsics, objects
 from so101_envs.cli import main
 from so101_envs.real.deploy.controller import Controller
 from so101_envs.real.deploy.frames import View
@@ -58,26 +58,48 @@ def lowest_corner(env):
     )
 
 
+def step_through(controller, env, state, action):
+    """Step a `joint_position` world with the targets that the controller makes of that action."""
+    low, high = env.mj_model.jnt_range[:6].T
+    targets = controller.act(action, *state[0, :12].astype(float).reshape(2, 6))
+    return env.step(2 * (targets[None] - low) / (high - low) - 1)
+
+
 @pytest.mark.parametrize(
-    ("pose", "most_gap_m"),
-    [((1.2, 1.0, 0.3, 0.9, -1.5, 0.6), 0.008), ((-1.2, 1.6, -1.2, 0.3, 0, 1.5), 0.025)],
-    ids=["near", "stretched"],
+    "pose",
+    [
+        (1.2, 1.0, 0.3, 0.9, -1.5, 0.6),
+        (-1.2, 1.6, -1.2, 0.3, 0, 1.5),
+        (-0.7, 1.18, 0.38, -0.47, 2.36, 1.01),
+    ],
+    ids=["near", "stretched", "rolling"],
 )
-def test_a_dive_ends_just_above_the_table(pose, most_gap_m):
+def test_a_dive_stays_above_the_table_and_ends_near_it(pose):
     env = make(1, "Reach-v1", action_mode="joint_position", terminate_on_success=False)
     low, high = env.mj_model.jnt_range[:6].T
     heights = {}
-    for table_m in (-1, 0.03):
+    for table_m in (-1, 0.04):
         controller = Controller(env.config, TYPICAL, table_height_m=table_m)
         state, heights[table_m] = env.reset(seed=0)[0], []
-        for _ in range(190):
-            action = 2 * (pose - low) / (high - low) - 1
-            targets = controller.act(action, *state[0, :12].astype(float).reshape(2, 6))
-            state = env.step(2 * (targets[None] - low) / (high - low) - 1)[0]
+        for _ in range(150):
+            state = step_through(controller, env, state, 2 * (pose - low) / (high - low) - 1)[0]
             heights[table_m].append(lowest_corner(env))
-    assert abs(state[0, 0]) > 1.0  # it has slid sideways, and not just stopped
+    assert abs(state[0, 0] - pose[0]) < 0.1  # it has slid sideways, and not just stopped
     assert min(heights[-1]) < 0.001
-    assert min(heights[0.03]) > 0.025 and 0 < heights[0.03][-1] - 0.03 < most_gap_m
+    assert min(heights[0.04]) > 0.04 and heights[0.04][-1] < 0.05
+
+
+def test_the_table_leaves_room_to_pick_up_an_object_10_mm_high():
+    flat = {"item": objects.Box(size_m=(0.032, 0.016, 0.01))}
+    env = make(1, "Lift-v1", action_mode="joint_position", objects=flat, autoreset_mode="Disabled")
+    controller, expert = Controller(env.config, TYPICAL), Expert(env)
+    for seed in range(4):
+        state, ended = env.reset(seed=seed)[0], False
+        while not ended:
+            state, _, success, timeout, _ = step_through(controller, env, state, expert.act()[0])
+            ended = success[0] or timeout[0]
+        assert success[0]
+    assert controller.periods_at_table > 0
 
 
 @pytest.mark.parametrize(
