@@ -118,7 +118,7 @@ def test_lerobot_trains_on_it_and_evaluates_the_result(whole, tmp_path):
         offline = os.environ | {"HF_HUB_OFFLINE": "1"}
         return subprocess.check_output(command, cwd=tmp_path, env=offline, text=True)
 
-    short = KEYWORDS | {"resolution": 64, "max_episode_steps": 4}
+    short = KEYWORDS | {"resolution": 64, "action_repeat": 5, "max_episode_steps": 4}
     small = {"dim_model": 32, "dim_feedforward": 32, "chunk_size": 5, "n_action_steps": 5}
     small |= {"type": "act", "pretrained_backbone_weights": "null", "push_to_hub": "false"}
     run(
@@ -130,13 +130,14 @@ def test_lerobot_trains_on_it_and_evaluates_the_result(whole, tmp_path):
     run(
         "lerobot.scripts.lerobot_eval",
         *("--policy.path=trained/checkpoints/last/pretrained_model", "--output_dir=judged"),
-        *("--env.type=envhub", "--env.trust_remote_code=true"),
+        *("--env.type=envhub", "--env.trust_remote_code=true", "--env.task=PickAndStack-v0"),
         f"--env.hub_path={run('so101_envs.integrations.lerobot').splitlines()[-1]}",
         f"--env.make_env_kwargs={json.dumps(short)}",
         *("--eval.batch_size=2", "--eval.n_episodes=2"),
     )
     overall = json.loads((tmp_path / "judged/eval_info.json").read_text())["overall"]
-    assert overall["n_episodes"] == 2 and -16 < overall["avg_sum_reward"] < -12
+    assert overall["n_episodes"] == 2 and -20 < overall["avg_sum_reward"] < -15
+    assert len(list(tmp_path.glob("judged/videos/*/*.mp4"))) == 2
 
 
 def test_killed_while_recording_it_resumes_in_other_shards(whole, tmp_path, capsys):

@@ -87,17 +87,28 @@ def test_lerobots_evaluation_counts_the_successes_of_one_batch(worker):
 
 
 def test_the_evaluation_takes_a_task_a_rate_and_a_calibration(real):
-    from so101_envs.integrations.lerobot import env as hub
+    from lerobot.envs import make_env
+    from lerobot.envs.configs import HubEnvConfig
+
+    from so101_envs.integrations import lerobot
 
     keywords = {
         "control_hz": 30,
         "calibration": real / "calibration/follower_2.json",
         "cameras": (),
+        "backend": "mujoco",
     }
-    envs = hub.vector_env_fns("Lift-v1", 1, backend="mujoco", **keywords)["lift"][0]()
-    assert hub.sim_settings("Lift-v1", **keywords)["fps"] == 30
+    hub = HubEnvConfig(
+        task="Lift-v1",
+        hub_path=lerobot.__path__[0],
+        trust_remote_code=True,
+        make_env_kwargs=keywords,
+    )
+    envs = make_env(hub, n_envs=1)["Lift-v1"][0]
+    assert envs.descriptor.fps == 30
     assert envs.call("_max_episode_steps") == (180,)
-    assert envs.single_action_space.high[0] == pytest.approx(98.8, abs=0.1)
+    assert envs._envs[0].single_action_space.high[0] == pytest.approx(98.8, abs=0.1)
+    envs.close()
 
 
 def test_the_wrapper_by_itself():

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import parse_env_id
 
 from so101_envs.config import ENV_ID, Config
 from so101_envs.integrations.lerobot.wrapper import DEFAULTS, ROBOT_TYPE, LeRobotEnv
@@ -24,22 +23,24 @@ def _make(task: str, worlds: int, keywords: dict[str, Any]) -> LeRobotEnv:
 def vector_env_fns(
     task: str, n_envs: int, **keywords: Any
 ) -> dict[str, dict[int, Callable[[], LeRobotEnv]]]:
-    """One suite of one task, whose worlds are one batch.
+    """Give one suite of one task, whose worlds are one batch.
 
-    `task` is LeRobot's `--env.task`. Unless it is an ID or FILE.py:NAME, it is PickAndStack-v0.
-    A robot gives it as the keyword `robot_task`, since there `task` must be the suite's name.
+    `task` is LeRobot's `--env.task`, by which LeRobot then looks the suite up. Unless it is an ID
+    or FILE.py:NAME, the suite is `pick_and_stack`, which is PickAndStack-v0. A robot gives the
+    keyword `robot_task` instead, since LeRobot splits `task` at any comma in a path.
     """
-    task = keywords.pop("robot_task", task)
-    task = task if re.search(r"-v\d+$|\.py:", task or "") else ENV_ID
-    words = re.findall(r"[A-Z]?[a-z\d]+", parse_env_id(registry.get(task).name)[1])
-    return {"_".join(words).lower(): {0: functools.partial(_make, task, n_envs, keywords)}}
+    suite = task = keywords.pop("robot_task", task)
+    if not re.search(r"-v\d+$|\.py:", task or ""):
+        suite, task = "pick_and_stack", ENV_ID
+    return {suite: {0: functools.partial(_make, task, n_envs, keywords)}}
 
 
 def sim_settings(task: str, **keywords: Any) -> dict[str, Any]:
     keywords = {k: v for k, v in keywords.items() if k not in ("calibration", "robot_task")}
     config = Config.from_keywords(**DEFAULTS | keywords)
+    fps = config.control_hz / config.action_repeat
     return {
-        "fps": config.control_hz / config.action_repeat,
+        "fps": int(fps) if fps.is_integer() else fps,  # LeRobot cannot write a video at a float
         "control_mode": "position",
         "semantics": "so101-follower-position-v1",
         "state_names": list(NAMES),
