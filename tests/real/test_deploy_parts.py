@@ -89,6 +89,14 @@ def test_a_dive_stays_above_the_table_and_ends_near_it(pose):
     assert min(heights[0.04]) > 0.04 and heights[0.04][-1] < 0.05
 
 
+def test_a_hand_that_begins_too_low_is_lifted_even_at_a_low_speed():
+    env = make(1, "Reach-v1", action_mode="joint_delta")
+    env.reset(seed=0)
+    controller = Controller(env.config, TYPICAL, 0.02, table_height_m=lowest_corner(env) + 0.02)
+    home = controller.home
+    assert controller.act(np.zeros(6), home, home)[1] < home[1]  # the shoulder leans back
+
+
 def test_the_table_leaves_room_to_pick_up_an_object_10_mm_high():
     flat = {"item": objects.Box(size_m=(0.032, 0.016, 0.01))}
     env = make(1, "Lift-v1", action_mode="joint_position", objects=flat, autoreset_mode="Disabled")

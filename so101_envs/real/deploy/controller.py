@@ -91,6 +91,10 @@ class Controller:
         keywords = {name: policy.keyword(name) for name in _KEYWORDS}
         return cls(Config(task=policy.metadata["task"]["id"], **keywords), calibration, **options)
 
+    def reset(self) -> None:
+        """Begin a run, with no memory of the last."""
+        self._guard.reset()
+
     def act(self, action: np.ndarray, positions: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Give the targets after one control step of that action."""
         wanted = self.as_simulated(action, positions, targets)

@@ -90,6 +90,7 @@ class Deployment:
         """
         self._decide(self._targets, self._images())  # what can fail now does so before any move
         self._targets, self.has_engaged = self._arm.engage(), True
+        self._controller.reset()
         try:
             self._ease_to_start()
             self._follow_policy(seconds, is_done)

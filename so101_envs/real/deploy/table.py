@@ -78,7 +78,12 @@ class TableGuard:
             slope[np.where(slope > 0, targets >= high, targets <= low)] = 0.0
             lift = (least + _SLACK_M - gap) / max(slope @ slope, 1e-9)
             targets = (targets + lift * slope).clip(low, high)
-        return last
+        # The bounds may allow only a part of the lift, which is better than none.
+        return targets if self._hanging_gap_m(targets) > self._hanging_gap_m(last) else last
+
+    def reset(self) -> None:
+        """Forget the last positions, before a run."""
+        self._earlier = None
 
     def sag_rad(self, positions: np.ndarray) -> np.ndarray:
         """Give how far each target must lead its joint to bear the arm's weight in that pose."""
