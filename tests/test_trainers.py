@@ -21,7 +21,7 @@ SMALL = {
     "dagger": ["--worlds=2", "--batch=4", "--memory=3", "--updates=1", "--width=1"],
     "ppo": ["--worlds=2", "--steps=4", "--minibatches=2", "--width=4", "--clone=1"],
 }
-SAC = ["--worlds=2", "--batch=4", "--updates=1", "--width=8", "--layouts=1", "--episode=5"]
+SAC = ["--worlds=2", "--batch=8", "--updates=1", "--width=8", "--layouts=1", "--episode=5"]
 PIXELS = ["--cameras", "wrist", "--resolution=8"]
 KEYWORDS = {"dagger": {"cameras": ("front", "wrist")}, "ppo": {}}
 trainers = pytest.mark.parametrize("name", SMALL)
@@ -131,7 +131,8 @@ def test_sac_logs_resumes_and_exports_with_no_expert(cameras, run, tmp_path, mon
     assert np.abs(first(seen) - second(seen)).max() > 1e-4
     assert logged(tmp_path, "success").keys() == {12, 24}
     adams = torch.load(tmp_path / "checkpoint.pt")["optimizers"].values()
-    assert {int(adam["state"][0]["step"]) for adam in adams} == {6}
+    assert len(adams) == 2 + bool(cameras)
+    assert {int(adam["state"][0]["step"]) for adam in adams} == {2 + 2}  # after each warm-up
     with pytest.raises(SystemExit, match="had --width 8, not 9"):
         run("sac", *flags, "--width=9")
 
@@ -142,7 +143,18 @@ def test_sac_resumes_from_a_checkpoint_of_version_1(run, tmp_path):
     assert "after 12 of 13 iterations" in run("sac", *flags)
     old = torch.load(DATA / "sac-v1.pt")["network"]
     new = torch.load(tmp_path / "checkpoint.pt")["network"]
-    assert all(torch.equal(old[key], new[key]) for key in old if key.startswith("critics"))
+    critic = [key for key in old if key.startswith("critic.")]
+    assert critic and all(torch.equal(old[key], new[key]) for key in critic)
+
+
+def test_sac_stops_at_its_goal(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    trainer, successes = importlib.import_module("train_sac"), iter([0.5, 0.8, 1.0])
+    monkeypatch.setattr(trainer, "evaluate", lambda *_: next(successes))
+    flags = [*SAC, "--task=Reach-v1", "--backend=mujoco", "--every=1", "--goal=0.8"]
+    monkeypatch.setattr(sys, "argv", ["train_sac.py", f"--out={tmp_path}", *flags])
+    trainer.train(trainer.parse())
+    assert torch.load(tmp_path / "checkpoint.pt")["done"] == 2
 
 
 @pytest.mark.slow
@@ -150,7 +162,7 @@ def test_two_ranks_of_sac_keep_the_same_networks(tmp_path):
     watched = f"""
 import os, runpy, torch
 made, adam = [], torch.optim.Adam
-torch.optim.Adam = lambda group, **options: made.extend(group) or adam(group, **options)
+torch.optim.Adam = lambda group, *rest, **named: made.extend(group) or adam(group, *rest, **named)
 runpy.run_path({str(EXAMPLES / "train_sac.py")!r}, run_name="__main__")
 torch.save([(p.detach(), p.grad) for p in made], f"rank{{os.environ['RANK']}}.pt")
 """
@@ -160,7 +172,7 @@ torch.save([(p.detach(), p.grad) for p in made], f"rank{{os.environ['RANK']}}.pt
     flags = ["--task=Reach-v1", "--layouts=2", "--iterations=12", "--backend=mujoco"]
     subprocess.run([*torchrun, *flags], cwd=tmp_path, check=True)
     ours, theirs = (torch.load(tmp_path / f"rank{rank}.pt") for rank in "01")
-    assert all(gradient.abs().max() > 0 for _, gradient in ours)
+    assert not torch.equal(ours[0][1], theirs[0][1])  # each learned from its own samples
     assert all(torch.equal(mine[0], other[0]) for mine, other in zip(ours, theirs, strict=True))
 
 
