@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 LEROBOT_PYTHON ?= python3.12
 LEROBOT_VENV ?= .venv-lerobot
 
-.PHONY: run test test-slow test-lerobot lint clean
+.PHONY: run test test-slow test-lerobot lint docs clean
 
 run: $(VENV)/.package  ## the three stages; pictures go to out/
 	$(BIN)/so101-envs run --task PickAndStack-v1 --out out $(ARGS)
@@ -26,6 +26,9 @@ lint: $(VENV)/.extra-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.extra-docs  ## the site, in build/docs; a broken link or anchor fails it
+	$(BIN)/sphinx-build --fail-on-warning --fresh-env --quiet --conf-dir docs . build/docs
 
 clean:
 	rm -rf $(VENV) $(LEROBOT_VENV) build dist out
