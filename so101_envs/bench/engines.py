@@ -1,17 +1,14 @@
 """Times one engine on one MJCF, in a process of its own.
 
 This file is run by path, perhaps by an interpreter that has the engine and not this package, so it
-imports nothing else of ours. The job is JSON in argv, and its "answers" names their folder.
+imports nothing else of ours.
 """
 
 import importlib.metadata
 import importlib.util
-import json
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 Job = dict[str, Any]
@@ -19,17 +16,30 @@ Job = dict[str, Any]
 
 @dataclass
 class Engine:
-    """A batch of worlds at the keyframe."""
+    """A batch of worlds at the keyframe.
 
-    call: Callable[[], object]  # job["steps"] steps; returns once they are done
-    lost: Callable[[], str]  # what has overflowed or diverged, if anything
+    Attributes:
+        call: Takes `job["steps"]` steps, and returns once they are done.
+        qpos: Gives (worlds, nq) positions, in MuJoCo's order and with its quaternions.
+        lost: Says what overflowed or diverged during the last call, if anything did.
+        first_steps: How many steps it took while it was made.
+    """
+
+    call: Callable[[], object]
+    qpos: Callable[[], Any]
+    lost: Callable[[], str] = lambda: ""
     device: str = "cpu"
+    first_steps: int = 0
 
 
-def _not_finite(qpos: Any) -> str:
+def _roll_quaternions(job: Job, qpos: Any, shift: int) -> Any:
+    """Move each quaternion's w from its front to its back (-1), or the other way (1)."""
     import numpy as np
 
-    return "" if np.isfinite(qpos).all() else "the state is not finite"
+    qpos = np.array(qpos)
+    for at in job["quaternions"]:
+        qpos[..., at : at + 4] = np.roll(qpos[..., at : at + 4], shift, axis=-1)
+    return qpos
 
 
 def _mujoco(job: Job) -> Engine:
@@ -43,7 +53,7 @@ def _mujoco(job: Job) -> Engine:
         warned = batch.warning[:, :, 1].any(axis=0).nonzero()[0]
         return ", ".join(mujoco.mjtWarning(int(kind)).name for kind in warned)
 
-    return Engine(lambda: batch.step(nstep=job["steps"]), lost)
+    return Engine(lambda: batch.step(nstep=job["steps"]), lambda: batch.qpos, lost)
 
 
 def _mjbatch(job: Job) -> Engine:
@@ -55,24 +65,28 @@ def _mjbatch(job: Job) -> Engine:
     batch = mjbatch.Batch(model, job["worlds"])
     for name in ("qpos", "qvel", "ctrl"):
         batch.bind(name)[:] = job[name]
-    warnings = batch.bind("warning")
+    qpos, warnings = batch.bind("qpos"), batch.bind("warning")
     return Engine(
         lambda: batch.step(nstep=job["steps"]),
+        lambda: qpos,
         lambda: "MuJoCo counted a warning" if np.any(warnings[..., 1]) else "",
     )
 
 
-def _warp_engine(job: Job, step: Callable[[], object], data: Any, graph: bool) -> Engine:
+def _warp_engine(
+    job: Job, step: Callable[[int], object], qpos: Callable[[], Any], overflow: Any, graph: bool
+) -> Engine:
+    """`step` takes the step's index within a call, and `overflow` holds MJWarp's flags."""
     import mujoco_warp as mjw
     import numpy as np
     import warp as wp
 
     def steps() -> None:
-        for _ in range(job["steps"]):
-            step()
+        for index in range(job["steps"]):
+            step(index)
 
     if graph:
-        step()  # compile first
+        step(0)  # compile first
         with wp.ScopedCapture() as capture:
             steps()
 
@@ -82,10 +96,11 @@ def _warp_engine(job: Job, step: Callable[[], object], data: Any, graph: bool) -
 
     def lost() -> str:
         harmless = mjw.OverflowType.ITERATIONS | mjw.OverflowType.LS_ITERATIONS
-        bits = int(np.bitwise_or.reduce(data.overflow.numpy())) & ~int(harmless)
-        return str(mjw.OverflowType(bits).name) if bits else _not_finite(data.qpos.numpy())
+        bits = int(np.bitwise_or.reduce(overflow.numpy(), axis=None)) & ~int(harmless)
+        return str(mjw.OverflowType(bits).name) if bits else ""
 
-    return Engine(call, lost, wp.get_device().name if wp.get_device().is_cuda else "cpu")
+    device = wp.get_device().name if wp.get_device().is_cuda else "cpu"
+    return Engine(call, qpos, lost, device, first_steps=int(graph))
 
 
 def _mjwarp(job: Job, graph: bool) -> Engine:
@@ -100,19 +115,18 @@ def _mjwarp(job: Job, graph: bool) -> Engine:
     for name in ("qpos", "qvel", "ctrl"):
         if job[name]:
             getattr(data, name).assign(np.tile(np.float32(job[name]), (job["worlds"], 1)))
-    return _warp_engine(job, lambda: mjw.step(model, data), data, graph)
+    return _warp_engine(job, lambda _: mjw.step(model, data), data.qpos.numpy, data.overflow, graph)
 
 
 def _newton(job: Job) -> Engine:
     import newton
     import numpy as np
+    import warp as wp
 
     one, many = newton.ModelBuilder(), newton.ModelBuilder()
     newton.solvers.SolverMuJoCo.register_custom_attributes(one)
     one.add_mjcf(job["mjcf"], ctrl_direct=True, parse_visuals=False)
-    qpos = np.array(job["qpos"])
-    for at in job["quaternions"]:
-        qpos[at : at + 4] = np.roll(qpos[at : at + 4], -1)
+    qpos = _roll_quaternions(job, job["qpos"], -1)
     if len(one.joint_q) != len(qpos):
         raise RuntimeError(f"Newton read {len(one.joint_q)} coordinates, and MuJoCo {len(qpos)}")
     one.joint_q[:] = qpos.tolist()
@@ -123,11 +137,16 @@ def _newton(job: Job) -> Engine:
     newton.eval_fk(model, model.joint_q, model.joint_qd, state)
     if job["ctrl"]:
         control.mujoco.ctrl.assign(np.tile(np.float32(job["ctrl"]), job["worlds"]))
+    overflow = wp.zeros((job["steps"], job["worlds"]), dtype=solver.mjw_data.overflow.dtype)
 
-    def step() -> None:
+    def step(index: int) -> None:
         solver.step(state, state, control, None, job["timestep"])
+        wp.copy(overflow[index], solver.mjw_data.overflow)  # Newton clears it before each step
 
-    return _warp_engine(job, step, solver.mjw_data, graph=model.device.is_cuda)
+    def positions() -> Any:
+        return _roll_quaternions(job, state.joint_q.numpy().reshape(job["worlds"], -1), 1)
+
+    return _warp_engine(job, step, positions, overflow, graph=model.device.is_cuda)
 
 
 def _motrixsim(job: Job) -> Engine:
@@ -137,22 +156,26 @@ def _motrixsim(job: Job) -> Engine:
     data = motrixsim.SceneData(model, batch=[job["worlds"]])
     if job["keyframe"] is not None:
         model.keyframes[job["keyframe"]].apply(data)
-    return Engine(lambda: model.step_n(data, job["steps"]), lambda: _not_finite(data.dof_pos))
+    return Engine(
+        lambda: model.step_n(data, job["steps"]), lambda: _roll_quaternions(job, data.dof_pos, 1)
+    )
 
 
-def _genesis(job: Job) -> Engine:
+def _genesis(job: Job, static: bool) -> Engine:
     import genesis as gs
     import numpy as np
+    import torch
 
     gs.destroy()  # what the last batch size left
-    gs.init(backend=gs.gpu, logging_level="warning")  # it falls back to the CPU by itself
+    # It falls back to the CPU by itself. No other engine is asked to be deterministic on a GPU.
+    speed = {"performance_mode": static, "use_deterministic_algorithms": False}
+    gs.init(backend=gs.gpu, logging_level="warning", **speed)
     scene = gs.Scene(sim_options=gs.options.SimOptions(dt=job["timestep"]), show_viewer=False)
     entity = scene.add_entity(gs.morphs.MJCF(file=job["mjcf"], visualization=False))
     scene.build(n_envs=job["worlds"])
-    for name, (start, end) in job["joints"].items():  # Genesis has an order of its own
-        joint = entity.get_joint(name)
-        values = np.tile(job["qpos"][start:end], (job["worlds"], 1))
-        entity.set_qpos(values, joint.qs_idx_local)
+    # Genesis has an order of its own.
+    columns = [i for name in job["joints"] for i in entity.get_joint(name).qs_idx_local]
+    entity.set_qpos(np.tile(job["qpos"], (job["worlds"], 1)), columns)
     for name, actuator in job["servos"].items():
         targets = np.full((job["worlds"], 1), job["ctrl"][actuator])
         entity.control_dofs_position(targets, entity.get_joint(name).dofs_idx_local)
@@ -167,9 +190,10 @@ def _genesis(job: Job) -> Engine:
             scene.rigid_solver.check_errno()
         except gs.GenesisException as error:
             return str(error)
-        return _not_finite(entity.get_qpos().cpu().numpy())
+        return ""
 
-    return Engine(call, lost, str(gs.device))
+    device = gs.device.type if gs.device.type != "cuda" else torch.cuda.get_device_name(gs.device)
+    return Engine(call, lambda: entity.get_qpos().cpu().numpy()[:, columns], lost, device)
 
 
 # Each engine's module, the distribution that has its version, and its adapter.
@@ -180,32 +204,38 @@ ENGINES: dict[str, tuple[str, str, Callable[[Job], Engine]]] = {
     "mjbatch": ("mjbatch", "mjbatch", _mjbatch),
     "motrixsim": ("motrixsim", "motrixsim", _motrixsim),
     "newton": ("newton", "newton", _newton),
-    "genesis": ("genesis", "genesis-world", _genesis),
+    "genesis": ("genesis", "genesis-world", lambda job: _genesis(job, static=False)),
+    "genesis-static": ("genesis", "genesis-world", lambda job: _genesis(job, static=True)),
 }
 
 
 def measure(job: Job) -> Job:
+    """Time the engine that the job names, if it is installed."""
     module, distribution, adapter = ENGINES[job["engine"]]
     if importlib.util.find_spec(module) is None:
         return {"status": "missing", "detail": f"{distribution} is not installed"}
-    engine, seconds = adapter(job), []
-    for _ in range(job["warmups"] + job["calls"]):
+    return time_engine(adapter(job), job, distribution)
+
+
+def time_engine(engine: Engine, job: Job, distribution: str) -> Job:
+    """Give each timed call's seconds, and where the first and the last world ended."""
+    import numpy as np
+
+    seconds, calls = [], job["warmups"] + job["calls"]
+    for _ in range(calls):
         began = time.perf_counter()
         engine.call()
         seconds.append(time.perf_counter() - began)
-    if lost := engine.lost():
-        return {"status": "overflowed", "detail": lost}
+        if lost := engine.lost():
+            return {"status": "overflowed", "detail": lost}
+    if not np.isfinite(qpos := engine.qpos()).all():
+        return {"status": "overflowed", "detail": "the state is not finite"}
     versions = [found.version for found in importlib.metadata.distributions(name=distribution)]
     return {
         "status": "ok",
         "seconds": seconds[job["warmups"] :],
         "device": engine.device,
         "version": versions[0] if versions else "unknown",
+        "qpos": qpos[[0, -1]].tolist(),
+        "steps_taken": engine.first_steps + calls * job["steps"],
     }
-
-
-if __name__ == "__main__":
-    _job = json.loads(sys.argv[1])
-    for _worlds in _job["worlds"]:  # an answer at a time, so that a crash loses no earlier one
-        _answer = measure(_job | {"worlds": _worlds})
-        (Path(_job["answers"]) / f"{_worlds}.json").write_text(json.dumps(_answer))

@@ -1,4 +1,4 @@
-"""A benchmark's results: their file format, their table and their plot."""
+"""A benchmark's results, and their file format."""
 
 import contextlib
 import importlib.metadata
@@ -47,7 +47,7 @@ def timed_row(
 
 
 def failed_row(case: str, name: str, worlds: int, status: str, detail: str) -> Row:
-    """`status` is "missing", "crashed" or "overflowed". Such a row has no number."""
+    """`status` is "missing", "unsupported", "crashed" or "overflowed". Such a row has no number."""
     return {"case": case, "name": name, "worlds": worlds, "status": status, "detail": detail}
 
 
@@ -98,62 +98,48 @@ def load(path: Path) -> Results:
     return results
 
 
-def _cases(results: Results) -> dict[str, list[Row]]:
-    cases: dict[str, list[Row]] = {}
-    for row in results["rows"]:
-        cases.setdefault(row["case"], []).append(row)
-    return cases
+def load_together(paths: Sequence[Path]) -> Results:
+    """Read several runs as one, in which each row has its file's stem as its `run`.
+
+    Raises ValueError unless they are of one benchmark and one kind of machine.
+    """
+    first, *_ = runs = [load(path) for path in paths]
+    if len(runs) == 1:
+        return first
+    for path, run in zip(paths, runs, strict=True):
+        if title(run) != title(first):
+            raise ValueError(
+                f"{path} holds '{title(run)}' and {paths[0]} holds '{title(first)}'; "
+                "show them one at a time"
+            )
+    named = {path.stem: run for path, run in zip(paths, runs, strict=True)}
+    if len(named) < len(runs):
+        raise ValueError("the files' names label their rows, so no two may be the same")
+    return first | {
+        "note": " ".join(dict.fromkeys(run["note"] for run in runs)),
+        "settings": {name: run["settings"] for name, run in named.items()},
+        "rows": [row | {"run": name} for name, run in named.items() for row in run["rows"]],
+    }
 
 
-def _title(results: Results) -> str:
+def grouped(rows: Sequence[Row], key: str) -> dict[Any, list[Row]]:
+    """Sort rows by one entry, in order of first appearance. Those without it go under ""."""
+    groups: dict[Any, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(row.get(key, ""), []).append(row)
+    return groups
+
+
+def cases(results: Results) -> dict[str, list[Row]]:
+    """Give the rows that are compared with each other, under a label for each such group."""
+    return {
+        f"{run}: {case}" if run else case: rows
+        for run, in_run in grouped(results["rows"], "run").items()
+        for case, rows in grouped(in_run, "case").items()
+    }
+
+
+def title(results: Results) -> str:
     device = results["device"]
     hardware = ", ".join([*device["gpus"][:1], f"{device['cores']} CPU cores"])
     return f"bench {results['benchmark']}: {results['unit']} ({hardware})"
-
-
-def table(results: Results) -> str:
-    lines = [_title(results)]
-    width = max(len(row["name"]) for row in results["rows"])
-    for case, rows in _cases(results).items():
-        lines.append(f"\n{case}")
-        for row in rows:
-            if row["status"] != "ok":
-                lines.append(f"  {row['name']:{width}}  {row['status']}: {row['detail']}")
-                continue
-            deviation = row["seconds"]["deviation"]
-            spread = "" if deviation is None else f"±{deviation / row['seconds']['mean']:.1%}"
-            first = rows[0].get("rate")
-            ratio = f"{row['rate'] / first:.2f}x" if first and row is not rows[0] else ""
-            line = f"  {row['name']:{width}}  {row['rate']:>12,.0f} {spread:7} {ratio:>7}"
-            lines.append(f"{line}  {row.get('detail', '')}".rstrip())
-    return "\n".join([*lines, "", results["note"]])
-
-
-def plot(results: Results, path: Path) -> None:
-    """Bars for each case, with the slowest and fastest repeat as whiskers."""
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import EngFormatter
-
-    cases = _cases(results)
-    heights = [len(rows) + 1.5 for rows in cases.values()]
-    figure = Figure(figsize=(9, 0.6 + 0.27 * sum(heights)), layout="constrained")
-    panels = figure.subplots(len(cases), squeeze=False, height_ratios=heights)[:, 0]
-    colours = {name: f"C{i % 10}" for i, name in enumerate({r["name"]: 0 for r in results["rows"]})}
-    short = EngFormatter(places=1, sep="")
-    for axes, (case, rows) in zip(panels, cases.items(), strict=True):
-        for y, row in enumerate(rows):
-            label, end = row["status"], 0.0
-            if row["status"] == "ok":
-                work = row["rate"] * row["seconds"]["mean"]
-                label, end = short(row["rate"]), work / row["seconds"]["min"]
-                axes.barh(y, row["rate"], color=colours[row["name"]])
-                axes.plot([work / row["seconds"]["max"], end], [y, y], color="black", linewidth=1)
-            axes.text(end, y, f" {label}", va="center", fontsize=8)
-        axes.set_yticks(range(len(rows)), [row["name"] for row in rows], fontsize=8)
-        axes.set(xticks=[], ylim=(len(rows) - 0.4, -0.6))
-        axes.set_xlim(0, 1.1 * max(axes.get_xlim()[1], 1.0))
-        axes.set_title(case, loc="left", fontsize=9, fontweight="bold")
-        axes.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.suptitle(_title(results), fontsize=11)
-    with write_atomically(path) as file:
-        figure.savefig(file, format="png", dpi=90)

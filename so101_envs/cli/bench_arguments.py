@@ -27,7 +27,10 @@ def _benchmark(benchmarks: Any, name: str, summary: str) -> argparse.ArgumentPar
     # A flag that is not given is left out, so that each default stands once, in its settings.
     parser = add_command(benchmarks, name, summary, argument_default=argparse.SUPPRESS)
     parser.add_argument("--out", type=Path, default=None, help="write the results here, as JSON")
-    parser.add_argument("--plot", type=Path, default=None, help="draw them into this PNG")
+    parser.add_argument("--plot", type=Path, default=None, help="plot them into this PNG")
+    parser.add_argument(
+        "--markdown", action="store_true", default=False, help="print them as the docs' tables"
+    )
     return parser
 
 
@@ -48,7 +51,8 @@ def add_benchmarks(commands: Any) -> None:
     physics.add_argument(
         "--engines",
         nargs="+",
-        help="default: mujoco mjwarp-eager mjwarp-graph mjbatch motrixsim newton genesis",
+        help="default: mujoco mjwarp-eager mjwarp-graph fused mjbatch motrixsim newton genesis; "
+        "there is also genesis-static",
     )
     physics.add_argument(
         "--python",
@@ -74,6 +78,18 @@ def add_benchmarks(commands: Any) -> None:
     env.add_argument("--deterministic", action="store_true", help="as the keyword")
     env.add_argument("--steps", type=COUNT, help="in a rollout (default: 400)")
     env.add_argument("--repeats", type=COUNT, help="rollouts (default: 3)")
+
+    nexus = _benchmark(benchmarks, "nexus", "time our stacking task beside so101-nexus's")
+    nexus.add_argument("--python", help="an interpreter that has so101-nexus (default: this one)")
+    nexus.add_argument("--task", help="ours (default: PickAndStack-v1)")
+    nexus.add_argument("--models", nargs="+", help="ours (default: menagerie builtin)")
+    nexus.add_argument("--worlds", type=COUNT, nargs="+", help="default: 2048")
+    nexus.add_argument(
+        "--resolutions", type=INDEX, nargs="+", help="0 is no cameras (default: 0 64)"
+    )
+    nexus.add_argument("--steps", type=COUNT, help="in a rollout (default: 100)")
+    nexus.add_argument("--repeats", type=COUNT, help="rollouts (default: 3)")
+    nexus.add_argument("--timeout", dest="timeout_s", type=COUNT, help="seconds for so101-nexus")
 
     render = _benchmark(benchmarks, "render", "time our renderers, beside MJWarp's")
     add_task_flag(render)
@@ -120,4 +136,4 @@ def add_benchmarks(commands: Any) -> None:
     dynamics.add_argument("--repeats", type=COUNT, help="default: 3")
 
     show = _benchmark(benchmarks, "show", "print or plot saved results")
-    show.add_argument("file", type=Path, help="what --out wrote")
+    show.add_argument("files", type=Path, nargs="+", metavar="FILE", help="what --out wrote")

@@ -14,7 +14,7 @@ from typing import Any
 import warp as wp
 
 from so101_envs import tasks
-from so101_envs.bench import results
+from so101_envs.bench import results, tables
 from so101_envs.cli.checks import check_file, check_writable
 from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.physics.registry import MUJOCO, batched_engines, device_for
@@ -139,7 +139,9 @@ def _bench(arguments: Namespace) -> Report:
     if arguments.out:
         check_file("--out", arguments.out)
     if arguments.benchmark == "show":
-        found = results.load(arguments.file)
+        if arguments.out and len(arguments.files) > 1:
+            raise ValueError("--out holds one run, so it takes one file")
+        found = results.load_together(arguments.files)
     else:
         module = importlib.import_module(f"so101_envs.bench.{arguments.benchmark}")
         kind = getattr(module, f"{arguments.benchmark.title()}Settings")
@@ -148,10 +150,15 @@ def _bench(arguments: Namespace) -> Report:
         if "interpreters" in settings:
             settings["interpreters"] = dict(settings["interpreters"])
         found = module.run(kind(**settings))
-    print(results.table(found))
-    for path, write in ((arguments.out, results.save), (arguments.plot, results.plot)):
-        if path:
-            write(found, path)
-            print(f"saved {path}")
-    # An engine that is not installed is no failure; one that crashed or overflowed is.
-    return found | {"passed": all(row["status"] in ("ok", "missing") for row in found["rows"])}
+    print(tables.markdown(found) if arguments.markdown else tables.plain(found))
+    if arguments.out:
+        results.save(found, arguments.out)
+        print(f"saved {arguments.out}")
+    if arguments.plot:
+        from so101_envs.bench import plots
+
+        plots.save(found, arguments.plot)
+        print(f"saved {arguments.plot}")
+    # An engine that is not installed, or cannot run the scene, is no failure.
+    failed = any(row["status"] in ("crashed", "overflowed") for row in found["rows"])
+    return found | {"passed": not failed}

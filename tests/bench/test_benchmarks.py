@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import importlib.util
 import json
 import os
 import signal
@@ -13,8 +14,22 @@ import psutil
 import pytest
 
 from helpers import DATA, make
-from so101_envs.bench import dynamics, env, episodes, physics, recipe, render, results
+from so101_envs.bench import (
+    dynamics,
+    env,
+    episodes,
+    fused,
+    nexus,
+    physics,
+    plots,
+    recipe,
+    render,
+    results,
+    tables,
+)
 from so101_envs.cli import main
+from so101_envs.scene.engine import lean_model
+from so101_envs.tasks.scenes import scene_of
 
 TINY = {"worlds": (2,), "steps": 3, "warmups": 1, "calls": 2}
 
@@ -45,6 +60,7 @@ def test_physics_writes_every_figure_and_a_plot(tmp_path, capsys):
         assert seconds["min"] <= seconds["mean"] <= seconds["max"] and seconds["deviation"] >= 0
         assert row["rate"] == pytest.approx(row["worlds"] * 3 / seconds["mean"])
         assert row["rate_per_world"] == pytest.approx(row["rate"] / row["worlds"])
+        assert row["qpos_error"] < 1e-5
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="its interpreters are shell scripts")
@@ -63,8 +79,8 @@ def test_a_missing_crashed_or_overflowed_engine_gets_no_number(tmp_path):
     found = physics.run(settings)
     assert [row["status"] for row in found["rows"]] == ["missing", "crashed", "overflowed"]
     assert not any("rate" in row for row in found["rows"])
-    assert "exit status 3: broken" in results.table(found)
-    results.plot(found, tmp_path / "failures.png")
+    assert "exit status 3: broken" in tables.plain(found)
+    plots.save(found, tmp_path / "failures.png")
 
 
 def test_sigterm_ends_the_children_too(tmp_path):
@@ -99,11 +115,63 @@ def test_a_full_disk_is_named_and_is_not_wrong_use(tmp_path, monkeypatch, capsys
 
 def test_physics_takes_any_mjcf_and_keyframe(g1_scene):
     found = physics.run(
-        physics.PhysicsSettings(mjcf=str(g1_scene), keyframe="stand", engines=("mujoco",), **TINY)
+        physics.PhysicsSettings(
+            mjcf=str(g1_scene), keyframe="stand", engines=("mujoco", "fused"), **TINY
+        )
     )
-    assert found["rows"][0]["status"] == "ok"
+    assert [row["status"] for row in found["rows"]] == ["ok", "unsupported"]
+    assert found["rows"][0]["qpos_error"] < 1e-9
     with pytest.raises(ValueError, match=r"unknown keyframe 'sit'.*stand"):
         physics.run(physics.PhysicsSettings(mjcf=str(g1_scene), keyframe="sit"))
+
+
+def test_the_fused_engine_takes_the_steps_that_it_is_credited_with():
+    scene = scene_of()
+    scene.model.key_ctrl += 0.3  # so that the arm moves
+    model = lean_model(scene)
+    job = TINY | {"worlds": 2, "steps": 7, "nconmax": 32, "njmax": 200}
+    job |= physics._describe(model, None)
+    answer = fused.measure(scene, job)
+    assert answer["steps_taken"] == 21
+    assert physics._error_against_mujoco(model, job, answer) < 1e-5
+    assert physics._error_against_mujoco(model, job, answer | {"steps_taken": 20}) > 1e-3
+    assert fused.measure(scene, job | {"njmax": 4}) == {"status": "overflowed", "detail": "ROWS"}
+
+
+def test_nexus_says_how_to_install_it(capsys):
+    if importlib.util.find_spec("so101_nexus"):
+        pytest.skip("it is installed")
+    assert main(["bench", "nexus", "--models=builtin"]) == 2
+    assert "pip install 'so101-nexus[warp]'" in capsys.readouterr().err
+
+
+def test_nexus_compares_simulated_time_as_well_as_steps(monkeypatch):
+    theirs = {"status": "ok", "seconds": [2.0], "control_step_s": 0.05, "substeps": 4}
+    theirs["versions"] = {"mujoco-warp": "3.0"}
+    monkeypatch.setattr(nexus.children, "answers", lambda *_: [theirs])
+    sizes = {"worlds": (2,), "resolutions": (0,), "steps": 3, "repeats": 1}
+    found = nexus.run(nexus.NexusSettings(models=("builtin",), **sizes))
+    first, ours = found["rows"]
+    assert (first["rate"], first["simulated_rate"]) == pytest.approx((3, 0.15))
+    assert ours["simulated_rate"] == pytest.approx(ours["rate"] / 50) and ours["substeps"] == 10
+    assert "| 2 worlds, state only | 0.15 | " in tables.markdown(found)
+
+
+def test_show_makes_tables_and_a_plot_of_several_runs(tmp_path, capsys):
+    run = results.load(DATA / "bench-v1.json")
+    first = run["rows"][0]
+    more = first | {"case": "128 worlds", "worlds": 128, "rate": 1234567.0}
+    files = [tmp_path / f"{name}.json" for name in ("g1", "arm", "elsewhere")]
+    results.save(run, files[0])
+    results.save(run | {"rows": [first, more]}, files[1])
+    results.save(run | {"device": run["device"] | {"cores": 64}}, files[2])
+    show, plot = ["bench", "show", "--markdown"], tmp_path / "engines.png"
+    assert main([*show, *map(str, files[:2]), f"--plot={plot}"]) == 0
+    g1, arm = capsys.readouterr().out.split("arm:")
+    assert "| mjwarp-eager | 4.2.0 | cpu | 2,010 |" in g1 and plot.stat().st_size > 5000
+    assert "| mujoco | 4.2.0 | cpu | 27,500 | 1,230,000 |" in arm
+    assert main([*show, *map(str, files)]) == 2
+    assert "64 CPU cores" in capsys.readouterr().err
 
 
 def test_the_recipe_really_repeats_the_environments_episodes(monkeypatch):
