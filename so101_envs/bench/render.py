@@ -150,6 +150,8 @@ class _Bench:
                 case, sizes = f"{camera} {side}x{side} with shadows", {camera: (side, side)}
                 yield self.mjwarp(case, sizes, shadows=True)
                 yield from self.both(case, sizes, shadows=True)
+                for row in self.both(case, sizes, shadows="soft"):
+                    yield row | {"name": f"{row['name']}, soft"}
 
     def views(self) -> Iterator[results.Row]:
         side = min(self.settings.resolutions)

@@ -203,6 +203,7 @@ def test_render_covers_every_part():
     cases = " ".join(row["case"] for row in found["rows"])
     for word in ("front", "wrist", "shadows", "8 view", "top-level", "swarm", "boulders"):
         assert word in cases
+    assert "brast, soft" in [row["name"] for row in found["rows"]]
     assert all(row["rate"] > 0 and row.get("moved", 0) < 0.01 for row in found["rows"])
 
 
