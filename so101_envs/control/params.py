@@ -42,6 +42,7 @@ class Arm:
     tip_m: float
     open_gap_m: float
     widest_m: float
+    drift: float  # how far the pads' midpoint moves along the opening as their gap grows by 1
     hop_m: float  # how far a squeezing pad may hop off an object that it still holds
     home_opening: wp.vec3  # the opening axis at home
     middle_opening: wp.vec3  # the same, with the last joint in the middle of its posture
@@ -157,6 +158,8 @@ def _make_arm(scene: Scene) -> Arm:
     arm.base_radius_m, arm.headroom_m = robot.base_radius_m, robot.headroom_m
     for name in ("tip_m", "open_gap_m", "widest_m"):
         setattr(arm, name, getattr(robot.gripper, name))
+    first, second = (body != robot.gripper.body for body, _ in robot.gripper.pads)
+    arm.drift = 0.5 * (second - first)
     arm.hop_m = 0.0 if scene.is_v0 and robot.name == "so101" else 0.002  # the first is frozen
     arm.home_opening = _opening_at(scene, {})
     arm.middle_opening = _opening_at(scene, {robot.servos[-2]: scene.posture[-1].mean()})

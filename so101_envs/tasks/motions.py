@@ -165,7 +165,9 @@ def pick(world: World, item: int) -> Command:
     # Once the jaws are closing, the hand may stray further before they open again.
     slack = wp.where(world.squeeze > 0.1, 0.003, 0.0)
     if above < 0.002 + slack and aside < 0.006 + 2.0 * slack and hand.gap_m > 0.75 * width:
-        return Command(offset, turn, True, 0.0, False)
+        # A fixed finger comes up to the object, or the closing one would sweep it along the table.
+        lead = 0.6 * world.arm.drift * wp.max(hand.gap_m - width, 0.0)
+        return Command(offset + across * lead, turn, True, 0.0, False)
 
     too_narrow = wp.max(width + _CLEARANCE_M - hand.gap_m, 0.0)
     miss = aside + 0.02 * wp.abs(roll) + too_narrow
@@ -224,8 +226,11 @@ def release(world: World, item: int) -> Command:
     clear = top(world, item) + _OVERHEAD_M + world.arm.tip_m + 0.01
     opened = ramp(hand.gap_m, width + 0.6 * _CLEARANCE_M, width + 1.3 * _CLEARANCE_M)
     rise = wp.max(clear - hand.pinch[2], 0.0) * opened
-    sideways = hand.opening * wp.dot(position(world, item) - hand.point, hand.opening)
-    shift = capped(flat(sideways), 0.005) + UP * rise
+    aside = wp.dot(position(world, item) - hand.point, hand.opening)
+    # A fixed finger must back off as the other opens, or it would brush the object on its way up.
+    if not world.stalled:
+        aside -= world.arm.drift * wp.max(width + 2.0 * _CLEARANCE_M - hand.gap_m, 0.0)
+    shift = capped(flat(hand.opening * aside), 0.005) + UP * rise
     return Command(shift, wp.vec3(), False, _opening_about(world, width), False)
 
 
