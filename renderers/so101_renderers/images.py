@@ -5,7 +5,7 @@ from typing import Any
 
 import warp as wp
 
-from so101_renderers.intrinsics import small_float
+from so101_renderers.intrinsics import byte_of
 
 MODALITIES = {
     "rgb": (wp.uint8, wp.vec3ub),
@@ -41,10 +41,14 @@ def to_word(colour: wp.vec3) -> wp.uint32:
 
 
 @wp.func
+def levels_of(word: wp.uint32) -> wp.vec3:
+    """Return a word's red, green and blue, from 0 to 255."""
+    return wp.vec3(byte_of(word, 0), byte_of(word, 1), byte_of(word, 2))
+
+
+@wp.func
 def from_word(word: wp.uint32) -> wp.vec3:
-    bits = int(word)
-    red, green, blue = bits & 255, (bits >> 8) & 255, (bits >> 16) & 255
-    return wp.vec3(small_float(red), small_float(green), small_float(blue)) * (1.0 / 255.0)
+    return levels_of(word) * (1.0 / 255.0)
 
 
 class Images:

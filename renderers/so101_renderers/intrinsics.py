@@ -61,6 +61,28 @@ def load_word(table: wp.array[wp.uint32], index: int) -> wp.uint32:
 
 @wp.func_native("""
 #if defined(__CUDA_ARCH__)
+    asm volatile("prefetch.global.L1 [%0];" :: "l"(table.data + index));
+#endif
+""")
+def prefetch(table: wp.array[wp.vec4], index: int) -> None:
+    """Start to bring the 32 bytes about an element into the nearest cache, without waiting."""
+    ...
+
+
+@wp.func_native("wp::atomic_min(table.data + index, value);")
+def lower_long(table: wp.array[wp.uint64], index: int, value: wp.uint64) -> None:
+    """An atomic minimum, indexed as `load_long` is."""
+    ...
+
+
+@wp.func_native("return table.data[index];")
+def load_long(table: wp.array[wp.uint64], index: int) -> wp.uint64:
+    """Read a contiguous array, without the work that Warp does for strides and negative indices."""
+    ...
+
+
+@wp.func_native("""
+#if defined(__CUDA_ARCH__)
     return rsqrtf(value);
 #else
     return 1.0f / sqrtf(value);
@@ -81,10 +103,40 @@ def nearest_int(value: float) -> int:
     return as_int(value + _WHOLE) - _WHOLE_BITS
 
 
-@wp.func
-def small_float(value: int) -> float:
-    """For values within 2**22 of zero."""
-    return as_float(value + _WHOLE_BITS) - _WHOLE
+@wp.func_native("""
+#if defined(__CUDA_ARCH__)
+    return __float_as_int(__fmaf_ru(a, b, 12582912.0f));
+#else
+    return (int)ceil((double)a * b);
+#endif
+""")
+def ceil_of_product(a: float, b: float) -> int:
+    """Return a number that is the same wherever ceil(a * b) is, for products below 2**22."""
+    ...
+
+
+@wp.func_native("""
+#if defined(__CUDA_ARCH__)
+    return __uint_as_float(__byte_perm(word, 0x4B400000, 0x7650 + place)) - 12582912.0f;
+#else
+    return (float)((word >> (8 * place)) & 255);
+#endif
+""")
+def byte_of(word: wp.uint32, place: int) -> float:
+    """Return one of a word's four bytes, counted from the lowest."""
+    ...
+
+
+@wp.func_native("""
+#if defined(__CUDA_ARCH__)
+    return __ffs(bits) - 1;
+#else
+    return __builtin_ctz(bits);
+#endif
+""")
+def lowest_bit(bits: wp.uint32) -> int:
+    """Return the place of the lowest bit that is set. There must be one."""
+    ...
 
 
 @wp.func
@@ -119,9 +171,11 @@ def quotient(a: int, b: int) -> int:
 
 @wp.func_native("""
 #if defined(__CUDA_ARCH__)
-    __syncwarp();
+    return __any_sync(0xFFFFFFFF, condition);
+#else
+    return condition;
 #endif
 """)
-def regroup() -> None:
-    """Bring all 32 threads of a warp back in step; after a loop with atomics they may not be."""
+def in_any_lane(condition: bool) -> bool:
+    """Ask all 32 threads of a warp, which brings them back in step. All of them must call it."""
     ...

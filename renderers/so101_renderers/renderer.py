@@ -116,7 +116,7 @@ class Renderer(abc.ABC):
         if worlds is not None and worlds.shape != (scene.worlds,):
             raise ValueError(f"worlds must have shape ({scene.worlds},), not {worlds.shape}")
         with wp.ScopedDevice(scene.device):
-            scene.sort()
+            scene.sort(spatial=self._needs_tree)
             if self._needs_tree:
                 build_top_level(scene, self.top_level)
             wp.launch(pack_lights, scene.lights.shape, [scene.lights, scene.contents.lamps])

@@ -118,7 +118,7 @@ class Scene:
             self._parts = wp.array(parts, dtype=int)
             self.contents = contents = Contents()
             contents.textures = make_atlas(textures, untiled)
-            contents.backgrounds = make_atlas(backgrounds)
+            contents.backgrounds = make_atlas(backgrounds, untiled=range(len(backgrounds)))
             contents.alphas = wp.array([m.alpha for m in materials], dtype=float)
             contents.lamps = wp.zeros(LAMP_QUADS * self.lights.size, dtype=wp.vec4)
             contents.library = make_library(shapes, detail_m)
@@ -171,12 +171,16 @@ class Scene:
         pose = _poses(pos, quat)
         self.view_table.append(world=world, tag=tag, pose=pose, lens=lens, target=target, slot=slot)
 
-    def sort(self) -> None:
-        """Group the rows by world and free the deleted ones. Every `render` begins with this."""
+    def sort(self, spatial: bool = True) -> None:
+        """Group the rows by world and free the deleted ones. Every `render` begins with this.
+
+        Args:
+            spatial: Also lay each world's instances along a Morton curve, as its tree needs them.
+        """
         with wp.ScopedDevice(self.device):
             inputs = [self.instances, self._parts, self.materials.shape[1]]
             wp.launch(drop_bad_instances, self.instance_table.capacity, inputs)
-            self.instance_table.sort()
+            self.instance_table.sort(spatial)
             self.view_table.sort()
 
     def check(self) -> None:

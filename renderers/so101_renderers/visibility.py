@@ -12,13 +12,24 @@ from so101_renderers.intrinsics import FAR, as_float, as_int, quotient
 from so101_renderers.lenses import LensModel, Optics, make_optics
 from so101_renderers.scene import Scene
 
-# A block is a tile of 16 by 8 pixels, and the 32 threads that move together take 8 by 4 of it.
-TILE_WIDTH, TILE_HEIGHT = 16, 8
-BLOCK = TILE_WIDTH * TILE_HEIGHT
+# A block covers 16 by 8 pixels, and the 32 threads that move together take 8 by 4 of those. It then
+# moves down, to cover a tile in several rounds. Only the first waits for the image's own data.
+TILE_WIDTH, _BLOCK_HEIGHT, _ROUNDS = 16, 8, 4
+TILE_HEIGHT = _BLOCK_HEIGHT * _ROUNDS
+BLOCK = TILE_WIDTH * _BLOCK_HEIGHT
 KERNEL_OPTIONS = {"enable_backward": False, "fast_math": True, "default_grid_stride": False}
 
 _DEPTH_BITS = 31  # a positive float32
 _LEAST_DEPTH_BITS = 24
+
+
+@wp.struct
+class Divisor:
+    """Divides with one multiplication, where a GPU's own division takes twenty instructions."""
+
+    value: int
+    factor: wp.uint32
+    shift: wp.uint32
 
 
 @wp.struct
@@ -29,8 +40,10 @@ class Frame:
     first_image: int
     width: int
     height: int
-    tiles_across: int
+    sides: wp.vec2  # those two again
     tiles: int  # in an image
+    by_image: Divisor
+    by_row: Divisor
     offset: wp.vec2  # of this pass's sample within each pixel
     triangle_bits: int
     id_bits: int
@@ -41,7 +54,27 @@ class Frame:
 class Pixel:
     image: int  # counted over all targets
     xy: wp.vec2i
-    index: int  # in this batch's flat buffers; -1 beyond the image's edge
+    index: int  # in this batch's flat buffers; -1 once the thread has no pixel left
+
+
+def _make_divisor(value: int) -> Divisor:
+    """The factor is exact for every dividend below 2**31 (Granlund and Montgomery, 1994)."""
+    divisor, shift = Divisor(), 31 + (value - 1).bit_length()
+    divisor.value, divisor.factor, divisor.shift = value, -(-(2**shift) // value), shift
+    return divisor
+
+
+@wp.func
+def _widened(number: int) -> wp.uint64:
+    """For a number that is not negative, which saves extending its sign."""
+    return wp.uint64(wp.uint32(number))
+
+
+@wp.func
+def _divide(number: int, by: Divisor) -> wp.vec2i:
+    """Return the quotient and the remainder."""
+    whole = int((_widened(number) * wp.uint64(by.factor)) >> wp.uint64(by.shift))
+    return wp.vec2i(whole, number - whole * by.value)
 
 
 def make_frame(
@@ -51,8 +84,10 @@ def make_frame(
     frame.optics = make_optics(lens)
     frame.seen, frame.first_image = seen, first_image
     frame.width, frame.height = images.width, images.height
-    frame.tiles_across = -(-images.width // TILE_WIDTH)
-    frame.tiles = frame.tiles_across * -(-images.height // TILE_HEIGHT)
+    frame.sides = wp.vec2(images.width, images.height)
+    tiles_across = -(-images.width // TILE_WIDTH)
+    frame.tiles = tiles_across * -(-images.height // TILE_HEIGHT)
+    frame.by_image, frame.by_row = _make_divisor(frame.tiles), _make_divisor(tiles_across)
     frame.triangle_bits = scene.most_triangles.bit_length()
     wanted = frame.triangle_bits + scene.max_per_world.bit_length()
     if wanted > 64 - _LEAST_DEPTH_BITS:
@@ -65,16 +100,23 @@ def make_frame(
 
 
 @wp.func
-def pixel_of(frame: Frame, thread: int) -> Pixel:
+def first_pixel(frame: Frame, thread: int) -> Pixel:
     tile, lane = quotient(thread, BLOCK), thread & (BLOCK - 1)
-    slot = quotient(tile, frame.tiles)
-    row = quotient(tile - slot * frame.tiles, frame.tiles_across)
-    column = tile - slot * frame.tiles - row * frame.tiles_across
+    in_batch = _divide(tile, frame.by_image)
+    in_image = _divide(in_batch[1], frame.by_row)
+    slot, row, column = in_batch[0], in_image[0], in_image[1]
     x = column * TILE_WIDTH + ((lane >> 2) & 8) + (lane & 7)
     y = row * TILE_HEIGHT + ((lane >> 4) & 4) + ((lane >> 3) & 3)
     index = (slot * frame.height + y) * frame.width + x
     inside = x < frame.width and y < frame.height
     return Pixel(frame.first_image + slot, wp.vec2i(x, y), wp.where(inside, index, -1))
+
+
+@wp.func
+def next_pixel(frame: Frame, pixel: Pixel) -> Pixel:
+    y, index = pixel.xy[1] + _BLOCK_HEIGHT, pixel.index + _BLOCK_HEIGHT * frame.width
+    inside = y < frame.height and (y & (TILE_HEIGHT - 1)) >= _BLOCK_HEIGHT
+    return Pixel(pixel.image, wp.vec2i(pixel.xy[0], y), wp.where(inside, index, -1))
 
 
 @wp.func
@@ -85,13 +127,13 @@ def sample_point(frame: Frame, pixel: Pixel) -> wp.vec2:
 @wp.func
 def surface_id(frame: Frame, place: int, triangle: int) -> wp.uint64:
     """Never 0, which is nothing. `triangle` counts within the mesh, and is -1 on a primitive."""
-    return (wp.uint64(place + 1) << wp.uint64(frame.triangle_bits)) | wp.uint64(triangle + 1)
+    return (_widened(place + 1) << wp.uint64(frame.triangle_bits)) | _widened(triangle + 1)
 
 
 @wp.func
 def with_depth(frame: Frame, depth: float, surface: wp.uint64) -> wp.uint64:
     dropped = frame.id_bits - (64 - _DEPTH_BITS)
-    return (wp.uint64(as_int(depth) >> dropped) << wp.uint64(frame.id_bits)) | surface
+    return (_widened(as_int(depth) >> dropped) << wp.uint64(frame.id_bits)) | surface
 
 
 @wp.func

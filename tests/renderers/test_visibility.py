@@ -63,17 +63,45 @@ def test_ragged_worlds_with_ragged_views(device, renderer, counts):
 @RENDERERS
 def test_a_triangle_through_the_near_plane_fills_the_frame(device, renderer):
     corners = np.array([[-9.0, -1, 3], [9, -1, 3], [0, 9, -40]])
-    scene = Scene(
-        [Mesh(corners, [[0, 1, 2]])], [Material()], worlds=1, max_instances=1, max_views=1
-    )
-    scene.add_instances(0, 0)
-    scene.add_views(0, 0, (0, 0, 0), lens=fovy_lens(90))
+    scene = alone(Mesh(corners, [[0, 1, 2]]))
     found, expected = (
         draw(renderer, scene, 1, 100, 100),
         brute_force(corners[None], np.zeros(1), 0, 100),
     )
     assert (expected[1] == 0).mean() > 0.5
     assert agreement([values[0] for values in found], expected) > 0.999
+
+
+def alone(mesh):
+    """Return a scene of one exact mesh, seen from the origin as `brute_force` sees it."""
+    materials = [Material()] * (mesh.parts.max() + 1)
+    scene = Scene([mesh], materials, worlds=1, max_instances=1, max_views=1, detail_m=0.0)
+    scene.add_instances(0, 0)
+    scene.add_views(0, 0, (0, 0, 0), lens=fovy_lens(90))
+    return scene
+
+
+@pytest.mark.parametrize("size_m", [0.03, 0.3, 3.0])
+def test_the_rasteriser_rules_out_no_triangle_that_shows(device, size_m):
+    # They lie all round the camera: between samples, over the image's edges, and behind it.
+    random, count = np.random.default_rng(0), int(90 / size_m)
+    corners = random.normal(0, 1, (count, 1, 3)) + random.normal(0, size_m, (count, 3, 3))
+    corners = corners.astype(np.float32)
+    faces, parts = np.arange(3 * count).reshape(-1, 3), np.arange(count)
+    found = draw(BRast, alone(Mesh(corners.reshape(-1, 3), faces, parts=parts)), 1, 21, 21)
+    expected = brute_force(corners.astype(float), parts, 0, 21)
+    assert (expected[1] >= 0).sum() > 20
+    np.testing.assert_array_equal(found[1][0], expected[1])
+
+
+@RENDERERS
+def test_tiny_triangles_whose_corners_lie_on_samples_leave_no_holes(device, renderer):
+    x, y = np.meshgrid(*[np.arange(-20, 21) / 15] * 2)  # two steps to a pixel's width
+    index = np.arange(x.size).reshape(x.shape)
+    a, b, c, d = index[:-1, :-1], index[:-1, 1:], index[1:, 1:], index[1:, :-1]
+    faces = np.stack([a, b, c, a, c, d], -1).reshape(-1, 3)
+    wall = Mesh(np.stack([x, y, -np.ones_like(x)], -1).reshape(-1, 3), faces)
+    np.testing.assert_allclose(draw(renderer, alone(wall), 1, 15, 15)[0], 1.0, rtol=1e-5)
 
 
 def test_the_tree_and_the_list_give_the_same_image(device):

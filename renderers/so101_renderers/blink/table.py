@@ -38,19 +38,26 @@ class Table:
         sorting.lower = wp.full((worlds, 3), sort.LARGEST, dtype=int)
         sorting.upper = wp.full((worlds, 3), -sort.LARGEST, dtype=int)
         sorting.most_per_world = most_per_world
-        # Each 8 bits of key cost the sort a pass, so take no more cells than the rows can use.
-        wanted = 3 * min(10, most_per_world.bit_length() // 2 + 1) if struct is Instances else 0
-        sorting.morton_bits = min(wanted, (32 - worlds.bit_length()) // 3 * 3)
-        used = sorting.morton_bits + worlds.bit_length()
-        sorting.tag_bits = min(most_per_world.bit_length(), 32 - used) if wanted else 0
-        self._key_bits = used + sorting.tag_bits
 
-    def sort(self) -> None:
-        """Make each world's rows contiguous, fill `offsets`, and free the deleted rows."""
+    def _lay_out_keys(self, spatial: bool) -> int:
+        """Share out a key's bits, and return how many it has. Each 8 cost the sort a pass."""
+        sorting, world_bits = self.sorting, self.worlds.bit_length()
+        row_bits = sorting.most_per_world.bit_length() if self._name == "instances" else 0
+        wanted = 3 * min(10, row_bits // 2 + 1) if spatial else 0  # cells that the rows can use
+        sorting.morton_bits = min(wanted, (32 - world_bits) // 3 * 3)
+        sorting.tag_bits = min(row_bits, 32 - world_bits - sorting.morton_bits)
+        return world_bits + sorting.morton_bits + sorting.tag_bits
+
+    def sort(self, spatial: bool = False) -> None:
+        """Make each world's rows contiguous, fill `offsets`, and free the deleted rows.
+
+        If `spatial`, a world's rows follow a Morton curve.
+        """
         table, sorting, rows = self.columns, self.sorting, self.capacity
+        key_bits = self._lay_out_keys(spatial)
         wp.launch(sort.measure, rows, [table.rows, table.world, table.pose, sorting])
         wp.launch(sort.make_keys, rows, [table.world, table.tag, table.pose, sorting])
-        wp.utils.radix_sort_pairs(sorting.keys, sorting.order, rows, end_bit=self._key_bits)
+        wp.utils.radix_sort_pairs(sorting.keys, sorting.order, rows, end_bit=key_bits)
         wp.launch(self._move, rows, [table, sorting.order, self._spare])
         wp.launch(self._move, rows, [self._spare, None, table])
         wp.launch(sort.find_offsets, self.worlds, [sorting, table.rows])

@@ -3,6 +3,7 @@
 import warp as wp
 
 from so101_renderers.brast import triangles
+from so101_renderers.brast.candidates import make_faces
 from so101_renderers.brast.culling import LANES, find_visible_meshes, make_visible_meshes
 from so101_renderers.renderer import Renderer
 from so101_renderers.visibility import Frame
@@ -29,6 +30,7 @@ class BRast(Renderer):
         even = len(scene.instances.world) * -(-images // scene.worlds)
         capacity = min(images * scene.max_per_world, max(_ROOMY_VISIBLE, 4 * even))
         self._visible = make_visible_meshes(len(scene.contents.library.shapes), capacity)
+        self._faces = make_faces(scene.contents.library)
         self._queue = queue = triangles.Queue()
         queued = min(max(images, 64) * _QUEUED_PER_IMAGE, _MOST_QUEUED)
         queue.squares, queue.count = wp.empty(queued, dtype=wp.vec4i), wp.zeros(1, dtype=int)
@@ -41,7 +43,8 @@ class BRast(Renderer):
         self._trace(frame, images)
         find_visible_meshes(contents, self._eyes, frame, images, self._visible)
         self._queue.count.zero_()
-        passes = ((triangles.draw_triangles, LANES), (triangles.draw_squares, triangles.SHARERS))
-        for kernel, together in passes:
-            inputs = [contents.library, frame, self._visible, threads // together, self._queue]
-            wp.launch(kernel, threads, inputs, block_dim=_BLOCK)
+        shared = [self._faces, frame, self._visible]
+        inputs = [contents.library, *shared, threads // LANES, self._queue]
+        wp.launch(triangles.fill_triangles, threads, inputs, block_dim=_BLOCK)
+        inputs = [*shared, threads // triangles.SHARERS, self._queue]
+        wp.launch(triangles.fill_squares, threads, inputs, block_dim=_BLOCK)

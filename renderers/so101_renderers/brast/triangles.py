@@ -1,7 +1,8 @@
 """Triangles into the visibility buffer.
 
-One thread takes a triangle. Most cover no sample and end at once, and small ones are drawn on
-the spot. The rest are cut into squares and queued, and several threads share each square.
+One thread takes a chunk of triangles in one image, and first rules out those that it can. It fills
+the small ones among the rest. Large ones are cut into squares and queued, and several threads
+share each square.
 
 Edges are tested in homogeneous coordinates (Olano and Greer, 1997), so a triangle that crosses
 the near plane needs no new vertices: its bounds are clipped, and then each sample's depth.
@@ -9,11 +10,18 @@ the near plane needs no new vertices: its bounds are clipped, and then each samp
 
 import warp as wp
 
-from so101_renderers.brast.culling import CHUNK, LANES, VisibleMeshes
+from so101_renderers.brast.candidates import (
+    Corners,
+    find_candidates,
+    prefetch_face,
+    project,
+    triangle_of,
+)
+from so101_renderers.brast.culling import CHUNK, LANES, Entry, VisibleMeshes, load_entry
 from so101_renderers.contents import NEAR_M
 from so101_renderers.geometry.library import Library
 from so101_renderers.geometry.primitives import reciprocal
-from so101_renderers.intrinsics import FAR, as_int, load4, quotient, regroup, xyz
+from so101_renderers.intrinsics import FAR, in_any_lane, lower_long, lowest_bit, quotient
 from so101_renderers.viewing import at_near_plane, on_screen
 from so101_renderers.visibility import KERNEL_OPTIONS, Frame, surface_id, with_depth
 
@@ -27,32 +35,8 @@ _SLACK = 1e-4  # pixels by which triangles overlap, so that no sample slips betw
 
 @wp.struct
 class Queue:
-    squares: wp.array[wp.vec4i]  # visible row, triangle in the library, in its mesh, x | y << 16
+    squares: wp.array[wp.vec4i]  # visible row, face, x, y
     count: wp.array[int]
-
-
-@wp.struct
-class _Corners:
-    """Each is (x depth, y depth, depth), as in `Projection`; or a corner and its two edges."""
-
-    a: wp.vec3
-    b: wp.vec3
-    c: wp.vec3
-
-
-@wp.func
-def _fetch(library: Library, triangle: int) -> _Corners:
-    at, table = 3 * triangle, library.triangles
-    return _Corners(xyz(load4(table, at)), xyz(load4(table, at + 1)), xyz(load4(table, at + 2)))
-
-
-@wp.func
-def _project(visible: VisibleMeshes, entry: int, edges: _Corners) -> _Corners:
-    at, table = 4 * entry, visible.rows
-    x, y, z = load4(table, at), load4(table, at + 1), load4(table, at + 2)
-    matrix = wp.matrix_from_rows(xyz(x), xyz(y), xyz(z))
-    a = matrix @ edges.a + wp.vec3(x[3], y[3], z[3])
-    return _Corners(a, a + matrix @ edges.b, a + matrix @ edges.c)
 
 
 @wp.func
@@ -72,7 +56,7 @@ def _grow_clipped(box: wp.vec4, start: wp.vec3, end: wp.vec3) -> wp.vec4:
 
 
 @wp.func
-def _bounds(frame: Frame, p: _Corners) -> wp.vec4:
+def _bounds(frame: Frame, p: Corners) -> wp.vec4:
     """The first and last column and row of samples that it might cover: x0, y0, x1, y1."""
     first = on_screen(p.a)
     box = _grow(
@@ -90,33 +74,31 @@ def _bounds(frame: Frame, p: _Corners) -> wp.vec4:
 
 
 @wp.func
-def _from(p: _Corners, x: float, y: float) -> _Corners:
+def _from(p: Corners, x: float, y: float) -> Corners:
     """With the origin at a nearby sample, a tiny triangle's edges keep their precision."""
     origin = wp.vec3(x, y, 0.0)
-    return _Corners(p.a - p.a[2] * origin, p.b - p.b[2] * origin, p.c - p.c[2] * origin)
+    return Corners(p.a - p.a[2] * origin, p.b - p.b[2] * origin, p.c - p.c[2] * origin)
 
 
 @wp.func
-def _volume(p: _Corners) -> float:
+def _volume(p: Corners) -> float:
     """Positive if it faces the camera."""
     return wp.dot(p.a, wp.cross(p.c, p.b))
 
 
 @wp.func
 def _fill(
-    frame: Frame, visible: VisibleMeshes, entry: int, triangle: int,
-    p: _Corners, box: wp.vec4, first_row: int, row_step: int,
-) -> None:  # fmt: skip
-    """Every `row_step`th row of the box. `p` is measured from the box's corner."""
+    frame: Frame, entry: Entry, triangle: int, p: Corners, box: wp.vec4, first_row: int, step: int
+) -> None:
+    """Every `step`th row of the box. `p` is measured from the box's corner."""
     # A sample (x, y) is inside where all three of slope x + rise y + level are positive.
     edges = wp.matrix_from_cols(wp.cross(p.c, p.b), wp.cross(p.a, p.c), wp.cross(p.b, p.a))
     slope, rise, level = edges[0], edges[1], edges[2]
     run, volume, total = -reciprocal(slope), _volume(p), edges @ wp.vec3(1.0)
     nearest = wp.min(wp.min(p.a[2], p.b[2]), p.c[2])
     farthest = wp.max(wp.max(p.a[2], p.b[2]), p.c[2])
-    owner = load4(visible.rows, 4 * entry + 3)
-    surface = surface_id(frame, as_int(owner[0]), triangle)
-    corner = (as_int(owner[1]) * frame.height + int(box[1])) * frame.width + int(box[0])
+    surface = surface_id(frame, entry.place, triangle)
+    corner = (entry.slot * frame.height + int(box[1])) * frame.width + int(box[0])
     row = int(first_row)
     while float(row) <= box[3] - box[1]:
         crossing = wp.cw_mul(rise * float(row) + level + _SLACK * wp.abs(rise), run)
@@ -129,13 +111,13 @@ def _fill(
             depth = wp.clamp(volume / wp.dot(total, wp.vec3(x, float(row), 1.0)), nearest, farthest)
             if depth > NEAR_M:
                 pixel = corner + row * frame.width + int(x)
-                wp.atomic_min(frame.seen, pixel, with_depth(frame, depth, surface))
+                lower_long(frame.seen, pixel, with_depth(frame, depth, surface))
             x += 1.0
-        row += row_step
+        row += step
 
 
 @wp.func
-def _enqueue(queue: Queue, entry: wp.vec3i, box: wp.vec4) -> bool:
+def _enqueue(queue: Queue, row: int, face: int, box: wp.vec4) -> bool:
     """False if there was no room for all of it."""
     y = int(box[1])
     while y <= int(box[3]):
@@ -145,17 +127,17 @@ def _enqueue(queue: Queue, entry: wp.vec3i, box: wp.vec4) -> bool:
             if at >= queue.squares.shape[0]:
                 wp.atomic_min(queue.count, 0, queue.squares.shape[0])  # it must never wrap
                 return False
-            queue.squares[at] = wp.vec4i(entry[0], entry[1], entry[2], x | (y << 16))
+            queue.squares[at] = wp.vec4i(row, face, x, y)
             x += _SQUARE
         y += _SQUARE
     return True
 
 
 @wp.func
-def _draw(
-    frame: Frame, visible: VisibleMeshes, queue: Queue, entry: wp.vec3i, edges: _Corners
+def _rasterise(
+    faces: wp.array[wp.vec4], frame: Frame, queue: Queue, entry: Entry, row: int, face: int
 ) -> None:
-    p = _project(visible, entry[0], edges)
+    p = project(faces, face, entry, frame.sides)
     box = _bounds(frame, p)
     if box[0] <= box[2] and box[1] <= box[3]:
         p = _from(p, box[0], box[1])
@@ -163,66 +145,55 @@ def _draw(
             rows = box[3] - box[1] + 1.0
             here = rows <= _SMALL_ROWS and rows * (box[2] - box[0] + 1.0) <= _SMALL_AREA
             if not here:
-                here = not _enqueue(queue, entry, box)  # a full queue costs time, never pixels
+                here = not _enqueue(queue, row, face, box)  # a full queue costs time, never pixels
             if here:
-                _fill(frame, visible, entry[0], entry[2], p, box, 0, 1)
+                _fill(frame, entry, triangle_of(faces, face), p, box, 0, 1)
 
 
 @wp.kernel
-def draw_triangles(
-    library: Library, frame: Frame, visible: VisibleMeshes, workers: int, queue: Queue
+def fill_triangles(
+    library: Library,
+    faces: wp.array[wp.vec4],
+    frame: Frame,
+    visible: VisibleMeshes,
+    workers: int,
+    queue: Queue,
 ) -> None:
     """Each of `workers` sets of LANES threads takes every `workers`th job."""
     thread = wp.tid()
-    job, shape = wp.int64(quotient(thread, LANES)), int(0)
+    job, lane, shape = wp.int64(quotient(thread, LANES)), thread & (LANES - 1), int(0)
     while job < visible.jobs[visible.counts.shape[0]]:
         while job >= visible.jobs[shape + 1]:
             shape += 1
-        first, end = visible.starts[shape], visible.starts[shape + 1]
-        groups, within = quotient(end - first + LANES - 1, LANES), job - visible.jobs[shape]
+        start, end = visible.starts[shape], visible.starts[shape + 1]
+        groups, within = quotient(end - start + LANES - 1, LANES), job - visible.jobs[shape]
         chunk = int(wp.uint64(within) / wp.uint64(groups))
-        triangle = chunk * CHUNK
-        last = wp.min(triangle + CHUNK, library.shapes[shape].triangles)
-        base = library.shapes[shape].first_triangle
-        entry = (
-            first
-            + LANES * int(within - wp.int64(chunk) * wp.int64(groups))
-            + (thread & (LANES - 1))
-        )
-        while triangle < last:
-            if entry < end:
-                _draw(
-                    frame,
-                    visible,
-                    queue,
-                    wp.vec3i(entry, base + triangle, triangle),
-                    _fetch(library, base + triangle),
-                )
-            regroup()
-            triangle += 1
+        group = int(within - wp.int64(chunk) * wp.int64(groups))
+        first = library.shapes[shape].first_triangle + chunk * CHUNK
+        count = library.shapes[shape].triangles - chunk * CHUNK
+        prefetch_face(faces, first + wp.min(lane, count - 1))
+        row = start + LANES * group + lane
+        entry = load_entry(visible, wp.min(row, end - 1))
+        left = find_candidates(faces, first, wp.where(row < end, count, 0), frame, entry)
+        while in_any_lane(left != wp.uint32(0)):
+            if left != wp.uint32(0):
+                _rasterise(faces, frame, queue, entry, row, first + lowest_bit(left))
+                left &= left - wp.uint32(1)
         job += wp.int64(workers)
 
 
 @wp.kernel
-def draw_squares(
-    library: Library, frame: Frame, visible: VisibleMeshes, workers: int, queue: Queue
+def fill_squares(
+    faces: wp.array[wp.vec4], frame: Frame, visible: VisibleMeshes, workers: int, queue: Queue
 ) -> None:
     thread = wp.tid()
-    at = quotient(thread, SHARERS)
+    at, first_row = quotient(thread, SHARERS), thread & (SHARERS - 1)
     while at < wp.min(queue.count[0], queue.squares.shape[0]):
         square = queue.squares[at]
-        p = _project(visible, square[0], _fetch(library, square[1]))
-        whole, x, y = _bounds(frame, p), float(square[3] & 0xFFFF), float(square[3] >> 16)
+        entry, face = load_entry(visible, square[0]), square[1]
+        p = project(faces, face, entry, frame.sides)
+        whole, x, y = _bounds(frame, p), float(square[2]), float(square[3])
         reach = float(_SQUARE - 1)
         box = wp.vec4(x, y, wp.min(x + reach, whole[2]), wp.min(y + reach, whole[3]))
-        _fill(
-            frame,
-            visible,
-            square[0],
-            square[2],
-            _from(p, x, y),
-            box,
-            thread & (SHARERS - 1),
-            SHARERS,
-        )
+        _fill(frame, entry, triangle_of(faces, face), _from(p, x, y), box, first_row, SHARERS)
         at += workers

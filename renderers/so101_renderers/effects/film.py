@@ -5,10 +5,10 @@ import math
 import warp as wp
 
 from so101_renderers.effects.settings import EffectsRow
-from so101_renderers.images import from_word, to_bytes
-from so101_renderers.intrinsics import load4, load_word, small_float, with_w, xyz
+from so101_renderers.images import from_word, levels_of, to_bytes
+from so101_renderers.intrinsics import load4, load_word, with_w, xyz
 from so101_renderers.viewing import SKIPPED, load_eye
-from so101_renderers.visibility import BLOCK, KERNEL_OPTIONS, Frame, Pixel, pixel_of
+from so101_renderers.visibility import BLOCK, KERNEL_OPTIONS, Frame, Pixel, first_pixel, next_pixel
 
 wp.set_module_options(KERNEL_OPTIONS)
 
@@ -96,19 +96,28 @@ def _glow_at(film: Film, frame: Frame, pixel: Pixel) -> wp.vec3:
 
 
 @wp.func
+def _gaussian(film: Film, frame: Frame, pixel: Pixel, sigma: float, radius: int) -> wp.vec3:
+    """Average the pixels within `radius` that lie inside the image."""
+    total, weights, falloff = wp.vec3(), float(0.0), -0.5 / (sigma * sigma)
+    for down in range(-radius, radius + 1):
+        for across in range(-radius, radius + 1):
+            x, y = wp.uint32(pixel.xy[0] + across), wp.uint32(pixel.xy[1] + down)  # -1 is huge
+            inside = x < wp.uint32(frame.width) and y < wp.uint32(frame.height)
+            weight = wp.where(inside, wp.exp(falloff * float(across * across + down * down)), 0.0)
+            apart = wp.where(inside, down * frame.width + across, 0)
+            total += weight * levels_of(load_word(film.raw, pixel.index + apart))
+            weights += weight
+    return total / (255.0 * weights)
+
+
+@wp.func
 def _blurred(film: Film, frame: Frame, pixel: Pixel, sigma: float) -> wp.vec3:
     radius = int(2.5 * sigma + 0.49)
     if radius == 0:
         return from_word(load_word(film.raw, pixel.index))
-    total, weights, falloff = wp.vec3(), float(0.0), -0.5 / (sigma * sigma)
-    left, right = wp.min(radius, pixel.xy[0]), wp.min(radius, frame.width - 1 - pixel.xy[0])
-    up, down = wp.min(radius, pixel.xy[1]), wp.min(radius, frame.height - 1 - pixel.xy[1])
-    for y in range(-up, down + 1):
-        for x in range(-left, right + 1):
-            weight = wp.exp(falloff * small_float(x * x + y * y))
-            total += weight * from_word(load_word(film.raw, pixel.index + y * frame.width + x))
-            weights += weight
-    return total / weights
+    if radius == 1:  # the usual one, whose loops the compiler can then unroll
+        return _gaussian(film, frame, pixel, sigma, 1)
+    return _gaussian(film, frame, pixel, sigma, radius)
 
 
 @wp.func
@@ -121,16 +130,16 @@ def _grain(seed: int, pixel: int) -> wp.vec3:
 
 @wp.kernel
 def _finish(film: Film, eyes: wp.array[wp.vec4], frame: Frame, rgb: wp.array[wp.vec3ub]) -> None:
-    pixel = pixel_of(frame, wp.tid())
-    if pixel.index < 0 or load_eye(eyes, pixel.image).world == SKIPPED:
-        return
-    row = film.effects[pixel.image]
-    colour = _blurred(film, frame, pixel, row.blur_px)
-    if row.bloom > 0.0:
-        # Screened, so that a bright surface glows without burning out.
-        glow = wp.min(row.bloom * _glow_at(film, frame, pixel), wp.vec3(1.0))
-        colour += wp.cw_mul(glow, wp.vec3(1.0) - colour)
-    colour = row.colour_matrix @ colour + row.colour_shift
-    if row.grain > 0.0:
-        colour += row.grain * _grain(row.seed, pixel.xy[1] * frame.width + pixel.xy[0])
-    rgb[pixel.index] = to_bytes(wp.min(wp.max(colour, wp.vec3(0.0)), wp.vec3(1.0)))
+    pixel = first_pixel(frame, wp.tid())
+    row, skipped = film.effects[pixel.image], load_eye(eyes, pixel.image).world == SKIPPED
+    while pixel.index >= 0 and not skipped:
+        colour = _blurred(film, frame, pixel, row.blur_px)
+        if row.bloom > 0.0:
+            # Screened, so that a bright surface glows without burning out.
+            glow = wp.min(row.bloom * _glow_at(film, frame, pixel), wp.vec3(1.0))
+            colour += wp.cw_mul(glow, wp.vec3(1.0) - colour)
+        colour = row.colour_matrix @ colour + row.colour_shift
+        if row.grain > 0.0:
+            colour += row.grain * _grain(row.seed, pixel.xy[1] * frame.width + pixel.xy[0])
+        rgb[pixel.index] = to_bytes(wp.min(wp.max(colour, wp.vec3(0.0)), wp.vec3(1.0)))
+        pixel = next_pixel(frame, pixel)

@@ -5,7 +5,7 @@ import math
 import warp as wp
 
 from so101_renderers.effects.settings import EffectsRow
-from so101_renderers.intrinsics import inverse_root, nearest_int, small_float
+from so101_renderers.intrinsics import inverse_root, load_long, nearest_int
 from so101_renderers.viewing import Eye, camera_ray, pixel_width_m
 from so101_renderers.visibility import Frame, Pixel, depth_of, sample_point
 
@@ -43,14 +43,14 @@ def openness(
     # Neighbours turn the spiral differently, or each tap would draw its own ghost of an object.
     twist = float(pixel.xy[0] + 3 * pixel.xy[1]) * _TURN_RAD
     cosine, sine, hidden = reach * wp.cos(twist), reach * wp.sin(twist), float(0.0)
-    fading = 0.5 / radius
+    fading, corner = 0.5 / radius, pixel.index - pixel.xy[1] * frame.width - pixel.xy[0]
     for tap in range(_TAPS):
         right = wp.static((tap + 1) / _TAPS * math.cos(tap * _TURN_RAD))
         down = wp.static((tap + 1) / _TAPS * math.sin(tap * _TURN_RAD))
         x = wp.clamp(pixel.xy[0] + nearest_int(cosine * right - sine * down), 0, frame.width - 1)
         y = wp.clamp(pixel.xy[1] + nearest_int(sine * right + cosine * down), 0, frame.height - 1)
-        seen = frame.seen[pixel.index + (y - pixel.xy[1]) * frame.width + x - pixel.xy[0]]
-        at = wp.vec2(small_float(x), small_float(y)) + frame.offset
+        seen = load_long(frame.seen, corner + y * frame.width + x)
+        at = wp.vec2(float(x), float(y)) + frame.offset
         t = wp.min(depth_of(frame, seen), depth + 2.0 * radius)
         apart = _point_seen(frame, eye, at, t, pinhole) - here
         squared = wp.length_sq(apart) + 1e-6 * radius * radius

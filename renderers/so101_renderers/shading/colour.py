@@ -60,4 +60,4 @@ def background_colour(scene: Contents, eye: Eye, ray: Ray, screen: wp.vec2, widt
     if is_cube(scene.backgrounds, choice):
         found = cube_coordinates(wp.vec3(ray.direction[0], ray.direction[2], -ray.direction[1]))
         uv, face, span = wp.vec2(found[0], found[1]), int(found[2]), 0.5 * wp.abs(eye.lens[2])
-    return sample(scene.backgrounds, choice, face, uv, span, False)
+    return sample(scene.backgrounds, choice, face, uv, span)

@@ -26,4 +26,4 @@ def shows_picture(screens: GreenScreens, image: int, material: int) -> bool:
 def picture_colour(scene: Contents, screens: GreenScreens, frame: Frame, pixel: Pixel) -> wp.vec3:
     x, y = float(pixel.xy[0]) + 0.5, float(pixel.xy[1]) + 0.5
     uv = wp.vec2(x / float(frame.width), y / float(frame.height))
-    return sample(scene.backgrounds, screens.chosen[pixel.image][0], 0, uv, 0.0, False)
+    return sample(scene.backgrounds, screens.chosen[pixel.image][0], 0, uv, 0.0)

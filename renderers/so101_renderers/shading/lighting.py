@@ -49,6 +49,7 @@ def gather_light(
     """Sum the lights. If `soft`, the ambient light and the headlight come from all round."""
     diffuse, highlight, surroundings = wp.vec3(emission), wp.vec3(), wp.vec3()
     lifted = surface.point + _SHADOW_LIFT_M * surface.facet
+    facing_eye = wp.dot(surface.normal, view.to_eye)
     for light in range(scene.lights.shape[1]):
         at = LAMP_QUADS * (view.looks * scene.lights.shape[1] + light)
         arrival = arrival_from(scene.lamps, at, surface.point, view.back)
@@ -61,19 +62,18 @@ def gather_light(
         else:
             surroundings += strength * xyz(ambient)
         facing = wp.dot(surface.normal, arrival.towards)
-        lit = facing > 0.0 and strength > 0.0
-        if shadows and lit and ambient[3] > 0.0:
+        strength = wp.where(facing > 0.0, strength, 0.0)
+        if shadows and strength > 0.0 and ambient[3] > 0.0:
             ray = Ray(lifted, arrival.towards)
             if soft:
                 strength *= lamp_share(scene, tree, view.world, ray, arrival.distance, view.noise)
-            else:
-                lit = not is_blocked(scene, tree, view.world, ray, arrival.distance)
-        if lit:
-            diffuse += strength * facing * xyz(load4(scene.lamps, at + DIFFUSE))
-            between = arrival.towards + view.to_eye
-            mirror = wp.dot(surface.normal, between) * inverse_root(wp.length_sq(between) + 1e-18)
-            glint = wp.pow(wp.max(mirror, 1e-9), shininess)
-            highlight += strength * glint * xyz(load4(scene.lamps, at + SPECULAR))
+            elif is_blocked(scene, tree, view.world, ray, arrival.distance):
+                strength = 0.0
+        diffuse += strength * facing * xyz(load4(scene.lamps, at + DIFFUSE))
+        between = arrival.towards + view.to_eye
+        mirror = (facing + facing_eye) * inverse_root(wp.max(wp.length_sq(between), 1e-18))
+        glint = wp.pow(wp.clamp(mirror, 1e-9, 1.0), shininess)
+        highlight += strength * glint * xyz(load4(scene.lamps, at + SPECULAR))
     if soft:
         if shadows:
             outwards = Ray(lifted, surface.facet)

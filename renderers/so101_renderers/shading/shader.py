@@ -10,14 +10,27 @@ from so101_renderers.contents import Contents
 from so101_renderers.effects.film import Film
 from so101_renderers.effects.surfaces import openness, sensed_depth
 from so101_renderers.images import Buffers, to_bytes, to_word
+from so101_renderers.intrinsics import load_long
 from so101_renderers.shading.colour import background_colour, material_of, surface_colour, viewpoint
 from so101_renderers.shading.green_screen import GreenScreens, picture_colour, shows_picture
 from so101_renderers.shading.layers import MAX_LAYERS, add_layer, next_hit, no_layers, seen_through
 from so101_renderers.shading.lighting import shadow_on
 from so101_renderers.shading.soft import dither
 from so101_renderers.shading.surface import Surface, surface_at
-from so101_renderers.viewing import SKIPPED, load_eye, pixel_width_m, ray_through
-from so101_renderers.visibility import KERNEL_OPTIONS, Frame, pixel_of, sample_point, unpack_hit
+from so101_renderers.viewing import SKIPPED, Eye, load_eye, pixel_width_m, ray_through
+from so101_renderers.visibility import (
+    BLOCK,
+    KERNEL_OPTIONS,
+    Frame,
+    Pixel,
+    first_pixel,
+    next_pixel,
+    sample_point,
+    unpack_hit,
+)
+
+# Few enough registers for this many blocks at once, which hide each other's waits for memory.
+_BOUNDS = (BLOCK, 9)
 
 
 @dataclass(frozen=True)
@@ -53,24 +66,21 @@ def shader(features: Features) -> wp.Kernel:
     textured, shadows, soft = features.textured, features.shadows, features.soft
     samples = side * side
 
-    @wp.kernel(module="unique", module_options=KERNEL_OPTIONS)
-    def shade(
+    @wp.func
+    def shade_pixel(
         scene: Contents,
         tree: TopLevel,
-        eyes: wp.array[wp.vec4],
+        eye: Eye,
         frame: Frame,
         blend: Blend,
         film: Film,
         screens: GreenScreens,
         out: Buffers,
+        pixel: Pixel,
     ) -> None:
-        pixel = pixel_of(frame, wp.tid())
-        eye = load_eye(eyes, pixel.image)
-        if pixel.index < 0 or eye.world == SKIPPED:
-            return
         at = sample_point(frame, pixel)
         ray, surface = ray_through(eye, frame.optics, at, pinhole), Surface()
-        hit = unpack_hit(scene, frame, eye.first, frame.seen[pixel.index])
+        hit = unpack_hit(scene, frame, eye.first, load_long(frame.seen, pixel.index))
         if wp.static(features.rgb or features.segmentation or features.normals or features.effects):  # noqa: SIM102
             if hit.row >= 0:
                 surface = surface_at(scene, ray, hit)
@@ -121,7 +131,7 @@ def shader(features: Features) -> wp.Kernel:
                     scene, tree, view, hit, surface, width_m, textured, shadows, soft
                 )
             elif not is_picture and (pinhole or wp.length_sq(ray.direction) > 0.0):
-                screen = wp.cw_div(at, wp.vec2(float(frame.width), float(frame.height)))
+                screen = wp.cw_div(at, frame.sides)
                 colour = background_colour(scene, eye, ray, screen, frame.width)
             if wp.static(features.effects):  # noqa: SIM102
                 if hit.row >= 0 and layers.count == 0:
@@ -140,5 +150,26 @@ def shader(features: Features) -> wp.Kernel:
                 film.raw[pixel.index] = to_word(colour)
             else:
                 out.rgb[pixel.index] = to_bytes(colour)
+
+    traces = shadows or features.translucent or not pinhole
+
+    @wp.kernel(
+        module="unique", module_options=KERNEL_OPTIONS, launch_bounds=None if traces else _BOUNDS
+    )
+    def shade(
+        scene: Contents,
+        tree: TopLevel,
+        eyes: wp.array[wp.vec4],
+        frame: Frame,
+        blend: Blend,
+        film: Film,
+        screens: GreenScreens,
+        out: Buffers,
+    ) -> None:
+        pixel = first_pixel(frame, wp.tid())
+        eye = load_eye(eyes, pixel.image)
+        while pixel.index >= 0 and eye.world != SKIPPED:
+            shade_pixel(scene, tree, eye, frame, blend, film, screens, out, pixel)
+            pixel = next_pixel(frame, pixel)
 
     return shade

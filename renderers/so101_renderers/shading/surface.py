@@ -4,7 +4,7 @@ import warp as wp
 
 from so101_renderers.contents import Contents, Hit, Ray
 from so101_renderers.geometry.primitives import CAPSULE, primitive_normal, primitive_uv
-from so101_renderers.intrinsics import as_int, load4, xyz
+from so101_renderers.intrinsics import as_int, inverse_root, load4, xyz
 from so101_renderers.shading.textures import cube_coordinates, is_cube, is_tiled, sample
 
 
@@ -28,7 +28,7 @@ def _corner_weights(offset: wp.vec3, first: wp.vec3, second: wp.vec3, across: wp
 
 @wp.func
 def _direction(vector: wp.vec3) -> wp.vec3:
-    return vector / wp.sqrt(wp.max(wp.length_sq(vector), 1e-36))
+    return vector * inverse_root(wp.max(wp.length_sq(vector), 1e-36))
 
 
 @wp.func
@@ -78,7 +78,7 @@ def texture_colour(
         for i in range(3):  # along a flat shape's normal there is only rounding to scale up
             unit[i] = wp.where(unit[i] > 1e-9, unit[i], 1.0)
     place = wp.cw_div(metres, unit)
-    face, wrap = int(0), is_tiled(scene.textures, row.texture)
+    face = int(0)
     uv = wp.cw_mul(wp.vec2(0.5 * place[0], -0.5 * place[1]), row.repeat) + wp.vec2(0.5)
     per_m = 0.5 * wp.sqrt(wp.abs(row.repeat[0] * row.repeat[1]) / (unit[0] * unit[1]))
     if is_cube(scene.textures, row.texture):
@@ -102,6 +102,6 @@ def texture_colour(
         second = wp.cw_mul(xyz(load4(library.triangles, 3 * hit.triangle + 2)), scale)
         image_area = wp.abs(along[0] * across[1] - along[1] * across[0])
         per_m = wp.sqrt(image_area / wp.max(wp.length(wp.cross(first, second)), 1e-20))
-    if wrap:
+    if is_tiled(scene.textures, row.texture):
         uv += row.offset
-    return sample(scene.textures, row.texture, face, uv, footprint_m * per_m, wrap)
+    return sample(scene.textures, row.texture, face, uv, footprint_m * per_m)

@@ -5,24 +5,29 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import warp as wp
 
-from so101_renderers.images import from_word
-from so101_renderers.intrinsics import load_word
+from so101_renderers.images import levels_of
+from so101_renderers.intrinsics import as_int, load4, load_word, nearest_int
 
 _BYTE_PLACES = np.array([1, 256, 65536], np.uint32)
 _TILED, _CUBE, _UNTILED = range(3)
+_BORDER = ((0, 0), (1, 1), (1, 1))
+_LEVEL = np.dtype("f4, f4, i4, i4")
 
 
 @wp.struct
 class Atlas:
     images: wp.array[wp.vec3i]  # first level, number of levels, and one of the three kinds
-    levels: wp.array[wp.vec3i]  # first texel, width, height (of one face)
+    levels: wp.array[wp.vec4]  # a face's width and height; as ints, its first texel and stride
     texels: wp.array[wp.uint32]  # red in the low byte
 
 
 def make_atlas(images: Sequence[np.ndarray], untiled: Collection[int] = ()) -> Atlas:
-    """From uint8 images: (H, W, 3), or cube maps (6, S, S, 3) in OpenGL's order of faces."""
+    """From uint8 images: (H, W, 3), or cube maps (6, S, S, 3) in OpenGL's order of faces.
+
+    Each face gets a border of the texels that lie beyond its edges, so a look-up tests no edge.
+    """
     infos, texels, used = [], [np.zeros(0, np.uint32)], 0
-    levels: list[tuple[int, int, int]] = []
+    levels: list[tuple[int, int, int, int]] = []
     for index, given in enumerate(images):
         image = np.asarray(given)
         is_cube = image.ndim == 4 and image.shape[0] == 6 and image.shape[1] == image.shape[2]
@@ -33,15 +38,17 @@ def make_atlas(images: Sequence[np.ndarray], untiled: Collection[int] = ()) -> A
                 f"cube map, not {image.dtype} of shape {image.shape}"
             )
         chain = _mipmaps(image if is_cube else image[None])
-        flat = _UNTILED if index in untiled else _TILED
-        infos.append((len(levels), len(chain), _CUBE if is_cube else flat))
+        kind = _CUBE if is_cube else _UNTILED if index in untiled else _TILED
+        infos.append((len(levels), len(chain), kind))
         for level in chain:
-            levels.append((used, level.shape[2], level.shape[1]))
-            texels.append(np.rint(level).astype(np.uint32).reshape(-1, 3) @ _BYTE_PLACES)
+            words = np.rint(level).astype(np.uint32) @ _BYTE_PLACES
+            bordered = np.pad(words, _BORDER, "wrap" if kind == _TILED else "edge")
+            levels.append((words.shape[2], words.shape[1], used, bordered.shape[2]))
+            texels.append(bordered.ravel())
             used += len(texels[-1])
     atlas = Atlas()
     atlas.images = wp.array(np.array(infos, np.int32).reshape(-1, 3), dtype=wp.vec3i)
-    atlas.levels = wp.array(np.array(levels, np.int32).reshape(-1, 3), dtype=wp.vec3i)
+    atlas.levels = wp.array(np.array(levels, _LEVEL).view(np.float32).reshape(-1, 4), dtype=wp.vec4)
     atlas.texels = wp.array(np.concatenate(texels), dtype=wp.uint32)
     return atlas
 
@@ -62,28 +69,21 @@ def _halve(image: np.ndarray, axis: int) -> np.ndarray:
 
 @wp.func
 def _texel(atlas: Atlas, index: int) -> wp.vec3:
-    return from_word(load_word(atlas.texels, index))
+    return levels_of(load_word(atlas.texels, index))
 
 
 @wp.func
-def _neighbours(coordinate: float, size: int, wrap: bool) -> wp.vec3:
-    """The texels on either side of a coordinate in [0, 1], and the weight of the second."""
-    at = coordinate * float(size) - 0.5
-    first, last = wp.floor(at), float(size - 1)
-    before = wp.where(first < 0.0, wp.where(wrap, last, 0.0), wp.min(first, last))
-    after = wp.where(first >= last, wp.where(wrap, 0.0, last), wp.max(first + 1.0, 0.0))
-    return wp.vec3(before, after, at - first)
-
-
-@wp.func
-def _bilinear(atlas: Atlas, level: int, face: int, uv: wp.vec2, wrap: bool) -> wp.vec3:
-    info = atlas.levels[level]
-    x, y = _neighbours(uv[0], info[1], wrap), _neighbours(uv[1], info[2], wrap)
-    top = info[0] + (face * info[2] + int(y[0])) * info[1]
-    bottom = info[0] + (face * info[2] + int(y[1])) * info[1]
-    upper = wp.lerp(_texel(atlas, top + int(x[0])), _texel(atlas, top + int(x[1])), x[2])
-    lower = wp.lerp(_texel(atlas, bottom + int(x[0])), _texel(atlas, bottom + int(x[1])), x[2])
-    return wp.lerp(upper, lower, y[2])
+def _bilinear(atlas: Atlas, level: int, face: int, uv: wp.vec2) -> wp.vec3:
+    """Return a colour from 0 to 255. `uv` is from 0 to 1, so the border holds every neighbour."""
+    info = load4(atlas.levels, level)
+    x, y, stride = uv[0] * info[0], uv[1] * info[1], as_int(info[3])
+    column, row = nearest_int(x), nearest_int(y)
+    across, down = x - float(column) + 0.5, y - float(row) + 0.5
+    top = as_int(info[2]) + (face * stride + row) * stride + column  # a cube's faces are square
+    upper, lower = _texel(atlas, top), _texel(atlas, top + stride)
+    upper += across * (_texel(atlas, top + 1) - upper)
+    lower += across * (_texel(atlas, top + stride + 1) - lower)
+    return upper + down * (lower - upper)
 
 
 @wp.func
@@ -102,25 +102,26 @@ def mean_colour(atlas: Atlas, image: int) -> wp.vec3:
     if image < 0 or image >= atlas.images.shape[0]:
         return wp.vec3(1.0)
     info = atlas.images[image]
-    return _texel(atlas, atlas.levels[info[0] + info[1] - 1][0])
+    return _bilinear(atlas, info[0] + info[1] - 1, 0, wp.vec2()) / 255.0
 
 
 @wp.func
-def sample(atlas: Atlas, image: int, face: int, uv: wp.vec2, span: float, wrap: bool) -> wp.vec3:
+def sample(atlas: Atlas, image: int, face: int, uv: wp.vec2, span: float) -> wp.vec3:
     """The colour at `uv`, averaged over `span` of the image's width."""
     info = atlas.images[image]
-    size = atlas.levels[info[0]]
-    texels = span * wp.sqrt(float(size[1] * size[2]))
-    level = wp.min(wp.log2(wp.max(texels, 1.0)), float(info[1] - 1))
-    at = uv
-    if wrap:
-        at = wp.vec2(uv[0] - wp.floor(uv[0]), uv[1] - wp.floor(uv[1]))
+    size = load4(atlas.levels, info[0])
+    covered = span * span * size[0] * size[1]  # texels
+    level = wp.min(0.5 * wp.log2(wp.max(covered, 1.0)), float(info[1] - 1))
+    at = wp.vec2(uv)
+    if info[2] == _TILED:
+        at -= wp.vec2(wp.floor(uv[0]), wp.floor(uv[1]))
+    at = wp.vec2(wp.clamp(at[0], 0.0, 1.0), wp.clamp(at[1], 0.0, 1.0))
     finer = int(level)
-    colour = _bilinear(atlas, info[0] + finer, face, at, wrap)
+    colour = _bilinear(atlas, info[0] + finer, face, at)
     if level > float(finer):
-        coarser = _bilinear(atlas, info[0] + finer + 1, face, at, wrap)
-        colour = wp.lerp(colour, coarser, level - float(finer))
-    return colour
+        coarser = _bilinear(atlas, info[0] + finer + 1, face, at)
+        colour += (level - float(finer)) * (coarser - colour)
+    return colour * (1.0 / 255.0)
 
 
 @wp.func
