@@ -185,11 +185,12 @@ def load_policy(path):
     agent = Agent(saved["network"]["actor.0.weight"].shape[1], saved["width"])
     agent.load_state_dict(saved["network"])
     layout = {name: slice(*ends) for name, ends in saved["layout"].items()}
+    actor = Actor(agent, layout)
 
     @torch.no_grad()
     def policy(obs):
         state = torch.as_tensor(obs["state"] if isinstance(obs, dict) else obs)
-        return agent.to(state.device)(features(state, layout))[0]
+        return actor.to(state.device)(state)
 
     return policy
 

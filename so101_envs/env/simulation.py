@@ -54,7 +54,7 @@ class Simulation:
         self.nconmax, self.njmax = capacity = config.nconmax or nconmax, config.njmax or njmax
         self.same_step = config.autoreset_mode == AutoresetMode.SAME_STEP
         self.device = device_for(config.backend, config.device)
-        self.engine, reason = choose(config.backend, self.device, self.scene, self.task.is_v0)
+        self.engine, reason = choose(config.backend, self.device, self.scene)
         if config.backend == "auto" and not self.task.is_v0:
             said = f"backend='auto' took {self.engine.name!r} on {self.device}, {reason}"
             print(f"so101_envs: {said}", file=sys.stderr)

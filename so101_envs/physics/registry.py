@@ -55,6 +55,12 @@ def _make_fused(scene: Scene, config: Config, nconmax: int, njmax: int, inputs: 
     return FusedBackend(scene, nconmax, njmax, inputs)
 
 
+def _fused_bytes(nv: int, nconmax: int, njmax: int) -> int:
+    from so101_envs.physics.fused.source import CONTACT_WORDS
+
+    return 4 * CONTACT_WORDS * nconmax
+
+
 def _fused_lacks(scene: Scene) -> list[str]:
     from so101_envs.physics.fused.support import missing_features
 
@@ -79,7 +85,7 @@ MJWARP = Engine(
 FUSED = Engine(
     name="fused",
     title="the fused kernel",
-    bytes_for=lambda nv, nconmax, njmax: 208 * nconmax,
+    bytes_for=_fused_bytes,
     lacks=_fused_lacks,
     make=_make_fused,
 )
@@ -102,10 +108,10 @@ def device_for(backend: str, device: str | None) -> wp.Device:
     return wp.get_cuda_device(ordinal)
 
 
-def choose(backend: str, device: wp.Device, scene: Scene, is_v0: bool) -> tuple[Engine, str]:
+def choose(backend: str, device: wp.Device, scene: Scene) -> tuple[Engine, str]:
     """Give the back end for that keyword, and a phrase that says why "auto" took it."""
     general = MJWARP if device.is_cuda else MUJOCO
-    if backend == "auto" and is_v0:
+    if backend == "auto" and scene.is_v0:
         return general, "as -v0 always does"
     engine = FUSED if backend == "auto" else ENGINES[backend]
     if not (lacking := engine.lacks(scene)):
