@@ -29,7 +29,7 @@ import so101_envs
 
 FORMAT = "so101_envs SAC checkpoint, version 1"
 REPEAT, GAMMA = 5, 0.9  # so 10 decisions a second, and a horizon of about a second
-AVERAGING, PIXEL_AVERAGING = 0.5, 0.05  # how much of the way an average goes in an iteration
+AVERAGING, PIXEL_AVERAGING = 0.5, 0.02  # how much of the way an average goes in an iteration
 ATOMS = 104  # the critic gives a probability for each of this many returns
 ROUND = 10  # decisions between the times at which episodes may end
 WARM_UP = 10  # iterations that only gather samples
