@@ -2,9 +2,13 @@
 
 import dataclasses
 import importlib
+import inspect
 import re
 
 import warp as wp
+from numpy.typing import ArrayLike
+from sphinx.util import logging
+from sphinx.util.typing import stringify_annotation
 
 import so101_envs
 
@@ -21,16 +25,18 @@ default_role = "code"  # so that a docstring's backticks mean what they do in Ma
 autodoc_default_options = {"member-order": "bysource"}
 autodoc_mock_imports = ["lerobot", "rsl_rl", "skrl", "stable_baselines3", "tensordict"]
 autodoc_inherit_docstrings = False
+napoleon_attr_annotations = napoleon_use_rtype = False
 napoleon_use_ivar = True
-napoleon_use_rtype = False
 add_module_names = False
 python_use_unqualified_type_names = True
 maximum_signature_line_length = 90
 toc_object_entries_show_parents = "hide"
 
 
-def unwrap_warp(app):
-    """Put the Python function or class in the place of each Warp one, which autodoc cannot read."""
+def prepare_modules(app):
+    """Put every public name where autodoc can find it, as a plain function or class."""
+    for key in so101_envs.__all__:  # some load on first use
+        setattr(so101_envs, key, getattr(so101_envs, key))
     importlib.import_module("so101_envs.env.vector")  # its kernels need the Warp ones
     for name in ("so101_envs.tasks", "so101_renderers.blink"):
         module = importlib.import_module(name)
@@ -40,6 +46,25 @@ def unwrap_warp(app):
                 setattr(module, key, value.func)
             elif hasattr(value, "cls"):  # a struct
                 setattr(module, key, value.cls)
+
+
+def tidy_signature(app, what, name, documented, options, signature, returned):
+    """Shorten what autodoc spells out, and leave out the types that say nothing."""
+    if not signature:
+        return None
+    if what == "class" and "__init__" in vars(documented) and signature.startswith("(*args"):
+        _, *own = inspect.signature(documented.__init__).parameters.values()  # its base is a mock
+        signature = str(inspect.Signature([each.replace(annotation=each.empty) for each in own]))
+    signature = signature.replace(stringify_annotation(ArrayLike, "smart"), "ArrayLike")
+    return signature.replace("<factory>", "...").replace(": ~typing.Any", ""), returned
+
+
+def join_returns(app, what, name, documented, options, lines):
+    """Remove the hanging indent under "Returns:", which Sphinx would take for a definition list."""
+    text = re.sub(
+        r"Returns:(\n    .+)+", lambda m: m[0].replace(" " * 8, " " * 4), "\n".join(lines)
+    )
+    lines[:] = text.split("\n")
 
 
 def link_pages(app, what, name, documented, options, lines):
@@ -59,7 +84,19 @@ def add_limits(app, what, name, documented, options, lines):
             lines += ["", f":Limits: {', '.join(limits)}"]
 
 
+def check_public_names(app, env):
+    """Warn of each public name that the reference lacks, since autodoc skips them in silence."""
+    python = env.domains["py"]
+    for module in python.modules:
+        for name in importlib.import_module(module).__all__:
+            if f"{module}.{name}" not in python.objects:
+                logging.getLogger(__name__).warning(f"the API reference lacks {module}.{name}")
+
+
 def setup(app):
-    app.connect("builder-inited", unwrap_warp)
+    app.connect("builder-inited", prepare_modules)
+    app.connect("autodoc-process-signature", tidy_signature)
+    app.connect("autodoc-process-docstring", join_returns, priority=0)  # before napoleon
     app.connect("autodoc-process-docstring", link_pages)
     app.connect("autodoc-process-docstring", add_limits)
+    app.connect("env-check-consistency", check_public_names)

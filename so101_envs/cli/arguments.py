@@ -73,7 +73,7 @@ def _add_serve(commands: Any) -> None:
         "--soft-shadows", action="store_const", const="soft", dest="shadows", help="and soften them"
     )
     add("--antialias", type=whole(1, 4), default=1, help="samples along a pixel's side, up to 4")
-    add("--opaque", action="store_true", help="draw translucent geoms as if they were solid")
+    add("--opaque", action="store_true", help="render translucent geoms as if solid")
     add("--host", default="127.0.0.1", help="any but loopback needs TLS and a token")
     add("--port", type=PORT, default=50051, help="default: 50051; 0 takes any that is free")
     add("--tls-cert", type=Path, help="the certificate chain, in PEM")
@@ -246,7 +246,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     parity = _check_command(commands, "parity", "compare whole episodes with CPU MuJoCo's")
     parity.add_argument("--seeds", type=COUNT, default=3, help="how many, from --seed (default: 3)")
-    parity.add_argument("--plot", type=Path, help="draw the differences into this PNG")
+    parity.add_argument("--plot", type=Path, help="plot the differences into this PNG")
 
     capacity = _check_command(commands, "capacity", "measure what nconmax and njmax need to be")
     capacity.add_argument(

@@ -151,7 +151,7 @@ def _save_overlay(
     row: int,
     fit: Fit,
 ) -> None:
-    with waiting("drawing the arm"):
+    with waiting("rendering the arm"):
         outline = arm_outline(
             scene.model, scene.robot.base, camera, seen.qpos[row], photo.shape[:2]
         )

@@ -53,7 +53,7 @@ def _look(arguments: Namespace, policy: Policy, arm: Arm) -> dict[str, Any]:
     for name, degrees in degrees_by_joint(positions).items():
         print(f"{name:<15}{degrees:>7.1f} degrees")
     if frames:
-        with waiting("drawing"), write_atomically(arguments.out) as file:
+        with waiting("rendering"), write_atomically(arguments.out) as file:
             dry_run.compare(policy, positions, frames).save(file, "png")
         report["picture"] = str(arguments.out)
         print(f"saved {arguments.out}")

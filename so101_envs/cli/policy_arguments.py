@@ -37,7 +37,7 @@ def _add_evaluate(commands: Any) -> None:
     add("--device", help="cpu or cuda:N (default: the best there is)")
     video = evaluate.add_mutually_exclusive_group()
     video.add_argument("--video", type=Path, help="a WebP (default: the policy's path, with .webp)")
-    video.add_argument("--no-video", action="store_true", help="draw none")
+    video.add_argument("--no-video", action="store_true", help="save none")
 
     add = evaluate.add_argument_group("in place of what the policy was trained with").add_argument
     add("--task", help="an ID such as Lift-v1, or FILE.py:NAME")

@@ -198,7 +198,7 @@ class Parameters:
         """Give a `State`'s records this table's fields. Where they name no servo, it is ours."""
         if self._servo is None and FIRST_SERVO_FIGURE in (rows.dtype.names or ()):
             raise ValueError(
-                "the state has drawn a real servo's figures, and this environment's servo is "
+                "the state has sampled servo parameters, and this environment's servo is "
                 "'ideal'; make it with servo='sts3215'"
             )
         whole = self.nominal(len(rows))

@@ -35,11 +35,18 @@ def _vector(what: str, value: Any, length: int) -> tuple[float, ...]:
 
 @dataclass(frozen=True)
 class Intrinsics:
-    """A calibration in pixels, as OpenCV gives it: pixel centres lie on whole numbers.
+    """A camera's lens, as OpenCV describes it. The centres of pixels lie on whole numbers.
 
-    At a resolution other than `width` by `height`, the image is that one, resized.
+    At a resolution other than `width` by `height`, the camera's frame is resized to fit. An
+    impossible value raises ValueError.
 
     Attributes:
+        fx: The horizontal focal length, in pixels.
+        fy: The vertical focal length, in pixels.
+        cx: The column at which the optical axis meets the frame.
+        cy: The row at which it does.
+        width: The width in pixels of the frame that these numbers describe.
+        height: The height of that frame.
         distortion: OpenCV's `distCoeffs`: k1, k2, p1, p2, k3, k4, k5 and k6, or with `fisheye`
             k1 to k4. Those left off the end are zero.
         fisheye: Whether the calibration is in the model of `cv2.fisheye`.
@@ -66,7 +73,9 @@ class Intrinsics:
         values, most = _vector("distortion", given, len(given)), 4 if self.fisheye else 8
         if any(values[most:]):
             takes = (
-                "a fisheye has k1 to k4" if self.fisheye else "thin prisms and tilt are not drawn"
+                "a fisheye has k1 to k4"
+                if self.fisheye
+                else "thin prisms and tilt are not rendered"
             )
             raise ValueError(f"distortion has {len(values)} coefficients and takes {most}: {takes}")
         object.__setattr__(self, "distortion", values[:most])
@@ -75,6 +84,8 @@ class Intrinsics:
 @dataclass(frozen=True)
 class Camera:
     """A camera of your own, for `cameras=`. It looks along its -z axis, with +y up.
+
+    An impossible value raises ValueError.
 
     Attributes:
         name: Its images are `<name>_<modality>`. "front" or "wrist" replaces that camera.

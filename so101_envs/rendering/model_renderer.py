@@ -39,25 +39,29 @@ class QposRenderer:
 
 
 class ModelRenderer:
-    """Draws a batch of states of one MuJoCo model, through that model's cameras.
+    """Renders a batch of states of one MuJoCo model, through that model's cameras.
 
     Args:
-        model: Any `MjModel`. What cannot be drawn raises ValueError, by name.
-        worlds: How many states are drawn at once.
+        model: Any `MjModel`.
+        worlds: How many states are rendered at once.
         cameras: Each camera's name, and its images' (height, width), or one number for both.
         modalities: Some of "rgb", "depth", "segmentation" (geom ids) and "normals".
         track: Names of bodies or geoms to find in each image.
         randomization: As the environment's keyword. Physical components change nothing here.
         renderer: "btrace", "brast", or "auto" for the one that is faster on this scene.
-        detail_m: How far a large mesh may move to shed triangles; 0 for not at all.
-        shadows: Trace shadows. "soft" softens them, and adds light from the surroundings.
-        antialias: Average this many samples, squared, for each pixel of "rgb".
-        groups: The geom groups to draw.
-        opaque: Draw translucent geoms as if they were solid.
-        device: A Warp device; by default the current one.
+        detail_m: How far a mesh's surface may move when it is simplified. 0 keeps it exact.
+        shadows: True gives hard shadows. "soft" softens them, and adds light from the surroundings.
+        antialias: Each pixel of "rgb" is the average of an n by n grid of points, with n up to 4.
+        groups: The geom groups to render.
+        opaque: Render translucent geoms as if they were solid.
+        device: A Warp device. The default is the current one.
 
     Attributes:
         segment_names: The name of each id in a segmentation image.
+
+    Raises:
+        ValueError: An argument is wrong, or the model has something that cannot be rendered. The
+            message names it.
     """
 
     @locked
@@ -98,14 +102,19 @@ class ModelRenderer:
 
     @locked
     def render(self, qpos: Any, seeds: Sequence[int] | None = None) -> dict[str, wp.array]:
-        """Draw (worlds, nq) joint positions: a NumPy array, or a Warp array on the device.
+        """Render a state for each world. Mocap bodies stand where the model puts them.
 
-        Each world looks as an environment would just after a reset with its seed. Seeds stand
-        until others are given, and begin as 0, 1, 2 and so on.
+        Args:
+            qpos: (worlds, nq) positions, as a NumPy array or a Warp array on the device.
+            seeds: One for each world, which then looks as an environment would just after a reset
+                with that seed. They stay until others are given, and begin as 0, 1, 2 and so on.
 
-        Returns a Warp array (worlds, H, W, channels) for each `<camera>_<modality>`, and with
-        `track` one for each `<camera>_tracks`. The next call overwrites them. Mocap bodies stand
-        where the model puts them.
+        Returns:
+            A Warp array (worlds, H, W, channels) for each `<camera>_<modality>`, and with `track`
+                one for each `<camera>_tracks`. The next call overwrites them.
+
+        Raises:
+            ValueError: An argument has the wrong shape, or a NumPy `qpos` is not finite.
         """
         qpos_renderer = self.qpos_renderer
         if not isinstance(qpos, wp.array):
@@ -131,5 +140,5 @@ class ModelRenderer:
 
     @locked
     def drawn(self) -> dict[str, np.ndarray]:
-        """What the randomization drew for the last `render`, with a row for each world."""
+        """Return the values that were sampled for the last `render`, with a row for each world."""
         return self.qpos_renderer.scene_renderer.drawn()

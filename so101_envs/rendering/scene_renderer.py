@@ -64,7 +64,7 @@ class SceneRenderer:
             raise ValueError(f"the renderer cannot draw {', '.join(refused)}")
         if not cameras or not visible:
             raise ValueError(
-                f"nothing to draw: it takes a camera, and a geom in groups {render_config.groups}"
+                f"nothing to render: it takes a camera, and a geom in groups {render_config.groups}"
             )
         self._render_config, self.device, self.tree = (
             render_config,

@@ -20,7 +20,7 @@ class BackendsTab:
         self.wanted = gui.add_checkbox("CPU ghost", False, disabled=not has_ghost)
         text = (
             "CPU MuJoCo starts from this world's state, at each reset too, and takes the same "
-            "actions. It is drawn in pale blue."
+            "actions. It is shown in pale blue."
         )
         gui.add_html(
             paragraph(

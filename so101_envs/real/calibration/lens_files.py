@@ -52,7 +52,7 @@ def read_intrinsics(path: str | os.PathLike[str], fisheye: bool | None = None) -
         is_fisheye = _is_fisheye(entries, len(distortion), fisheye)
         lens = Intrinsics(fx, fy, cx, cy, int(width[0]), int(height[0]), distortion, is_fisheye)
         if abs(skew) * lens.height / 2 / fy > _MOST_SKEW_PX:
-            raise ValueError(f"its skew of {skew:g} is not drawn; calibrate with the skew fixed")
+            raise ValueError(f"its skew of {skew:g} is not rendered; calibrate with the skew fixed")
     except ValueError as error:
         raise ValueError(f"cannot read a calibration from {path}: {error}") from error
     return lens
