@@ -17,9 +17,9 @@ test-slow: $(VENV)/.extra-test  ## the long end-to-end tests
 	$(PYTEST) -m slow $(ARGS)
 
 test-lerobot: $(LEROBOT_VENV)/.installed  ## those that `test` skips without LeRobot and Ray
-	$(LEROBOT_VENV)/bin/python -c 'import lerobot, ray'
+	$(LEROBOT_VENV)/bin/python -c 'import lerobot, ray, sybil'
 	$(LEROBOT_VENV)/bin/pytest tests/collect tests/integrations/test_lerobot*.py \
-		tests/real/test_deploy.py $(ARGS)
+		tests/real/test_deploy.py tests/test_snippets.py::test_the_real_arm_tutorial $(ARGS)
 
 lint: $(VENV)/.extra-dev
 	$(BIN)/ruff check .
@@ -49,5 +49,5 @@ $(LEROBOT_VENV)/.installed: pyproject.toml
 	$(LEROBOT_PYTHON) -m venv $(LEROBOT_VENV)
 	$(LEROBOT_VENV)/bin/pip install uv
 	$(LEROBOT_VENV)/bin/uv pip install --python $(LEROBOT_VENV) --editable '.[lerobot,ray]' \
-		'pytest>=9,<10'
+		'pytest>=9,<10' 'sybil>=10.2,<11'
 	touch $@

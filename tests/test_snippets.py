@@ -1,72 +1,122 @@
-"""Every Python snippet of the manual runs as it stands, as a program of its own."""
+"""The manual's Python snippets run as they stand, and its commands have flags that exist."""
 
-import contextlib
+import csv
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
+
+from so101_envs.cli.arguments import make_parser
 
 sybil = pytest.importorskip("sybil")
 from sybil.parsers.markdown import CodeBlockParser  # noqa: E402
 
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    path.relative_to(ROOT).as_posix()
+PAGES = {
+    path.relative_to(ROOT).as_posix(): path.read_text("utf-8")
     for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
-    if "```python" in path.read_text("utf-8")
+}
+# These pages' snippets need what an earlier step of the page makes, so each has its own test.
+SERVER, FIRST_POLICY = "docs/server.md", "docs/tutorials/first-policy.md"
+REAL_ARM = "docs/tutorials/real-arm.md"
+OTHERS = [
+    page
+    for page, text in PAGES.items()
+    if "```python" in text and page not in (SERVER, FIRST_POLICY, REAL_ARM)
 ]
-COMMAND = [sys.executable, "-m", "so101_envs"]
+
+
+@pytest.fixture(autouse=True)
+def _empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, (ROOT, ROOT / "renderers"))))
 
 
 def blocks(page, language):
     parser = CodeBlockParser(language, evaluator=lambda example: None)
-    return list(sybil.Sybil([parser], encoding="utf-8").parse(ROOT / page))
+    found = list(sybil.Sybil([parser], encoding="utf-8").parse(ROOT / page))
+    assert len(found) == PAGES[page].count(f"```{language}\n")
+    return found
 
 
-def run(*command):
+def commands(page, program):
+    """Give the arguments of each use of a program, with the page's variables filled in."""
+    variables, found = {}, []
+    for block in blocks(page, "sh"):
+        text = block.parsed.replace("\\\n", " ")
+        variables |= dict(re.findall(r'^(\w+)="?([^"\s][^"\n]*)', text, re.MULTILINE))
+        for line in re.findall(rf"^{program} (.*)", text, re.MULTILINE):
+            for name, value in reversed(variables.items()):
+                line = line.replace(f"${name}", value)
+            found.append(shlex.split(line, comments=True))
+    return found
+
+
+def python(*arguments, where="an earlier step"):
+    command = [sys.executable, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=900)
-    return done.stderr if done.returncode else None
+    if done.returncode:
+        pytest.fail(f"{where}:\n{done.stderr}", pytrace=False)
 
 
-@contextlib.contextmanager
-def first_command_running(page):
-    """Start the server as the page tells its reader to."""
-    arguments = blocks(page, "sh")[0].parsed.split()[1:]
-    with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.PIPE, text=True) as server:
+def run_snippets(page):
+    """Run each as a program of its own. One that begins with `# NAME.py` is saved as that."""
+    for snippet in blocks(page, "python"):
+        named = re.match(r"# (\w+\.py)\n", snippet.parsed)
+        program = Path(named[1] if named else "snippet.py")
+        program.write_text(snippet.parsed, "utf-8")
+        python(program, where=f"{page}, line {snippet.line}")
+
+
+@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if "\nso101-envs " in text])
+def test_the_commands_parse(page):
+    for arguments in commands(page, "so101-envs"):
+        make_parser().parse_args(arguments)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", OTHERS)
+def test_the_snippets_run(page):
+    run_snippets(page)
+
+
+@pytest.mark.slow
+def test_the_servers_page():
+    command = [sys.executable, "-m", "so101_envs", *commands(SERVER, "so101-envs")[0]]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert any(line.startswith("serving on") for line in server.stdout)
-            yield
+            run_snippets(SERVER)
         finally:
             server.terminate()
 
 
-@contextlib.contextmanager
-def a_recording(page):
-    """Make a small dataset in the place of the one that the reader records."""
-    pytest.importorskip("lerobot")
-    small = "--task Lift-v1 --episodes 1 --cameras front --resolution 64x48 --backend mujoco"
-    assert run(*COMMAND, "collect", "data/desk", *small.split()) is None
-    yield
-
-
-EARLIER_STEPS = {"docs/server.md": first_command_running, "docs/tutorials/real-arm.md": a_recording}
+@pytest.mark.slow
+def test_the_first_tutorial():
+    trainer, *flags = commands(FIRST_POLICY, "python")[0]
+    python(ROOT / trainer, *flags, "--iterations=12", "--worlds=4", "--layouts=2")
+    run_snippets(FIRST_POLICY)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", PAGES)
-def test_the_snippets_run(page, tmp_path, monkeypatch):
-    """A page's snippets share only a folder. One that begins with `# NAME.py` is saved as that."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, (ROOT, ROOT / "renderers"))))
-    snippets = blocks(page, "python")
-    assert len(snippets) == (ROOT / page).read_text("utf-8").count("```python")
-    with EARLIER_STEPS.get(page, contextlib.nullcontext)(page):
-        for snippet in snippets:
-            named = re.match(r"# (\w+\.py)\n", snippet.parsed)
-            program = Path(named[1] if named else "snippet.py")
-            program.write_text(snippet.parsed, "utf-8")
-            if error := run(sys.executable, program):
-                pytest.fail(f"{page}, line {snippet.line}:\n{error}", pytrace=False)
+def test_the_real_arm_tutorial():
+    """Its recording is of an arm that pauses in three poses, with its pan at 0, 0.3 and 0.6."""
+    pytest.importorskip("lerobot")
+    Path("pauses.py").write_text(
+        "import itertools, numpy as np\n"
+        "steps = itertools.count()\n"
+        "act = lambda obs: np.array([[0.3 * (next(steps) // 20), 0, 0, 0, 0, 0]])\n"
+    )
+    flags = "--task Lift-v1 --policy pauses.py:act --action-mode joint_position --control-hz 10"
+    flags += " --episodes 1 --cameras front --resolution 64x48 --backend mujoco"
+    python("-m", "so101_envs", "collect", "data/poses", *flags.split())
+    run_snippets(REAL_ARM)
+    rows = list(csv.DictReader(Path("seen.csv").read_text().splitlines()))
+    pans = [float(row["shoulder_pan"]) for row in rows]
+    assert pans == pytest.approx([0, 0.3 * 119, 0.6 * 119], abs=1)  # its limit is 119 degrees
+    assert {Image.open(row["photo"]).size for row in rows} == {(64, 48)}
