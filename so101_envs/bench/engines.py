@@ -214,10 +214,11 @@ def measure(job: Job) -> Job:
     module, distribution, adapter = ENGINES[job["engine"]]
     if importlib.util.find_spec(module) is None:
         return {"status": "missing", "detail": f"{distribution} is not installed"}
-    return time_engine(adapter(job), job, distribution)
+    versions = [found.version for found in importlib.metadata.distributions(name=distribution)]
+    return time_engine(adapter(job), job, versions[0] if versions else "unknown")
 
 
-def time_engine(engine: Engine, job: Job, distribution: str) -> Job:
+def time_engine(engine: Engine, job: Job, version: str) -> Job:
     """Give each timed call's seconds, and where the first and the last world ended."""
     import numpy as np
 
@@ -230,12 +231,11 @@ def time_engine(engine: Engine, job: Job, distribution: str) -> Job:
             return {"status": "overflowed", "detail": lost}
     if not np.isfinite(qpos := engine.qpos()).all():
         return {"status": "overflowed", "detail": "the state is not finite"}
-    versions = [found.version for found in importlib.metadata.distributions(name=distribution)]
     return {
         "status": "ok",
         "seconds": seconds[job["warmups"] :],
         "device": engine.device,
-        "version": versions[0] if versions else "unknown",
+        "version": version,
         "qpos": qpos[[0, -1]].tolist(),
         "steps_taken": engine.first_steps + calls * job["steps"],
     }

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 import warp as wp
 
+from so101_envs import __version__
 from so101_envs._support import graphs
 from so101_envs.bench.engines import Engine, Job, time_engine
 from so101_envs.physics.backend import Fault, Inputs, make_motion
@@ -21,7 +22,7 @@ def measure(scene: Scene | None, job: Job) -> Job:
     if lacking := FUSED.lacks(scene):
         return {"status": "unsupported", "detail": f"it lacks {'; '.join(lacking)}"}
     with wp.ScopedDevice(device_for("fused", None)):
-        return time_engine(_make_engine(scene, job), job, "so101-envs")
+        return time_engine(_make_engine(scene, job), job, __version__)
 
 
 def _make_engine(scene: Scene, job: Job) -> Engine:

@@ -51,7 +51,7 @@ def _by_engine(rows: Sequence[Row]) -> str:
         about = [next((r[key] for r in own if key in r), "") for key in ("version", "device")]
         errors = [row["qpos_error"] for row in own if "qpos_error" in row]
         rates = [_cell(row, "rate", row) for row in own]
-        lines.append([name, *about, *rates, f"{max(errors):.0e}" if errors else ""])
+        lines.append([name, *about, *rates, f"{max(errors):.1g}" if errors else ""])
     return _lay_out(lines)
 
 
