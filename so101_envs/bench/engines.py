@@ -133,6 +133,7 @@ def _newton(job: Job) -> Engine:
     many.replicate(one, job["worlds"])
     model = many.finalize()
     solver = newton.solvers.SolverMuJoCo(model, nconmax=job["nconmax"], njmax=job["njmax"])
+    solver.mjw_model.opt.warn_overflow = False
     state, control = model.state(), model.control()
     newton.eval_fk(model, model.joint_q, model.joint_qd, state)
     if job["ctrl"]:

@@ -8,6 +8,7 @@ import importlib.metadata
 import importlib.util
 import time
 from typing import Any
+from unittest import mock
 
 Job = dict[str, Any]
 ENV_ID = "WarpStackCube-v1"
@@ -17,8 +18,16 @@ _VERSIONED = ("so101-nexus", "mujoco-warp", "warp-lang", "torch")
 
 def _make_env(job: Job) -> Any:
     import gymnasium as gym
+    import mujoco_warp as mjw
     import so101_nexus as nexus
     import so101_nexus.warp  # it registers the environments
+
+    # MJWarp prints a line for each world that reaches the solver's limit, which costs time. Ours
+    # turns that off. Theirs records its graph as it is made, so it must be turned off before then.
+    def put_quiet_model(host: Any, put_model: Any = mjw.put_model) -> Any:
+        model = put_model(host)
+        model.opt.warn_overflow = False
+        return model
 
     config = nexus.StackCubeConfig()
     if side := job["resolution"]:
@@ -27,7 +36,8 @@ def _make_env(job: Job) -> Any:
         config = nexus.StackCubeConfig(obs_mode="visual", observations=observations)
     # That mode adds each action to the last target, as our joint_delta does.
     options = {"config": config, "control_mode": "pd_joint_target_delta_pos"}
-    return gym.make_vec(ENV_ID, job["worlds"], device=job["device"], **options)
+    with mock.patch.object(mjw, "put_model", put_quiet_model):
+        return gym.make_vec(ENV_ID, job["worlds"], device=job["device"], **options)
 
 
 def _time_rollout(env: Any, steps: int, seed: int) -> float:
