@@ -19,6 +19,7 @@ root_doc = "docs/index"
 
 html_theme, html_title = "furo", project
 html_show_copyright = html_copy_source = False
+smartquotes = False  # docstrings quote Python's strings
 myst_heading_anchors = 4  # the same anchors as GitHub gives the headings
 
 default_role = "code"  # so that a docstring's backticks mean what they do in Markdown

@@ -89,11 +89,12 @@ class Camera:
 
     Attributes:
         name: Its images are `<name>_<modality>`. "front" or "wrist" replaces that camera.
-        pos: Metres, in the frame of `body`.
-        quat: Orientation (w, x, y, z) in that frame. Give this or `look_at`.
-        look_at: A point in that frame to aim at, with the frame's +z upwards in the image.
+        pos: Its position in metres, in the coordinates of `body`.
+        quat: Its orientation (w, x, y, z) in those coordinates. Give this or `look_at`.
+        look_at: A point in those coordinates to aim at, with the body's +z upwards in the image.
         body: The body that carries the camera.
-        fovy_deg: Vertical field of view, unless `intrinsics` is given.
+        fovy_deg: The vertical field of view, unless `intrinsics` is given.
+        intrinsics: The lens of a calibrated camera.
         crop: The part of the calibrated frame that the image shows: (left, top, width, height)
             in its pixels, or "center" for the largest middle part that has the image's shape.
             It needs `intrinsics`.

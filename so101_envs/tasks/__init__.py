@@ -2,7 +2,7 @@
 
 Apart from `register` and `get`, the functions here are Warp functions, to be called from a task's
 own. In them, `world` is the task's one argument, and `item` is an object's index in `Task.objects`.
-Vectors are in the world's frame, and units are metres, radians and seconds. An unknown index, or a
+Vectors are in the world's axes, and units are metres, radians and seconds. An unknown index, or a
 contact that `Task.contacts` does not list, makes the step or reset raise `TaskError`.
 """
 

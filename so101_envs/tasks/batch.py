@@ -84,7 +84,7 @@ def _place(context: Context, wanted: wp.array[bool], item: int, poses: wp.array[
 class Batch:
     """All N worlds, as the one argument of a task's torch functions. Objects go by their names.
 
-    Every tensor has a row for each world and is on `device`. Vectors are in the world's frame, and
+    Every tensor has a row for each world and is on `device`. Vectors are in the world's axes, and
     units are metres, radians and seconds. `reset` computes for all the worlds, and only those that
     restart are changed. An unknown name or an unlisted contact makes the step raise `TaskError`.
 
