@@ -1,5 +1,6 @@
 """The parts of `deploy` that need no LeRobot: targets, frames, the rate, and what is refused."""
 
+import contextlib
 import dataclasses
 
 import numpy as np
@@ -13,6 +14,7 @@ from so101_envs.real.deploy.controller import Controller
 from so101_envs.real.deploy.frames import View
 from so101_envs.real.deploy.loop import Pacer
 from so101_envs.real.units import Calibration, calibration_named
+from so101_envs.real.virtual.bus import ServoBus
 
 TYPICAL = calibration_named("typical")
 LENS = Intrinsics(300, 290, 170, 110, 320, 240)
@@ -164,3 +166,15 @@ def test_a_policy_that_needs_the_simulator_is_refused_with_the_reason(tmp_path, 
     for path, reason in [(DATA / "policy-v1.onnx", "true poses"), (depth.path, "only rgb")]:
         assert main(["deploy", str(path), "--port", str(tmp_path / "none"), "--id=mine"]) == 2
         assert reason in capsys.readouterr().err
+
+
+def test_a_packet_still_on_its_way_does_not_undo_the_next_episodes_reset():
+    bus = ServoBus([{"id": 1, "range_min": 0, "range_max": 4095, "homing_offset": 0}])
+    goal_100 = bytes.fromhex("ffff 01 05 03 2a 6400 68")
+    # Holding the lock keeps the bus's thread waiting, as a busy computer does.
+    with contextlib.closing(bus), open(bus.port, "wb", buffering=0) as port, bus._lock:
+        port.write(goal_100)
+        assert bus.get("goal_position").tolist() == [100]
+        port.write(goal_100)
+        bus.set("goal_position", [2047])
+        assert bus.get("goal_position").tolist() == [2047]

@@ -67,8 +67,10 @@ class ServoBus:
         return np.where(values >> sign_bit, -1, 1) * (values & (1 << sign_bit) - 1)
 
     def set(self, register: str, values: Sequence[int] | np.ndarray) -> None:
+        """Set every servo's value, after all that has been sent so far."""
         address, size, sign_bit = _REGISTERS[register]
         with self._lock:
+            self._receive()
             for memory, value in zip(self._memory.values(), map(int, values), strict=True):
                 coded = -value | 1 << sign_bit if value < 0 and sign_bit else value
                 memory[address : address + size] = coded.to_bytes(size, "little")
