@@ -7,8 +7,8 @@ from so101_renderers.renderer import Renderer
 
 RENDERERS: dict[str, Callable[..., Renderer]] = {"btrace": BTrace, "brast": BRast}
 
-# At this many triangles for each pixel, the two take equally long (docs/benchmarks.md).
-_BREAK_EVEN = 9
+# At this many triangles for each pixel, the two take about equally long (docs/benchmarks.md).
+_BREAK_EVEN = 30
 
 
 def faster_renderer(triangles: int, pixels: Sequence[int]) -> str:
