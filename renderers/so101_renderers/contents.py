@@ -7,7 +7,7 @@ from so101_renderers.geometry.library import Library
 from so101_renderers.shading.looks import LightRow, MaterialRow
 from so101_renderers.shading.textures import Atlas
 
-NEAR_M = 0.001  # nothing nearer to a camera's plane is drawn
+NEAR_M = 0.001  # nothing nearer to a camera's plane is rendered
 
 
 @wp.struct

@@ -52,7 +52,7 @@ def from_word(word: wp.uint32) -> wp.vec3:
 
 
 class Images:
-    """Where views are drawn: a view's `target` picks the batch and its `slot` the image.
+    """Where views are rendered: a view's `target` picks the batch and its `slot` the image.
 
     `images[modality]` is a Warp array of shape (count, height, width, channels):
 

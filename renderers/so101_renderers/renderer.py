@@ -24,10 +24,10 @@ MAX_ANTIALIAS = 4
 
 
 class Renderer(abc.ABC):
-    """Draws a scene's views into batches of images.
+    """Renders a scene's views into batches of images.
 
     Args:
-        scene: What to draw.
+        scene: What to render.
         targets: What a view's `target` indexes.
         shadows: Trace a ray to every light that casts them. "soft" traces many, to lights that
             have a size and to the surroundings, from which the ambient light and the headlight
@@ -104,11 +104,11 @@ class Renderer(abc.ABC):
             self._allocate()
 
     def render(self, worlds: wp.array | None = None, into: Sequence[Images] | None = None) -> None:
-        """Draw every view. It can be captured in a graph, once it has run outside one.
+        """Render every view. It can be captured in a graph, once it has run outside one.
 
         Args:
             worlds: A Warp array of a bool for each world. The others' images keep their pixels.
-            into: Batches of the same sizes as `targets`, to draw into instead.
+            into: Batches of the same sizes as `targets`, to render into instead.
         """
         scene, into = self.scene, self.targets if into is None else into
         if [_size(images) for images in into] != [_size(images) for images in self.targets]:

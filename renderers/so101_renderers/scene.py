@@ -1,4 +1,4 @@
-"""A batch of worlds to draw: shared shapes and looks, and blink's tables."""
+"""A batch of worlds to render: shared shapes and looks, and blink's tables."""
 
 import math
 from collections.abc import Collection, Sequence

@@ -10,7 +10,7 @@ from so101_renderers.lenses import ORTHOGRAPHIC, Optics, unproject
 wp.set_module_options({"enable_backward": False})
 
 EYE_QUADS = 5
-NO_VIEW = -1  # no view names this image, so it is drawn empty
+NO_VIEW = -1  # no view names this image, so it is rendered empty
 SKIPPED = -2  # its world is masked out, so it keeps its pixels
 
 

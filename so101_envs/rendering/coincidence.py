@@ -1,7 +1,7 @@
 """Geoms whose surfaces coincide, where rounding alone would decide which is seen.
 
 MuJoCo shows the later one, or the translucent one. So that one is grown by a margin that is far
-below a pixel and far above the rounding, which costs nothing when a frame is drawn.
+below a pixel and far above the rounding, which costs nothing when a frame is rendered.
 """
 
 from collections.abc import Callable, Collection, Sequence

@@ -83,7 +83,7 @@ def _resizable_pieces(scene: Scene, pieces: list[Piece]) -> wp.array:
 
 
 class CameraRig:
-    """Draws the first `len(poses)` worlds, straight from the simulation's own arrays."""
+    """Renders the first `len(poses)` worlds, straight from the simulation's own arrays."""
 
     def __init__(
         self,
@@ -100,7 +100,7 @@ class CameraRig:
         self._sizes_differ = bool(labelled(render_config.randomization, physical=True))
 
     def render(self, due: wp.array | None = None, into: FrameBuffers | None = None) -> None:
-        """Draw the worlds marked in a Warp array of bools, or all."""
+        """Render the worlds marked in a Warp array of bools, or all."""
         adjust = self._resize if self._sizes_differ else None
         self.scene_renderer.draw(self._poses, self._seed_state, due, into, adjust)
 

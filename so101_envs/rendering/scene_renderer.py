@@ -25,7 +25,7 @@ from so101_renderers.geometry.shapes import Shape
 
 @dataclass(frozen=True, kw_only=True)
 class RenderConfig:
-    """What to draw, and how: the arguments of `ModelRenderer`."""
+    """What to render, and how: the arguments of `ModelRenderer`."""
 
     cameras: Mapping[str, int | tuple[int, int]]
     modalities: Sequence[str] = ("rgb",)
@@ -61,7 +61,7 @@ class SceneRenderer:
         cameras = [model.camera(name).id for name in render_config.cameras]
         visible = geoms.visible_geoms(model, render_config.groups)
         if refused := appearance.undrawable(model, visible):
-            raise ValueError(f"the renderer cannot draw {', '.join(refused)}")
+            raise ValueError(f"the renderer cannot render {', '.join(refused)}")
         if not cameras or not visible:
             raise ValueError(
                 f"nothing to render: it takes a camera, and a geom in groups {render_config.groups}"
@@ -184,7 +184,7 @@ class SceneRenderer:
         into: FrameBuffers | None = None,
         adjust: Callable[[], object] | None = None,
     ) -> None:
-        """Draw the `due` worlds, or all, from (worlds, nbody) world_from_body.
+        """Render the `due` worlds, or all, from (worlds, nbody) world_from_body.
 
         `adjust` may launch last changes to blink's table of instances.
         """

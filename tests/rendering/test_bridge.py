@@ -173,7 +173,7 @@ def test_what_cannot_be_drawn_is_refused_by_name(tmp_path, part, name):
         <material name="packed" texture="packed"/></asset>"""
         f'<worldbody><camera name="c"/><geom size="1"/>{part}</worldbody></mujoco>'
     )
-    with pytest.raises(ValueError, match=f"cannot draw .*{name}"):
+    with pytest.raises(ValueError, match=f"cannot render .*{name}"):
         ModelRenderer(model, 1, {model.camera(i).name: (8, 8) for i in range(model.ncam)})
 
 

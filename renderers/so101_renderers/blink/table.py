@@ -11,7 +11,7 @@ from so101_renderers.blink.columns import BAD_ROW, CROWDED, FULL, UNSIGHTED, Ins
 
 
 class TableError(RuntimeError):
-    """A table was full or was given an impossible row, so something went undrawn."""
+    """A table was full or was given an impossible row, so something was not rendered."""
 
 
 class Table:

@@ -10,7 +10,7 @@ from so101_renderers.btrace.traversal import hit_world
 from so101_renderers.contents import NEAR_M, Contents, Hit, Ray
 from so101_renderers.intrinsics import FAR
 
-MAX_LAYERS = 16  # the surface after these is drawn as if it were opaque
+MAX_LAYERS = 16  # the surface after these is rendered as if it were opaque
 _STEP = 2e-6  # of the way so far, by which a ray moves on; a little more than its rounding
 _TRIES = 4
 

@@ -55,7 +55,7 @@ class Light:
         attenuation: It is divided by a + b * distance + c * distance**2.
         cutoff_deg: A spot's half angle.
         exponent: A spot dims by the cosine from its axis, to this power.
-        casts_shadow: Whether it does, where the renderer draws shadows. A headlight never does.
+        casts_shadow: Whether it does, where shadows are rendered. A headlight never does.
     """
 
     kind: str = "directional"
