@@ -58,7 +58,7 @@ def run(
         lengths[first_end], succeeded[first_end] = step, to_numpy(terminated)[first_end]
         if lengths.all():
             break
-    memory = _memory_in_use(device) - taken
+    memory = max(_memory_in_use(device) - taken, 0)
 
     saved = []
     if out is not None:
@@ -73,12 +73,14 @@ def run(
     required, rate = required * (policy == "expert"), worlds * len(seconds) / sum(seconds)
     frame_rate, passed = rate * len(BUILTIN_CAMERAS), bool(succeeded.mean() >= required)
     where = f"{wp.get_device(device).name}" if on_gpu else "Warp's CPU device"
+    # On the CPU, what an earlier stage frees can hide the little that these few worlds take.
+    used = f", {memory / 2**20:,.0f} MiB" if on_gpu else ""
     lines = [
         f"{worlds} worlds of {env.simulation.engine.title} on {where}, {policy} actions, front "
         "and wrist cameras at 64x64",
         f"success rate {succeeded.mean():.2%} ({succeeded.sum()} of {worlds}; {required:.0%} "
         f"needed), median {np.median(lengths):.0f} control steps",
-        f"{rate:,.0f} control steps/s, {frame_rate:,.0f} frames/s, {memory / 2**20:,.0f} MiB",
+        f"{rate:,.0f} control steps/s, {frame_rate:,.0f} frames/s{used}",
         *saved,
     ]
     if not on_gpu:
