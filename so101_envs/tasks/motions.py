@@ -167,6 +167,7 @@ def pick(world: World, item: int) -> Command:
     if above < 0.002 + slack and aside < 0.006 + 2.0 * slack and hand.gap_m > 0.75 * width:
         # A fixed finger comes up to the object, or the closing one would sweep it along the table.
         lead = 0.6 * world.arm.drift * wp.max(hand.gap_m - width, 0.0)
+        lead *= ramp(top(world, item), 0.012, 0.018)  # the move dips the hand, so it needs room
         return Command(offset + across * lead, turn, True, 0.0, False)
 
     too_narrow = wp.max(width + _CLEARANCE_M - hand.gap_m, 0.0)
