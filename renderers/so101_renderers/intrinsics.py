@@ -92,7 +92,7 @@ def inverse_root(value: float) -> float: ...
 
 
 # A GPU converts between ints and floats eight times more slowly than it adds. Between 2**23 and
-# 2**24 a float's low bits are a whole number, so these two get by with adding.
+# 2**24 a float's low bits are a whole number, so the next three get by with adding.
 _WHOLE = 1.5 * 2**23
 _WHOLE_BITS = 0x4B400000
 

@@ -38,11 +38,11 @@ class Table:
         sorting.lower = wp.full((worlds, 3), sort.LARGEST, dtype=int)
         sorting.upper = wp.full((worlds, 3), -sort.LARGEST, dtype=int)
         sorting.most_per_world = most_per_world
+        self._row_bits = most_per_world.bit_length() if struct is Instances else 0
 
     def _lay_out_keys(self, spatial: bool) -> int:
         """Share out a key's bits, and return how many it has. Each 8 cost the sort a pass."""
-        sorting, world_bits = self.sorting, self.worlds.bit_length()
-        row_bits = sorting.most_per_world.bit_length() if self._name == "instances" else 0
+        sorting, world_bits, row_bits = self.sorting, self.worlds.bit_length(), self._row_bits
         wanted = 3 * min(10, row_bits // 2 + 1) if spatial else 0  # cells that the rows can use
         sorting.morton_bits = min(wanted, (32 - world_bits) // 3 * 3)
         sorting.tag_bits = min(row_bits, 32 - world_bits - sorting.morton_bits)
