@@ -130,4 +130,6 @@ def run(settings: DynamicsSettings) -> results.Results:
             torch.compiler.reset()
             with waiting(f"{Path(robot.path).stem}: {name}"):
                 rows += _time_library(settings, robot, name)
+    if not rows:
+        raise ValueError("those libraries have none of those algorithms and passes to time")
     return results.collect("dynamics", "rows/s", asdict(settings), rows, NOTE)

@@ -245,3 +245,8 @@ def test_dynamics_times_the_same_sums_in_each_library(upstream, monkeypatch):
     for algorithm in dynamics.ALGORITHMS:
         expected, found = (calls[algorithm](*dynamics._state(robot)) for calls in (theirs, ours))
         assert (found - expected).abs().max() < 1e-3 * expected.abs().max()
+
+
+def test_dynamics_says_when_there_is_nothing_to_time(capsys):
+    assert main(["bench", "dynamics", "--libraries=pinocchio", "--passes=backward"]) != 0
+    assert "none of those algorithms and passes" in capsys.readouterr().err
