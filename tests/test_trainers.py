@@ -193,12 +193,17 @@ def test_two_ranks_share_their_weights_and_no_layout(name, tmp_path):
 
 
 @trainers
-def test_a_checkpoint_of_version_1_acts_as_it_did(name, monkeypatch):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_checkpoint_acts_as_it_did_and_resumes(name, version, run, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
-    policy = importlib.import_module(f"train_{name}").load_policy(DATA / f"{name}-v1.pt")
+    sample = DATA / f"{name}-v{version}.pt"
+    policy = importlib.import_module(f"train_{name}").load_policy(sample)
     actions = policy(make(2, **KEYWORDS[name]).reset(seed=0)[0])
-    expected = np.loadtxt(DATA / f"{name}-v1.txt")
+    expected = np.loadtxt(sample.with_suffix(".txt"))
     np.testing.assert_allclose(actions, expected, atol=0.02 * np.abs(expected).max())
+    (tmp_path / "checkpoint.pt").write_bytes(sample.read_bytes())
+    assert "resuming" in run(name, *SMALL[name], "--layouts=1", "--iterations=4")
+    assert torch.load(tmp_path / "checkpoint.pt")["done"] == 4
 
 
 def test_evaluation_counts_each_layouts_first_episode(monkeypatch):

@@ -267,11 +267,15 @@ def test_wrong_use_leaves_a_folder_that_can_be_used(tmp_path, capsys, flag, mess
     assert collect(tmp_path, *STATE_ONLY, "--episodes=1") == 0
 
 
-def test_an_unfinished_dataset_of_version_1_is_finished(tmp_path):
-    out = shutil.copytree(DATA / "collect-v1", tmp_path / "out")
+@pytest.mark.parametrize(
+    ("version", "flags"), [(1, []), (2, ["--task=Lift-v1", "--control-hz=30"])]
+)
+def test_a_stored_unfinished_dataset_is_finished(version, flags, tmp_path):
+    out = shutil.copytree(DATA / f"collect-v{version}", tmp_path / "out")
     with np.load(out / "unfinished/shard-0-1.npz") as shard:
         actions = shard["frames/action"]
-    assert collect(out, "--episodes=2", "--resolution=16", "--max-episode-steps=3") == 0
+    assert collect(out, *flags, "--episodes=2", "--resolution=16", "--max-episode-steps=3") == 0
+    assert record_of(out)["version"] == version
     frames = contents(out)
     assert_same(frames["action"][:3], actions)
     assert frames["observation.images.wrist"].shape == (6, 3, 16, 16)
