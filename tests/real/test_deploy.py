@@ -281,8 +281,8 @@ def when(condition, then):
 def test_the_command_in_real_time(desk, capsys, ending, status):
     bus, flags = desk
 
-    def has_swung(ticks=300):
-        return bus.get("present_position")[0] > 2047 + ticks
+    def has_swung():  # the position, since a stop pulls the goal back to it
+        return bus.get("present_position")[0] > 2047 + 400
 
     if ending == "camera":
         when(has_swung, lambda: setattr(Capture, "picture", None))
@@ -291,7 +291,7 @@ def test_the_command_in_real_time(desk, capsys, ending, status):
         when(has_swung, lambda: signal.raise_signal(signal.SIGINT))
     found, report, said = command(capsys, *flags, "--seconds", 1 if ending == "time" else 60)
     assert found == status and "the arm is holding its pose" in said and "were missed" in said
-    assert has_swung(200)  # it holds where it was last read, which can be a period behind
+    assert bus.get("goal_position")[0] > 2047 + 300
     assert bus.get("torque_enable").all() and bus.releases == 0
     assert report.get("periods") == 50 or ending != "time"
     assert "no fresh frame" in said or ending != "camera"
