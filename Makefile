@@ -8,7 +8,7 @@ LEROBOT_VENV ?= .venv-lerobot
 .PHONY: run test test-slow test-lerobot lint docs clean
 
 run: $(VENV)/.package  ## the three stages; pictures go to out/
-	$(BIN)/so101-envs run --task PickAndStack-v1 --out out $(ARGS)
+	$(BIN)/so101-envs run --out out --force $(ARGS)
 
 test: $(VENV)/.extra-test
 	$(PYTEST) -m 'not slow' $(ARGS)

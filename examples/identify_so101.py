@@ -1,5 +1,7 @@
 """Fit the SO-101's payload, damping and friction to a logged trajectory, and save them as a
 randomization file. The log comes from an environment whose values the fit is not told.
+
+This shows the gradients of `dynamics`. To fit a real arm's servos, use `so101-envs identify`.
 """
 
 import argparse
@@ -21,8 +23,9 @@ args = parser.parse_args()
 def log(randomization):
     """Each step's targets, and the joints' positions and velocities at its end."""
     env = gym.make_vec(
-        "so101_envs/PickAndStack-v0",
+        "so101_envs/PickAndStack-v1",
         backend="mujoco",
+        servo="ideal",  # the MJCF's own actuators, which `misses` models
         max_episode_steps=-1,
         randomization=randomization,
     )

@@ -7,7 +7,7 @@ import gymnasium as gym
 
 import so101_envs
 
-ENV_ID = "so101_envs/PickAndStack-v0"
+ENV_ID = "so101_envs/PickAndStack-v1"
 
 envs = gym.make_vec(ENV_ID, num_envs=4, njmax=44)  # enough for two resting cubes, not for a grasp
 expert = so101_envs.Expert(envs)

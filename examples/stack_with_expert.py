@@ -12,7 +12,7 @@ parser.add_argument("--steps", type=int, default=200)
 arguments = parser.parse_args()
 
 envs = gym.make_vec(
-    "so101_envs/PickAndStack-v0",
+    "so101_envs/PickAndStack-v1",
     num_envs=arguments.worlds,
     cameras=("front", "wrist"),
     output="torch",

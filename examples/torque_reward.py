@@ -14,7 +14,7 @@ parser.add_argument("--worlds", type=int, default=2048)
 parser.add_argument("--steps", type=int, default=200)
 args = parser.parse_args()
 
-envs = gym.make_vec("so101_envs/PickAndStack-v0", num_envs=args.worlds, output="torch")
+envs = gym.make_vec("so101_envs/PickAndStack-v1", num_envs=args.worlds, output="torch")
 expert, layout, rate_hz = (
     so101_envs.Expert(envs),
     envs.observation_layout,
@@ -45,6 +45,6 @@ def rollout(weight):
 
 
 rollout(0.01)  # compiles the kernels
-for name, weight in (("plain", 0.0), ("with the torque term", 0.01)):
+for name, weight in (("plain", 0.0), ("with the torque term", 0.1)):
     reward, seconds = rollout(weight)
     print(f"{name}: mean reward {reward:.4f}, {1000 * seconds:.3f} ms a step")

@@ -6,7 +6,6 @@ the opening of some episodes, so that every stage is seen early. The defaults su
     python examples/train_ppo.py                  # run it again to resume
     python examples/train_ppo.py --clone 20 --iterations 40 --out runs/cloned
     torchrun --standalone --nproc-per-node 2 examples/train_ppo.py
-    python examples/train_ppo.py --evaluate --backend mujoco
 """
 
 import argparse
@@ -23,8 +22,9 @@ from tqdm import tqdm
 
 import so101_envs
 
-FORMAT = "so101_envs PPO checkpoint, version 2"
-SHAPING = {"task": "PickAndStack-v0"}  # what a resumed run cannot change, with its default
+FORMAT = "so101_envs PPO checkpoint, version 3"
+FIXED_ON_RESUME = ("task", "setup", "model", "servo", "seed", "width")
+TEST_SEED = 2**31  # the first that evaluations use; `so101-envs evaluate` never does
 REPEAT = 4  # so 12.5 decisions a second
 EPISODE = 48  # decisions in a training episode; the expert needs about 20
 CLIP, TARGET_KL, LAMBDA, VALUE_SCALE = 0.2, 0.02, 0.9, 2
@@ -40,7 +40,8 @@ def parse():
         default = default if torch.cuda.is_available() or on_cpu is None else on_cpu
         parser.add_argument(flag, type=type(default), default=default, help=f"{text} ({default})")
 
-    add("--task", SHAPING["task"], "an ID, or FILE.py:NAME")
+    add("--task", "PickAndStack-v1", "an ID, or FILE.py:NAME")
+    parser.add_argument("--setup", help="a TOML file of the environment's keywords")
     add("--out", Path("runs/ppo"), "for policy.onnx, the checkpoint and TensorBoard's logs")
     add("--seed", 0, "of the networks and the training layouts")
     add("--worlds", 4096, "for each rank", 256)
@@ -55,9 +56,8 @@ def parse():
     add("--entropy", 0.002, "its weight in the loss")
     add("--every", 10, "iterations between evaluations and checkpoints")
     add("--layouts", 2048, "in an evaluation", 64)
-    add("--backend", "auto", "auto, fused, warp or mujoco")
-    add("--model", "builtin", "builtin, cad or menagerie")
-    parser.add_argument("--evaluate", action="store_true", help="only evaluate the checkpoint")
+    for keyword in ("backend", "model", "servo"):
+        parser.add_argument(f"--{keyword}", help="as the environment's keyword")
     args = parser.parse_args()
     for name, value in vars(args).items():
         may_be_zero = name in ("seed", "clone", "openings", "entropy")
@@ -156,18 +156,21 @@ def read_checkpoint(path):
         saved = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged file can raise almost anything
         raise SystemExit(f"cannot read the checkpoint {path}: {error}") from error
-    if not isinstance(saved, dict) or saved.get("format") not in (FORMAT, FORMAT[:-1] + "1"):
+    if not isinstance(saved, dict) or saved.get("format") not in [FORMAT[:-1] + v for v in "123"]:
         raise SystemExit(f"{path} is not a {FORMAT}")
-    return {"settings": SHAPING | {"width": saved["width"]}} | saved  # version 1 has no settings
+    settings = {"task": "PickAndStack-v0", "width": saved["width"]} | saved.get("settings", {})
+    if settings["task"].endswith("PickAndStack-v0"):  # before version 3, it could be that
+        settings |= {"task": "PickAndStack-v1", "servo": "ideal"}
+    return saved | {"settings": settings}
 
 
-def compare_settings(args, saved, path):
-    for name, value in saved.get("settings", {}).items():
-        if (now := getattr(args, name)) != value:
-            change = f"{path} had --{name.replace('_', '-')} {value}, not {now}"
-            if name in SHAPING:
-                raise SystemExit(f"{change}; for a new run, name another --out")
-            print(change + "; the network keeps its own" * (name == "width"))
+def check_same_run(settings, saved, path):
+    for name in FIXED_ON_RESUME:
+        pair = [each.get(name, settings[name]) for each in (saved["settings"], settings)]
+        if pair[0] != pair[1] and pair != ["builtin", None]:
+            raise SystemExit(
+                f"{path} has --{name} {pair[0]}, not {pair[1]}; for a new run, name another --out"
+            )
 
 
 def write_checkpoint(path, **saved):
@@ -197,16 +200,16 @@ def load_policy(path):
 
 def make_envs(args, worlds, **keywords):
     gpu = torch.cuda.is_available() and args.backend != "mujoco"
+    flags = {name: getattr(args, name) for name in ("setup", "backend", "model", "servo")}
     return gym.make_vec(
         so101_envs.tasks.get(args.task).name,
         num_envs=worlds,
-        backend=args.backend,
         device=f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if gpu else "cpu",
-        model=args.model,
+        cameras=(),
         action_repeat=REPEAT,
         on_failure="truncate",
         output="torch",
-        **keywords,
+        **keywords | {name: value for name, value in flags.items() if value},
     )
 
 
@@ -219,12 +222,14 @@ def summed_over_ranks(tensor):
 @torch.no_grad()
 def evaluate(policy, envs, layouts):
     """The share of the layouts that succeed within the task's time limit, and their mean time."""
-    obs, _ = envs.reset(seed=list(range(RANK, layouts, RANKS)))
+    obs, _ = envs.reset(seed=list(range(TEST_SEED + RANK, TEST_SEED + layouts, RANKS)))
     running = torch.ones(envs.num_envs, dtype=torch.bool, device=envs.unwrapped.device)
     totals = torch.zeros(2, device=running.device)
-    for step in range(1, gym.spec(envs.unwrapped.task.name).max_episode_steps // REPEAT + 1):
+    for step in range(1, envs.unwrapped.max_episode_steps // REPEAT + 1):
         obs, _, terminated, truncated, _ = envs.step(policy(obs))
-        totals += (running & terminated).sum() * totals.new_tensor([1, step * REPEAT / 50])
+        totals += (running & terminated).sum() * totals.new_tensor(
+            [1, step / envs.metadata["render_fps"]]
+        )
         running &= ~(terminated | truncated)
         if not running.any():
             break
@@ -304,16 +309,20 @@ def update(args, learner, optimizer, rollout, cloning):
 
 
 def train(args, test_envs, checkpoint):
-    saved = read_checkpoint(checkpoint) if checkpoint.exists() else {}
-    compare_settings(args, saved, checkpoint)
+    settings, saved = vars(args) | {"out": None}, {}
+    if checkpoint.exists():
+        check_same_run(settings, saved := read_checkpoint(checkpoint), checkpoint)
+    elif (args.out / "policy.onnx").exists():
+        raise SystemExit(f"{args.out} holds another run's policy; name another --out")
     start, spent = saved.get("done", 0), saved.get("seconds", 0)
-    width = saved.get("width", args.width)
     envs = make_envs(args, args.worlds, max_episode_steps=EPISODE)
     layout = envs.unwrapped.observation_layout
 
     torch.manual_seed(args.seed)
     inputs = features(torch.zeros(1, layout["settled"].stop), layout).shape[1]
-    agent = Agent(inputs, width, deviation=0.1 if args.clone else 0.25).to(envs.unwrapped.device)
+    agent = Agent(inputs, args.width, deviation=0.1 if args.clone else 0.25).to(
+        envs.unwrapped.device
+    )
     policy = Actor(agent, layout)
     groups = [
         {"params": [*agent.actor.parameters(), agent.log_deviation]},
@@ -351,7 +360,7 @@ def train(args, test_envs, checkpoint):
                 figures = {
                     "seconds": seconds,
                     "success": success,
-                    "seconds_to_stack": duration,
+                    "seconds_to_succeed": duration,
                     "reward": rollout["reward"].mean().item(),
                     "deviation": rollout["deviation"].mean().item(),
                     "kl": kl,
@@ -364,33 +373,24 @@ def train(args, test_envs, checkpoint):
                 tqdm.write(f"{done}: " + ", ".join(f"{n} {x:.4g}" for n, x in figures.items()))
                 states = {"network": agent.state_dict(), "optimizer": optimizer.state_dict()}
                 states["layout"] = {name: (s.start, s.stop) for name, s in layout.items()}
-                states["settings"] = vars(args) | {"width": width}
-                del states["settings"]["out"]
-                write_checkpoint(checkpoint, done=done, seconds=seconds, width=width, **states)
-                so101_envs.Policy.export(policy, envs, args.out / "policy.onnx")
+                states |= {"settings": settings, "width": args.width}
+                write_checkpoint(checkpoint, done=done, seconds=seconds, **states)
+    if RANK == 0:
+        so101_envs.Policy.export(policy, envs, args.out / "policy.onnx")
 
 
 def main():
     args = parse()
     checkpoint = args.out / "checkpoint.pt"
-    if args.evaluate and not checkpoint.exists():
-        raise SystemExit(f"there is no {checkpoint} to evaluate")
     torch.set_float32_matmul_precision("high")
     share = len(range(RANK, args.layouts, RANKS))
-    test_envs = make_envs(args, share, max_episode_steps=-1, autoreset_mode="Disabled")
+    test_envs = make_envs(args, share, autoreset_mode="Disabled")
     gpu = test_envs.unwrapped.device != "cpu"
     if gpu:
         torch.cuda.set_device(test_envs.unwrapped.device)
     if "RANK" in os.environ:
         distributed.init_process_group("nccl" if gpu else "gloo")
-    if args.evaluate:
-        success, duration = evaluate(load_policy(checkpoint), test_envs, args.layouts)
-        if RANK == 0:
-            print(
-                f"success {success:.1%} of {args.layouts} layouts, in {duration:.2f} s on average"
-            )
-    else:
-        train(args, test_envs, checkpoint)
+    train(args, test_envs, checkpoint)
     if distributed.is_initialized():
         distributed.destroy_process_group()
 

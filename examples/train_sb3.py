@@ -15,7 +15,7 @@ parser.add_argument("--iterations", type=int, default=100)
 args = parser.parse_args()
 
 envs = gym.make_vec(
-    "so101_envs/PickAndStack-v0",
+    "so101_envs/PickAndStack-v1",
     num_envs=args.worlds,
     cameras=("front", "wrist") if args.pixels else (),
     action_repeat=4,

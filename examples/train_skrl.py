@@ -19,7 +19,7 @@ args = parser.parse_args()
 
 set_seed(0)
 envs = gym.make_vec(
-    "so101_envs/PickAndStack-v0",
+    "so101_envs/PickAndStack-v1",
     num_envs=args.worlds,
     cameras=("wrist",) if args.pixels else (),
     action_repeat=4,
@@ -45,7 +45,7 @@ agent = PPO(
         "value": deterministic_model(network=network, output="ONE", **common),
     },
     memory=RandomMemory(memory_size=16, num_envs=env.num_envs, device=env.device),
-    cfg={"discount_factor": 0.9, "learning_rate": 3e-4, "time_limit_bootstrap": True},
+    cfg={"discount_factor": 0.9, "learning_rate": 3e-4},
     **common,
 )
 env.connect(agent)

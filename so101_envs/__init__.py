@@ -4,12 +4,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from so101_envs import objects, randomization
-from so101_envs.config import BUILTIN_TASKS, register_with_gymnasium
+from so101_envs.camera import Camera, Intrinsics
 from so101_envs.errors import CapacityError, DivergenceError, TaskError
-from so101_envs.rendering.camera import Camera, Intrinsics
+from so101_envs.registration import BUILTIN_TASKS, register_with_gymnasium
 
 if TYPE_CHECKING:
-    from so101_envs import tasks
+    from so101_envs import learning, tasks
     from so101_envs.env.expert import Expert
     from so101_envs.env.state import State
     from so101_envs.env.statistics import EpisodeStatistics
@@ -32,6 +32,7 @@ __all__ = [
     "State",
     "TaskError",
     "Viewer",
+    "learning",
     "objects",
     "randomization",
     "tasks",
@@ -53,8 +54,8 @@ _LAZY = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "tasks":
-        return importlib.import_module("so101_envs.tasks")
+    if name in ("learning", "tasks"):
+        return importlib.import_module(f"so101_envs.{name}")
     if name not in _LAZY:
         raise AttributeError(f"module 'so101_envs' has no attribute {name!r}")
     return getattr(importlib.import_module(_LAZY[name]), name)

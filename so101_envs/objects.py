@@ -4,15 +4,15 @@ Sizes are full lengths in metres, where MuJoCo takes half lengths. An object's o
 of its bounding box.
 """
 
-import numbers
 import os
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
-import numpy as np
+from pydantic import BeforeValidator, GetPydanticSchema
 
+from so101_envs._support.checked import checked, within
 from so101_envs._support.messages import one_of
 
 __all__ = ["Bin", "Box", "Capsule", "Cylinder", "Mesh", "Object", "Sphere"]
@@ -21,36 +21,31 @@ SMALLEST_M, LARGEST_M, THINNEST_M = 0.01, 1.0, 0.001
 MESH_SUFFIXES = (".stl", ".obj", ".glb")
 
 
-def _number(what: str, value: Any, low: float, high: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real | float):
-        raise ValueError(f"{what} must be a number, not {value!r}")
-    if not low <= (value := float(value)) <= high:
-        hint = "; it is in metres, not millimetres" if what.endswith("_m") and value > high else ""
-        raise ValueError(f"{what} must be from {low:g} to {high:g}, not {value:g}{hint}")
-    return value
-
-
-def _items(value: Any) -> list[Any]:
-    value = value.tolist() if isinstance(value, np.ndarray) else value
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def _sides(what: str, value: Any) -> tuple[float, ...]:
-    sides = _items(value)
+def _three_sides(value: Any) -> Any:
+    sides = value if isinstance(value, tuple) else (value,)
     if len(sides) not in (1, 3):
-        raise ValueError(f"{what} must be one number or three, not {value!r}")
-    return tuple(_number(what, side, THINNEST_M, LARGEST_M) for side in sides * (3 // len(sides)))
+        raise ValueError(f"must be one number or three, not {value!r}")
+    return sides * (3 // len(sides))
 
 
-def _rgb(what: str, value: Any) -> tuple[float, ...]:
+def _rgb(value: Any) -> Any:
     if isinstance(value, str):
         from PIL import ImageColor
 
         return tuple(channel / 255 for channel in ImageColor.getrgb(value)[:3])
-    channels = _items(value)
-    if len(channels) not in (3, 4) or channels[3:] not in ([], [1]):
-        raise ValueError(f"{what} must be a name, or an opaque (red, green, blue), not {value!r}")
-    return tuple(_number(f"each channel of {what}", channel, 0, 1) for channel in channels[:3])
+    if not isinstance(value, tuple) or len(value) < 3 or value[3:] not in ((), (1,)):
+        raise ValueError(f"must be a name, or an opaque (red, green, blue), not {value!r}")
+    return value[:3]
+
+
+def _stored_as(kind: Any) -> GetPydanticSchema:
+    return GetPydanticSchema(lambda _, handler: handler(kind))
+
+
+_Length = Annotated[float, within(THINNEST_M, LARGEST_M)]
+_Sides = Annotated[Any, _stored_as(tuple[_Length, ...]), BeforeValidator(_three_sides)]
+_Channels = _stored_as(tuple[Annotated[float, within(0, 1)], ...])
+_Color = Annotated[Sequence[float] | str, _Channels, BeforeValidator(_rgb)]
 
 
 def check_longest_side(what: str, longest_m: float) -> None:
@@ -60,7 +55,7 @@ def check_longest_side(what: str, longest_m: float) -> None:
         )
 
 
-@dataclass(frozen=True, kw_only=True)
+@checked
 class Object:
     """The base class, whose keywords every kind of object takes.
 
@@ -82,37 +77,28 @@ class Object:
             may be under 1 mm.
     """
 
-    mass_kg: float | None = None
-    friction: float | None = None
-    color: Sequence[float] | str | None = None
+    _: KW_ONLY
+    mass_kg: Annotated[float, within(0.001, 20)] | None = None
+    friction: Annotated[float, within(0.1, 3)] | None = None
+    color: _Color | None = None
     fixed: bool = False
     marker: bool = False
     slides: bool = False
     label: str | None = None
 
     def __post_init__(self) -> None:
-        kind = type(self).__name__
-        if self.mass_kg is not None:
-            self._set("mass_kg", _number(f"{kind}.mass_kg", self.mass_kg, 0.001, 20))
-        if self.friction is not None:
-            self._set("friction", _number(f"{kind}.friction", self.friction, 0.1, 3))
-        if self.color is not None:
-            self._set("color", _rgb(f"{kind}.color", self.color))
-        for flag in ("fixed", "marker", "slides"):
-            if not isinstance(getattr(self, flag), bool | np.bool_):
-                raise ValueError(f"{kind}.{flag} must be True or False")
-        if not isinstance(self.label, str | None):
-            raise ValueError(f"{kind}.label must be text, not {self.label!r}")
-        self._set("fixed", self.fixed or self.marker)
+        object.__setattr__(self, "fixed", self.fixed or self.marker)
+        if self._lengths_m:
+            check_longest_side(f"that {type(self).__name__}", max(self._lengths_m))
 
-    def _set(self, field: str, value: Any) -> None:
-        object.__setattr__(self, field, value)
+    @classmethod
+    def label_of(cls, field: str) -> str:
+        return f"{cls.__name__}.{field}"
 
-    def _check_lengths(self, *fields: str) -> None:
-        kind = type(self).__name__
-        for name in fields:
-            self._set(name, _number(f"{kind}.{name}", getattr(self, name), THINNEST_M, LARGEST_M))
-        check_longest_side(f"that {kind}", max(getattr(self, name) for name in fields))
+    @property
+    def _lengths_m(self) -> list[float]:
+        sizes = [value for name, value in vars(self).items() if name.endswith("_m")]
+        return [side for size in sizes for side in _three_sides(size)]
 
     @property
     def noun(self) -> str:
@@ -120,7 +106,7 @@ class Object:
         return self.label or type(self).__name__.lower()
 
 
-@dataclass(frozen=True)
+@checked
 class Box(Object):
     """A box. It also takes the keywords of `Object`.
 
@@ -128,12 +114,7 @@ class Box(Object):
         size_m: Its length, width and height, or one number for a cube.
     """
 
-    size_m: Any
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set("size_m", _sides("Box.size_m", self.size_m))
-        check_longest_side("that Box", max(self.size_m))
+    size_m: _Sides
 
     @property
     def is_cube(self) -> bool:
@@ -145,7 +126,7 @@ class Box(Object):
         return self.label or ("cube" if self.is_cube else "box")
 
 
-@dataclass(frozen=True)
+@checked
 class Cylinder(Object):
     """A cylinder that starts upright, as a can does. It also takes the keywords of `Object`.
 
@@ -154,15 +135,11 @@ class Cylinder(Object):
         height_m: The distance between them.
     """
 
-    diameter_m: float
-    height_m: float
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._check_lengths("diameter_m", "height_m")
+    diameter_m: _Length
+    height_m: _Length
 
 
-@dataclass(frozen=True)
+@checked
 class Sphere(Object):
     """A ball. It also takes the keywords of `Object`.
 
@@ -170,14 +147,10 @@ class Sphere(Object):
         diameter_m: Its full width.
     """
 
-    diameter_m: float
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._check_lengths("diameter_m")
+    diameter_m: _Length
 
 
-@dataclass(frozen=True)
+@checked
 class Capsule(Object):
     """A cylinder with round ends, lying along its x axis. It also takes the keywords of `Object`.
 
@@ -186,12 +159,11 @@ class Capsule(Object):
         length_m: Its length, including both ends, which must be more than the diameter.
     """
 
-    diameter_m: float = 0.02
-    length_m: float = 0.06
+    diameter_m: _Length = 0.02
+    length_m: _Length = 0.06
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_lengths("diameter_m", "length_m")
         if self.length_m <= self.diameter_m:
             raise ValueError(
                 f"Capsule.length_m includes both ends, so it must exceed diameter_m, "
@@ -199,7 +171,7 @@ class Capsule(Object):
             )
 
 
-@dataclass(frozen=True)
+@checked
 class Bin(Object):
     """A box that is open at the top. It also takes the keywords of `Object`.
 
@@ -208,19 +180,16 @@ class Bin(Object):
         wall_m: The thickness of its walls and floor, which must be under half of its least side.
     """
 
-    size_m: Any = (0.11, 0.11, 0.03)
-    wall_m: float = 0.004
+    size_m: _Sides = (0.11, 0.11, 0.03)
+    wall_m: _Length = 0.004
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set("size_m", _sides("Bin.size_m", self.size_m))
-        check_longest_side("that Bin", max(self.size_m))
-        self._set("wall_m", _number("Bin.wall_m", self.wall_m, THINNEST_M, LARGEST_M))
         if 2 * self.wall_m >= min(self.size_m):
             raise ValueError(f"walls of {self.wall_m:g} m leave no room in a Bin of {self.size_m}")
 
 
-@dataclass(frozen=True)
+@checked
 class Mesh(Object):
     """An object from a mesh file, which may be concave. It also takes the keywords of `Object`.
 
@@ -234,25 +203,42 @@ class Mesh(Object):
             an environment is made.
     """
 
-    path: str | os.PathLike[str]
-    scale: float = 1.0
+    path: Annotated[str | os.PathLike[str], _stored_as(Any)]
+    scale: Annotated[float, within(1e-9, 1e6)] = 1.0
     _: KW_ONLY
-    up: str | None = None
+    up: Literal["y", "z"] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.path, str | os.PathLike):
             raise ValueError(f"Mesh.path must be the path of a file, not {self.path!r}")
-        self._set("path", path := Path(self.path).expanduser().absolute())
+        path = Path(self.path).expanduser().absolute()
+        object.__setattr__(self, "path", path)
         if path.suffix.lower() not in MESH_SUFFIXES:
             raise ValueError(f"the mesh {path} must be an STL, OBJ or GLB file")
         if not path.is_file():
             raise ValueError(f"there is no mesh file {path}")
-        self._set("scale", _number("Mesh.scale", self.scale, 1e-9, 1e6))
         if self.up is None:
-            self._set("up", "y" if path.suffix.lower() == ".glb" else "z")
-        one_of("Mesh.up", self.up, ("y", "z"))
+            object.__setattr__(self, "up", "y" if path.suffix.lower() == ".glb" else "z")
 
     @property
     def noun(self) -> str:
         return self.label or Path(self.path).stem.replace("_", " ")
+
+
+KINDS = {kind.__name__.lower(): kind for kind in (Box, Cylinder, Sphere, Capsule, Bin, Mesh)}
+
+
+def from_entries(entries: Any) -> Object:
+    """Make the object that a table describes by its `type` and its keywords."""
+    if isinstance(entries, Object):
+        return entries
+    if not isinstance(entries, dict) or "type" not in entries:
+        raise ValueError(
+            f"an object must be from so101_envs.objects, or a table whose type is one of "
+            f"{', '.join(KINDS)}, not {entries!r}"
+        )
+    keywords = dict(entries)
+    kind = str(keywords.pop("type")).lower()
+    one_of("type of object", kind, KINDS)
+    return KINDS[kind](**keywords)

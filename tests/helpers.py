@@ -7,9 +7,11 @@ import mujoco
 import numpy as np
 
 import so101_envs
+from so101_envs.config import Config
 from so101_envs.robots.sources import ASSETS
+from so101_envs.tasks import scenes
 
-ENV_ID = "so101_envs/PickAndStack-v0"
+ENV_ID = "so101_envs/PickAndStack-v1"
 DATA = Path(__file__).parent / "data"
 EXAMPLES = Path(__file__).parents[1] / "examples"
 TASKS = [
@@ -19,9 +21,13 @@ RED, BLUE = slice(6, 13), slice(13, 20)  # of the SO-101 scene's qpos
 
 
 def make(worlds=2, task=ENV_ID, **keywords):
-    if "device" not in keywords:
-        keywords.setdefault("backend", "mujoco")
+    """With the defaults that users get, on the CPU unless it is told otherwise."""
+    keywords.setdefault("device", "cpu")
     return gym.make_vec(so101_envs.tasks.get(task).name, num_envs=worlds, **keywords)
+
+
+def scene_of(task=ENV_ID, **keywords):
+    return scenes.scene_of(Config(task=task, **keywords))
 
 
 def idle(env):

@@ -16,7 +16,7 @@ RUNS = {
     "identify_so101.py": (["--steps=400"], r"worst error [0-4]\.\d%; saved identified.toml"),
     "torque_reward.py": (
         ["--worlds=2", "--steps=5"],
-        r"reward -0\.9(.|\n)*torque term: mean reward -1\.",
+        r"reward -0\.9[0-5](.|\n)*torque term: mean reward -0\.9[6-9]",
     ),
     "stack_with_expert.py": (["--worlds=2", "--steps=120"], "success rate 100%"),
     "replay_a_failure.py": ([], "stepped through it"),
@@ -33,7 +33,7 @@ LIBRARIES = {
     "train_skrl.py": ("skrl", r"32/32"),
     "train_torchrl.py": ("torchrl", r"mean reward -3\.\d+, loss \d"),
 }
-TRAINERS = {"train_dagger.py", "train_ppo.py", "train_sac.py"}  # in test_trainers.py
+TRAINERS = {"train_ppo.py"}  # in learning/
 
 
 def output_of(name, arguments, folder):

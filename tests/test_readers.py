@@ -7,6 +7,7 @@ import dataclasses
 import json
 import random
 import re
+import shutil
 from itertools import product
 
 import numpy as np
@@ -14,6 +15,7 @@ import pytest
 
 from helpers import DATA, assert_same
 from so101_envs import Camera, Intrinsics, State, dynamics
+from so101_envs.keywords import make_config
 from so101_envs.randomization import Randomization
 from so101_envs.randomization.component import KINDS
 from so101_envs.real.logs import JOINTS, read_log
@@ -70,6 +72,11 @@ def sound_camera(camera, folder):
     return is_typed and saves_whole(camera, folder)
 
 
+def sound_setup(config, _):
+    numbers = [config.table_height_m, config.control_hz, *(config.table_x_m or ())]
+    return np.isfinite(numbers).all()
+
+
 def sound_log(log, _):
     return all(
         (np.diff(each.time_s) >= 0).all() and np.isfinite([each.command, each.reading]).all()
@@ -83,6 +90,8 @@ def sound_robot(model, _):
 
 READERS = {
     "randomization-v1.toml": (None, Randomization.load, saves_whole),
+    "randomization-v2.toml": (None, Randomization.load, saves_whole),
+    "setup-v1.toml": (None, lambda path: make_config({"setup": path}), sound_setup),
     "servo-v1.toml": (None, ServoModel.load, saves_whole),
     "camera-v1.toml": (None, Camera.load, sound_camera),
     "arm.json": (
@@ -99,6 +108,7 @@ READERS = {
 def test_a_mistyped_file_is_read_soundly_or_refused_by_name(tmp_path, name):
     text, read, is_sound = READERS[name]
     path, refused = tmp_path / name, 0
+    shutil.copy(DATA / "servo-v1.toml", tmp_path)  # which the setup names
     contents = list(mistypings(text or (DATA / name).read_text(), random.Random(0)))
     for content in contents:
         path.write_bytes(content)
@@ -148,7 +158,7 @@ def any_component(kind, rng):
             for _ in range(2)
         )
         for field in dataclasses.fields(kind)
-        if "limits" in field.metadata
+        if "limits" in field.metadata and field.default is not None
     }
     has_folder = "folder" in [field.name for field in dataclasses.fields(kind)]
     return kind(**ranges, **{"folder": DATA / "pictures"} if has_folder else {})

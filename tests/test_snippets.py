@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from so101_envs.cli.arguments import make_parser
+from so101_envs.cli.arguments import parse
 
 sybil = pytest.importorskip("sybil")
 from sybil.parsers.markdown import CodeBlockParser  # noqa: E402
@@ -76,7 +76,7 @@ def run_snippets(page):
 @pytest.mark.parametrize("page", [page for page, text in PAGES.items() if "\nso101-envs " in text])
 def test_the_commands_parse(page):
     for arguments in commands(page, "so101-envs"):
-        make_parser().parse_args(arguments)
+        parse(arguments)
 
 
 @pytest.mark.slow
@@ -98,8 +98,8 @@ def test_the_servers_page():
 
 @pytest.mark.slow
 def test_the_first_tutorial():
-    trainer, *flags = commands(FIRST_POLICY, "python")[0]
-    python(ROOT / trainer, *flags, "--iterations=12", "--worlds=4", "--layouts=2")
+    flags = next(each for each in commands(FIRST_POLICY, "so101-envs") if each[0] == "train")
+    python("-m", "so101_envs", *flags, "--iterations=12", "--worlds=4", "--layouts=2")
     run_snippets(FIRST_POLICY)
 
 

@@ -18,22 +18,25 @@ def read_text(path: str | os.PathLike[str]) -> str:
         raise ValueError(error.strerror) from error
 
 
-def parse(text: str, version: int) -> dict[str, Any]:
-    """The document's entries, less its `version`, which must be this one."""
+def parse(text: str, newest: int) -> tuple[int, dict[str, Any]]:
+    """Give the document's version, which may be up to `newest`, and its other entries."""
     try:
         entries = tomllib.loads(text.removeprefix("\ufeff"))
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"it is not valid TOML: {error}") from error
     if "version" not in entries:
-        raise ValueError(f"it has no version; begin it with the line `version = {version}`")
-    found = entries.pop("version")
-    if isinstance(found, bool) or found != version:
-        newer = isinstance(found, int) and found > version
+        raise ValueError(f"it has no version; begin it with the line `version = {newest}`")
+    return check_version(entries.pop("version"), newest), entries
+
+
+def check_version(found: Any, newest: int) -> int:
+    if isinstance(found, bool) or found not in range(1, newest + 1):
+        newer = isinstance(found, int) and found > newest
         raise ValueError(
-            f"it has format version {found!r} and this release reads version {version}"
+            f"it has format version {found!r} and this release reads up to version {newest}"
             + ("; upgrade so101-envs" if newer else "")
         )
-    return entries
+    return int(found)
 
 
 def to_text(entries: dict[str, Any], version: int) -> str:

@@ -1,6 +1,8 @@
-"""Atomic file writes."""
+"""Writing files without losing any, and telling files apart."""
 
 import contextlib
+import hashlib
+import itertools
 import os
 import secrets
 from collections.abc import Iterator
@@ -26,3 +28,14 @@ def write_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def digest_of(path: str | os.PathLike[str]) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def unused_path(path: Path) -> Path:
+    """Give the path itself if nothing is there, or else the first free of NAME-2, NAME-3 and on."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+    return next(each for each in itertools.chain([path], numbered) if not os.path.lexists(each))

@@ -24,9 +24,10 @@ def counted(items: Iterable[T], what: str) -> Iterator[T]:
     yield from tqdm(items, desc=f"  {what}", leave=False, mininterval=interval, delay=interval)
 
 
-def bar(what: str, total: int | None = None, done: int = 0) -> tqdm:
+def bar(what: str, total: int | None = None, done: int = 0, hidden: bool = False) -> tqdm:
     """A progress bar that its user updates."""
-    return tqdm(desc=f"  {what}", total=total, initial=done, unit="", mininterval=_interval_s())
+    options = {"unit": "", "mininterval": _interval_s(), "disable": hidden}
+    return tqdm(desc=f"  {what}", total=total, initial=done, **options)
 
 
 @contextlib.contextmanager

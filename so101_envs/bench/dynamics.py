@@ -1,8 +1,7 @@
 """`bench dynamics`: each algorithm in float32, from positions to result, library by library."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
@@ -13,27 +12,14 @@ from so101_envs._support.messages import one_of
 from so101_envs._support.progress import waiting
 from so101_envs.bench import results
 from so101_envs.bench.libraries import ALGORITHMS, LIBRARIES, OURS, Call, Robot
+from so101_envs.bench.settings import Dynamics
 from so101_envs.physics.registry import device_for
 from so101_envs.robots.sources import ASSETS
 
-PASSES = ("forward", "backward")
 NOTE = (
     "Calls are queued back to back, and the device is waited for at the end of each repeat. "
     "'With backward' adds the gradient for q, qd and qdd or tau."
 )
-
-
-@dataclass(frozen=True)
-class DynamicsSettings:
-    fixed: Sequence[str] = ()
-    floating: Sequence[str] = ()
-    batch: int = 4096
-    device: str | None = None
-    algorithms: Sequence[str] = ALGORITHMS
-    libraries: Sequence[str] = tuple(name for name in LIBRARIES if name != "torch-compiled")
-    passes: Sequence[str] = PASSES
-    milliseconds: int = 100
-    repeats: int = 3
 
 
 def _robot(path: str, floating: bool, device: str, batch: int) -> Robot:
@@ -52,9 +38,7 @@ def _state(robot: Robot) -> list[Tensor]:
     return [part.to(model.device) for part in (q, qd, given)]
 
 
-def _seconds(
-    settings: DynamicsSettings, work: Callable[[], object], device: torch.device
-) -> list[float]:
+def _seconds(settings: Dynamics, work: Callable[[], object], device: torch.device) -> list[float]:
     """For one call, in each repeat."""
 
     def timed(calls: int) -> float:
@@ -78,7 +62,7 @@ def _work(call: Call, state: list[Tensor], backward: bool) -> Callable[[], objec
     return lambda: torch.autograd.grad(call(*inputs), inputs, weights, allow_unused=True)
 
 
-def _time_library(settings: DynamicsSettings, robot: Robot, name: str) -> Iterator[results.Row]:
+def _time_library(settings: Dynamics, robot: Robot, name: str) -> Iterator[results.Row]:
     calls, failure, state = {}, None, _state(robot)
     try:
         if name not in OURS and Path(robot.path).suffix.lower() != ".urdf":
@@ -98,7 +82,7 @@ def _time_library(settings: DynamicsSettings, robot: Robot, name: str) -> Iterat
 
 
 def _row(
-    settings: DynamicsSettings,
+    settings: Dynamics,
     case: str,
     name: str,
     call: Call,
@@ -113,11 +97,11 @@ def _row(
     return results.timed_row(case, name, settings.batch, 1, seconds, detail=detail)
 
 
-def run(settings: DynamicsSettings) -> results.Results:
+def run(settings: Dynamics) -> results.Results:
     for what, chosen, choices in (
         ("algorithm", settings.algorithms, ALGORITHMS),
         ("library", settings.libraries, LIBRARIES),
-        ("pass", settings.passes, PASSES),
+        ("pass", settings.passes, Dynamics.passes),
     ):
         for name in chosen:
             one_of(what, name, choices)
@@ -126,10 +110,10 @@ def run(settings: DynamicsSettings) -> results.Results:
     files = files or [(str(ASSETS / "so101.xml"), False)]
     rows: list[results.Row] = []
     for robot in [_robot(path, floating, device, settings.batch) for path, floating in files]:
-        for name in settings.libraries:
+        for name in settings.libraries or [each for each in LIBRARIES if each != "torch-compiled"]:
             torch.compiler.reset()
             with waiting(f"{Path(robot.path).stem}: {name}"):
                 rows += _time_library(settings, robot, name)
     if not rows:
         raise ValueError("those libraries have none of those algorithms and passes to time")
-    return results.collect("dynamics", "rows/s", asdict(settings), rows, NOTE)
+    return results.collect("dynamics", "rows/s", settings.entries(), rows, NOTE)

@@ -1,18 +1,21 @@
 """`bench env`: the real `step` over whole episodes, beside the bare engine on the same controls."""
 
 import functools
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+import itertools
+from collections.abc import Callable
+from dataclasses import replace
 
 from so101_envs._support.messages import one_of
 from so101_envs.bench import episodes, recipe, results
 from so101_envs.bench.episodes import Recording
-from so101_envs.config import BUILTIN_CAMERAS, ENV_ID, MAX_EPISODE_STEPS, Config
+from so101_envs.bench.settings import Env
+from so101_envs.config import Config
 from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.errors import StepError
+from so101_envs.keywords import combine
+from so101_envs.randomization import Randomization
 from so101_envs.scene.build import Scene
-from so101_envs.scene.timing import CONTROL_HZ
+from so101_envs.scene.config import BUILTIN_CAMERAS
 from so101_envs.tasks import registry
 from so101_envs.tasks.scenes import scene_of
 
@@ -22,58 +25,35 @@ NOTE = (
 )
 
 
-@dataclass(frozen=True)
-class EnvSettings:
-    task: str = ENV_ID
-    robot: str = "so101"
-    model: str = "builtin"
-    servo: str | None = None
-    control_hz: float = CONTROL_HZ
-    baselines: Sequence[str] = ()  # the models for the bare engine; by default `model` itself
-    backend: str = "auto"
-    worlds: Sequence[int] = (2048,)
-    policies: Sequence[str] = ()  # by default, random actions and any expert
-    resolutions: Sequence[int] = (0, 64)  # of both cameras; 0 for none
-    renderer: str | None = None  # by default, the task's
-    randomization: str | None = None  # if given, the baseline is the environment without it
-    action_mode: str = "joint_delta"
-    deterministic: bool = False
-    steps: int = MAX_EPISODE_STEPS
-    repeats: int = 3
-
-
-def run(settings: EnvSettings) -> results.Results:
+def run(settings: Env) -> results.Results:
     for policy in settings.policies:
         one_of("policy", policy, episodes.POLICIES)
-    models = settings.baselines or (() if settings.randomization else (settings.model,))
-    arm: dict[str, Any] = {"servo": settings.servo, "control_hz": settings.control_hz}
-    Config(**arm)  # it raises for a bad one
-    scenes = [(model, scene_of(settings.task, settings.robot, model, **arm)) for model in models]
-    has_expert = registry.get(settings.task).expert is not None
+    keywords = combine(settings.keywords, {"cameras": (), "track": ()})
+    config = Config(**keywords)
+    if config.action_repeat != 1:
+        raise ValueError(
+            "the bare engine takes each control step's targets, so action_repeat must be 1"
+        )
+    is_randomized = bool(config.randomization.components)
+    models = settings.baselines or (() if is_randomized else (config.model,))
+    scenes = [(model, scene_of(replace(config, model=model))) for model in models]
+    has_expert = registry.get(config.task).expert is not None
     policies = settings.policies or (episodes.POLICIES if has_expert else ("random",))
+    variants = [(Randomization(), scenes), *[(config.randomization, [])] * is_randomized]
     rows = []
-    for worlds in settings.worlds:
-        for side in settings.resolutions:
-            cameras = {"cameras": BUILTIN_CAMERAS, "resolution": side} if side else {}
-            keywords = ("robot", "model", "backend", "renderer", "action_mode", "deterministic")
-            options = {keyword: getattr(settings, keyword) for keyword in keywords} | arm
-            variants = [
-                (None, scenes),
-                *([(settings.randomization, [])] if settings.randomization else []),
-            ]
-            for randomization, baselines in variants:
-                env = episodes.make_env(
-                    settings.task, worlds, randomization=randomization, **options, **cameras
-                )
-                for policy in policies:
-                    rows += _compare(settings, env, baselines, policy, side)
-                env.close()
+    for worlds, side in itertools.product(settings.worlds, settings.resolutions):
+        cameras = {"cameras": BUILTIN_CAMERAS, "resolution": side} if side else {}
+        for randomization, baselines in variants:
+            env = episodes.make_env(worlds, **keywords | cameras | {"randomization": randomization})
+            for policy in policies:
+                rows += _compare(settings, env, baselines, policy, side)
+            env.close()
     note = NOTE if scenes else "The same environment, without and with the randomization."
-    return results.collect("env", "control steps/s", asdict(settings), rows, note)
+    return results.collect("env", "control steps/s", settings.entries(config), rows, note)
 
 
 def _compare(
-    settings: EnvSettings,
+    settings: Env,
     env: TaskVectorEnv,
     scenes: list[tuple[str, Scene]],
     policy: str,
@@ -81,9 +61,9 @@ def _compare(
 ) -> list[results.Row]:
     worlds, steps = env.num_envs, settings.steps
     case = f"{worlds} worlds, {policy}, " + (f"two {side}x{side} cameras" if side else "state only")
-    ours = f"so101_envs on {settings.model}"
+    ours = f"so101_envs on {env.config.model}"
     if env.config.randomization.components:
-        ours += f", {settings.randomization}"
+        ours += f", {settings.keywords.get('randomization', 'randomized')}"
     try:
         runs = [
             episodes.time_episodes(env, policy, steps, seed) for seed in range(settings.repeats)

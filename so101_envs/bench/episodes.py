@@ -11,6 +11,7 @@ import warp as wp
 from so101_envs._support.progress import COMPILING, counted, waiting
 from so101_envs.env.expert import Expert
 from so101_envs.env.vector import TaskVectorEnv, make_envs
+from so101_envs.keywords import make_config
 from so101_envs.physics.registry import device_for
 
 POLICIES = ("expert", "random")
@@ -26,12 +27,12 @@ class Recording:
     qpos: np.ndarray  # (steps, worlds, nq) after each step
 
 
-def make_env(task: str, worlds: int, **keywords: Any) -> TaskVectorEnv:
+def make_env(worlds: int, **keywords: Any) -> TaskVectorEnv:
     """With its results left on the GPU, if it is on one, as a trainer would have them."""
     device = device_for(keywords.get("backend", "auto"), keywords.get("device"))
     output = "torch" if device.is_cuda else "numpy"
     with waiting(COMPILING):
-        return make_envs(task, worlds, **{"output": output} | keywords)
+        return make_envs(make_config({"output": output}, keywords), num_envs=worlds)
 
 
 def best_policy(env: TaskVectorEnv) -> str:

@@ -1,17 +1,16 @@
 """`bench nexus`: our stacking environment beside so101-nexus's, both under random actions."""
 
 import itertools
-import sys
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
 from typing import Any
 
 from so101_envs._support.progress import waiting
 from so101_envs.bench import children, episodes, nexus_child, results
 from so101_envs.bench.children import Job
-from so101_envs.config import BUILTIN_CAMERAS
+from so101_envs.bench.settings import Nexus
 from so101_envs.errors import StepError
+from so101_envs.keywords import combine, make_config
 from so101_envs.physics.registry import device_for
+from so101_envs.scene.config import BUILTIN_CAMERAS
 from so101_envs.tasks.scenes import scene_of
 
 NOTE = (
@@ -20,23 +19,14 @@ NOTE = (
 )
 
 
-@dataclass(frozen=True)
-class NexusSettings:
-    task: str = "PickAndStack-v1"
-    models: Sequence[str] = ("menagerie", "builtin")
-    worlds: Sequence[int] = (2048,)
-    resolutions: Sequence[int] = (0, 64)  # of both cameras; 0 for none
-    steps: int = 100
-    repeats: int = 3
-    python: str = sys.executable  # the interpreter that has so101-nexus
-    timeout_s: float = 1800.0
-
-
-def run(settings: NexusSettings) -> results.Results:
+def run(settings: Nexus) -> results.Results:
     python = children.find_interpreter(settings.python)
+    keywords = combine(settings.keywords, {"cameras": (), "track": ()})
     for model in settings.models:
-        scene_of(settings.task, model=model)  # a bad one raises now, and not after the long part
-    shared = asdict(settings) | {"device": str(device_for("auto", None))}
+        scene_of(
+            make_config(keywords, {"model": model})
+        )  # a bad one raises now, and not after the long part
+    shared = settings.entries() | {"device": str(device_for("auto", None))}
     sizes = itertools.product(settings.worlds, settings.resolutions)
     jobs = [shared | {"worlds": worlds, "resolution": side} for worlds, side in sizes]
     with waiting("so101-nexus"):
@@ -50,16 +40,17 @@ def run(settings: NexusSettings) -> results.Results:
                 "environment, and pass that one's interpreter as --python"
             )
         rows.append(_row(job, "so101-nexus", answer))
-        rows += [_row(job, f"so101_envs on {m}", _measure_ours(job, m)) for m in settings.models]
-    entries = {name: value for name, value in asdict(settings).items() if name != "python"}
+        rows += [
+            _row(job, f"so101_envs on {m}", _measure_ours(job, keywords | {"model": m}))
+            for m in settings.models
+        ]
+    entries = settings.entries(make_config(keywords))
     return results.collect("nexus", "control steps/s", entries, rows, NOTE)
 
 
-def _measure_ours(job: Job, model: str) -> Job:
+def _measure_ours(job: Job, keywords: dict[str, Any]) -> Job:
     cameras = {"cameras": BUILTIN_CAMERAS, "resolution": job["resolution"], "shadows": True}
-    env = episodes.make_env(
-        job["task"], job["worlds"], model=model, **(cameras if job["resolution"] else {})
-    )
+    env = episodes.make_env(job["worlds"], **keywords | (cameras if job["resolution"] else {}))
     try:
         runs = [
             episodes.time_episodes(env, "random", job["steps"], seed)[0]

@@ -2,8 +2,7 @@
 
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator
 from pathlib import Path
 
 import mujoco
@@ -12,7 +11,8 @@ import numpy as np
 from so101_envs._support.messages import one_of
 from so101_envs._support.progress import waiting
 from so101_envs.bench import children, engines, fused, results
-from so101_envs.config import ENV_ID
+from so101_envs.bench.settings import Physics
+from so101_envs.keywords import make_config
 from so101_envs.scene.build import Scene, keep_log_out_of_cwd
 from so101_envs.scene.engine import export_mjcf
 from so101_envs.tasks.scenes import scene_of
@@ -23,55 +23,30 @@ NOTE = (
     "MuJoCo in any coordinate of qpos, after the last call."
 )
 ENGINES = ("fused", *engines.ENGINES)
-DEFAULT_ENGINES = (
-    *("mujoco", "mjwarp-eager", "mjwarp-graph", "fused"),
-    *("mjbatch", "motrixsim", "newton", "genesis"),
-)
 _J = mujoco.mjtJoint
 
 
-@dataclass(frozen=True)
-class PhysicsSettings:
-    """Each call takes `steps` physics steps from the keyframe on, with its controls held."""
-
-    task: str = ENV_ID
-    mjcf: str | None = None  # by default, our scene for `task`, `robot` and `model`
-    robot: str = "so101"
-    model: str = "builtin"
-    keyframe: str | None = None  # by default, the first
-    worlds: Sequence[int] = (1024, 2048, 4096, 8192)
-    steps: int = 20
-    warmups: int = 2
-    calls: int = 3
-    nconmax: int = 256
-    njmax: int = 256
-    engines: Sequence[str] = DEFAULT_ENGINES
-    interpreters: Mapping[str, str] = field(default_factory=dict)
-    timeout_s: float = 1800.0
-
-
-def run(settings: PhysicsSettings) -> results.Results:
+def run(settings: Physics) -> results.Results:
     for engine in (*settings.engines, *settings.interpreters):
         one_of("engine", engine, ENGINES)
     if "fused" in settings.interpreters:
         raise ValueError("fused is part of this package, so it takes no other interpreter")
     for interpreter in settings.interpreters.values():
         children.find_interpreter(interpreter)
-    rows, scene = [], None
+    rows, scene, config = [], None, make_config(settings.keywords)
     with tempfile.TemporaryDirectory() as scratch:
         mjcf = Path(settings.mjcf or Path(scratch) / "scene.xml").resolve()
         if settings.mjcf is None:
-            export_mjcf(scene := scene_of(settings.task, settings.robot, settings.model), mjcf)
+            export_mjcf(scene := scene_of(config), mjcf)
         model = _load(mjcf)
-        job = asdict(settings) | {"mjcf": str(mjcf)} | _describe(model, settings.keyframe)
+        job = settings.entries() | {"mjcf": str(mjcf)} | _describe(model, settings.keyframe)
         for engine in settings.engines:
             jobs = [job | {"engine": engine, "worlds": worlds} for worlds in settings.worlds]
             with waiting(engine):
                 answers = list(_answers(settings, scene, engine, jobs))
             rows += [_row(model, *pair) for pair in zip(jobs, answers, strict=True)]
     rows.sort(key=lambda row: row["worlds"])
-    entries = asdict(settings) | {"mjcf": settings.mjcf and mjcf.name}
-    del entries["interpreters"]
+    entries = settings.entries(config) | {"mjcf": settings.mjcf and mjcf.name}
     return results.collect("physics", "physics steps/s", entries, rows, NOTE)
 
 
@@ -116,7 +91,7 @@ def _describe(model: mujoco.MjModel, keyframe: str | None) -> engines.Job:
 
 
 def _answers(
-    settings: PhysicsSettings, scene: Scene | None, engine: str, jobs: list[engines.Job]
+    settings: Physics, scene: Scene | None, engine: str, jobs: list[engines.Job]
 ) -> Iterator[engines.Job]:
     if engine == "fused":
         return (fused.measure(scene, job) for job in jobs)

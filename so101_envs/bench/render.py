@@ -3,8 +3,7 @@
 import functools
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator, Mapping
 
 import mujoco
 import mujoco_warp as mjw
@@ -15,15 +14,18 @@ from so101_envs._support import graphs
 from so101_envs._support.messages import one_of
 from so101_envs._support.progress import counted, waiting
 from so101_envs.bench import episodes, generated, recipe, results
-from so101_envs.config import BUILTIN_CAMERAS, ENV_ID, Camera
+from so101_envs.bench.settings import Render
+from so101_envs.camera import Camera
+from so101_envs.config import Config
+from so101_envs.keywords import keywords_of
 from so101_envs.physics.mjwarp import put_model
 from so101_envs.rendering.choice import RENDERERS
 from so101_envs.rendering.model_renderer import ModelRenderer
+from so101_envs.scene.config import BUILTIN_CAMERAS
 from so101_envs.tasks.scenes import scene_of
 from so101_renderers import BTrace, Images
 from so101_renderers.btrace.top_level import build_top_level
 
-PARTS = ("cameras", "shadows", "views", "stages", "scenes")
 NOTE = (
     "RGB and depth, Blinn-Phong with smooth normals. Ours includes posing the bodies, blink and "
     "any top-level tree; MJWarp's includes its refit."
@@ -35,20 +37,9 @@ _EPISODE_STEPS = 96  # about one stack
 Sizes = Mapping[str, tuple[int, int]]
 
 
-@dataclass(frozen=True)
-class RenderSettings:
-    task: str = ENV_ID
-    model: str = "cad"
-    worlds: int = 2048
-    resolutions: Sequence[int] = (64, 128, 256)
-    parts: Sequence[str] = PARTS
-    frames: int = 5  # in each timed call
-    calls: int = 3
-
-
-def task_poses(task: str, worlds: int) -> np.ndarray:
+def task_poses(config: Config, worlds: int) -> np.ndarray:
     """(worlds, nq): each world has its own layout and its own moment of the expert's episodes."""
-    env = episodes.make_env(task, worlds, backend="mujoco")
+    env = episodes.make_env(worlds, **keywords_of(config))
     act = episodes.make_policy(env, episodes.best_policy(env), 0)
     moment = np.arange(worlds) * 37 % _EPISODE_STEPS
     env.reset(seed=0)
@@ -74,7 +65,7 @@ def time_calls(launches: Callable[[], object], frames: int, calls: int) -> list[
 
 
 class _Bench:
-    def __init__(self, settings: RenderSettings) -> None:
+    def __init__(self, settings: Render) -> None:
         self.settings = settings
         ring = [
             Camera(
@@ -85,16 +76,15 @@ class _Bench:
             for i, a in enumerate(np.arange(8) * math.pi / 4)
         ]
         self.ring = [camera.name for camera in ring]
-        self.model: mujoco.MjModel = scene_of(
-            settings.task, model=settings.model, cameras=ring
-        ).model
+        self.model: mujoco.MjModel = scene_of(settings.config(cameras=ring)).model
         self.small = [side for side in settings.resolutions if side <= 128] or settings.resolutions[
             :1
         ]
 
     @functools.cached_property
     def qpos(self) -> wp.array:
-        return wp.array(task_poses(self.settings.task, self.settings.worlds), dtype=wp.float64)
+        config = self.settings.config(model="builtin", backend="mujoco", device="cpu")
+        return wp.array(task_poses(config, self.settings.worlds), dtype=wp.float64)
 
     def row(
         self, case: str, name: str, launches: Callable[[], object], views: int = 1, worlds: int = 0
@@ -187,9 +177,9 @@ class _Bench:
                 scene.check()
 
 
-def run(settings: RenderSettings) -> results.Results:
+def run(settings: Render) -> results.Results:
     for part in settings.parts:
-        one_of("part", part, PARTS)
+        one_of("part", part, Render.parts)
     bench = _Bench(settings)
     rows = [row for part in settings.parts for row in getattr(bench, part)()]
-    return results.collect("render", "frames/s", asdict(settings), rows, NOTE)
+    return results.collect("render", "frames/s", settings.entries(settings.config()), rows, NOTE)

@@ -4,17 +4,18 @@ import contextlib
 import functools
 import multiprocessing
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from so101_envs._support.progress import COMPILING, waiting
 from so101_envs.bench import results
-from so101_envs.config import ENV_ID
+from so101_envs.bench.settings import SERVE_DEFAULTS, Serve
+from so101_envs.keywords import keywords_of, make_config
 from so101_envs.randomization.collection import resolve
+from so101_envs.scene.config import SceneConfig
 from so101_envs.serve import RenderClient
 
 # The clients import this module, so whatever loads Warp or MuJoCo is imported where it is used.
@@ -23,19 +24,6 @@ NOTE = (
     "Rendering alone includes the copy to the host. Transport alone is the same server and "
     "clients, sending one finished batch again and again."
 )
-
-
-@dataclass(frozen=True)
-class ServeSettings:
-    task: str = ENV_ID
-    model: str = "builtin"
-    randomization: str = "visual"
-    renderer: str = "btrace"
-    resolution: int = 200
-    batches: Sequence[int] = (64,)
-    clients: int = 4
-    frames: int = 16384  # for all the clients together, in each repeat
-    repeats: int = 3
 
 
 class _Replayer:
@@ -70,7 +58,7 @@ def _timed(case: str, name: str, repeats: int, work: Callable[[], int]) -> resul
 
 
 def _compare(
-    settings: ServeSettings, engine: Any, qpos: np.ndarray, pool: ProcessPoolExecutor
+    settings: Serve, engine: Any, qpos: np.ndarray, pool: ProcessPoolExecutor
 ) -> Iterator[results.Row]:
     from so101_envs.randomization.rng import keys_of_seeds
     from so101_envs.serve.engine import ImageRequest
@@ -78,7 +66,8 @@ def _compare(
     from so101_envs.serve.service import Limits, Service
 
     side, clients, batch = settings.resolution, settings.clients, len(qpos)
-    case = f"{side}x{side} RGB, {settings.randomization}, batches of {batch}"
+    randomization = (SERVE_DEFAULTS | settings.keywords)["randomization"]
+    case = f"{side}x{side} RGB, {randomization}, batches of {batch}"
     order, keys = ImageRequest(("front",), (side, side)), keys_of_seeds(range(batch))
     each = max(settings.frames // (batch * clients), 1)
 
@@ -107,15 +96,17 @@ def _compare(
     yield _timed(case, "rendering alone", settings.repeats, render_alone)
 
 
-def run(settings: ServeSettings) -> results.Results:
+def run(settings: Serve) -> results.Results:
     from so101_envs.bench import episodes
     from so101_envs.rendering.scene_renderer import RenderConfig
     from so101_envs.serve.engine import Engine
 
+    config = make_config(SERVE_DEFAULTS, settings.keywords)
     render_config = RenderConfig(
-        cameras={}, randomization=resolve(settings.randomization), renderer=settings.renderer
+        cameras={}, randomization=config.randomization, renderer=config.renderer
     )
-    env = episodes.make_env(settings.task, 8, model=settings.model, backend="mujoco")
+    scene = keywords_of(config, SceneConfig) | {"task": config.task, "objects": config.objects}
+    env = episodes.make_env(8, backend="mujoco", **scene)
     poses = episodes.time_episodes(env, episodes.best_policy(env), 80)[1].qpos.reshape(
         -1, env.mj_model.nq
     )
@@ -126,4 +117,6 @@ def run(settings: ServeSettings) -> results.Results:
         for batch in settings.batches:
             qpos = np.random.default_rng(0).choice(poses, batch).astype(np.float64)
             rows += _compare(settings, engine, qpos, pool)
-    return results.collect("serve", "frames/s", asdict(settings), rows, NOTE)
+    return results.collect(
+        "serve", "frames/s", SERVE_DEFAULTS | settings.entries(config), rows, NOTE
+    )

@@ -8,7 +8,8 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 
-from so101_envs.cli.arguments import make_parser
+from so101_envs import __version__
+from so101_envs.cli.arguments import parse
 from so101_envs.errors import StepError
 
 _DISK_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
@@ -33,7 +34,11 @@ def _handling_sigterm() -> Iterator[None]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = make_parser().parse_args(argv)
+    argv = sys.argv[1:] if argv is None else argv
+    if list(argv) == ["--version"]:
+        print(__version__)
+        return 0
+    arguments = parse(argv)
     # With --json, stdout holds the one object, and all that is said on the way goes to stderr.
     output = sys.stderr if arguments.json else sys.stdout
     with contextlib.redirect_stdout(output), _handling_sigterm():
@@ -45,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         except (StepError, ValueError, OSError, ModuleNotFoundError) as error:
             message, is_disk = str(error), getattr(error, "errno", None) in _DISK_FAILURES
             if is_disk and not getattr(error, "filename", None) and getattr(arguments, "out", None):
-                message += f", while writing {arguments.out}"
+                message += f", while writing {vars(arguments)['out']}"
             print(f"so101-envs: {message}", file=sys.stderr)
             report = {"passed": False, "error": message}
             status = 1 if is_disk or isinstance(error, StepError) else 2
@@ -53,5 +58,5 @@ def main(argv: Sequence[str] | None = None) -> int:
             print("so101-envs: interrupted", file=sys.stderr)
             return 130
     if arguments.json:
-        print(json.dumps(report, indent=1))
+        print(json.dumps(report, indent=1, default=str))
     return status

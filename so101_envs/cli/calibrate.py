@@ -1,23 +1,23 @@
 """`so101-envs calibrate`."""
 
 import dataclasses
-from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from so101_envs import tasks
 from so101_envs._support.files import write_atomically
 from so101_envs._support.messages import one_of
 from so101_envs._support.progress import waiting
-from so101_envs.cli.checks import check_file
+from so101_envs.camera import SHAPE_TOLERANCE, Camera, Intrinsics
+from so101_envs.cli.arguments import Calibrate
+from so101_envs.cli.checks import check_file, output_file
+from so101_envs.keywords import make_config
 from so101_envs.real.calibration.correspondences import Correspondences, read_correspondences
 from so101_envs.real.calibration.fit import LENSES, Fit, fit_camera, unseen_share
 from so101_envs.real.calibration.lens_files import read_intrinsics
 from so101_envs.real.calibration.overlay import arm_outline, draw_overlay
 from so101_envs.real.units import calibration_named
-from so101_envs.rendering.camera import SHAPE_TOLERANCE, Camera, Intrinsics
 from so101_envs.scene.build import Scene
 from so101_envs.tasks.scenes import scene_of
 from so101_renderers.randomize.pictures import read_picture
@@ -25,18 +25,20 @@ from so101_renderers.randomize.pictures import read_picture
 _WORST_SHOWN = 3
 
 
-def run(arguments: Namespace) -> dict[str, Any]:
+def run(arguments: Calibrate) -> dict[str, Any]:
     out, overlay = _outputs(arguments)
     photo = read_picture(arguments.photo) if arguments.photo else None
-    size = arguments.size if photo is None else photo.shape[:2]
+    size: Any = arguments.size if photo is None else photo.shape[:2]
     lens = _lens(arguments, size)
-    scene = scene_of(arguments.task, arguments.robot, arguments.model)
+    # A fixed camera is placed from the base, which is the world's origin at this height.
+    config = make_config(arguments.keywords, {"table_height_m": 0.0, "home_rad": None})
+    scene = scene_of(config)
     body = arguments.body or {c.name: c.body for c in scene.robot.cameras}.get(
         arguments.name, "world"
     )
     if arguments.calibration and arguments.units != "lerobot":
         raise ValueError("--calibration says what LeRobot's units mean; add --units lerobot")
-    arm = calibration_named(arguments.calibration, tasks.get(arguments.task).is_v0)
+    arm = calibration_named(arguments.calibration)
     correspondences = read_correspondences(arguments.csv, scene, body, arguments.units, size, arm)
     if arguments.photo_line not in (None, *correspondences.lines):
         raise ValueError(f"--photo-line {arguments.photo_line} is not a row of {arguments.csv}")
@@ -66,12 +68,12 @@ def run(arguments: Namespace) -> dict[str, Any]:
         )
     if photo is not None:
         row = list(correspondences.lines).index(arguments.photo_line) if arguments.photo_line else 0
-        fitted = scene_of(arguments.task, arguments.robot, arguments.model, [camera])
+        fitted = scene_of(dataclasses.replace(config, cameras=(camera,), resolution=(1, 1)))
         _save_overlay(overlay, photo, fitted, camera.name, correspondences, row, fit)
     return report
 
 
-def _lens(arguments: Namespace, size: tuple[int, int]) -> str | Intrinsics:
+def _lens(arguments: Calibrate, size: tuple[int, int]) -> str | Intrinsics:
     """Return the kind of lens to fit, or a known one at the size of these images."""
     if arguments.lens is not None:
         one_of("--lens", arguments.lens, LENSES)
@@ -81,7 +83,9 @@ def _lens(arguments: Namespace, size: tuple[int, int]) -> str | Intrinsics:
         return arguments.lens or "pinhole"
     if arguments.lens == "pinhole":
         raise ValueError("with --intrinsics, --lens is the file's model: plain or fisheye")
-    lens = read_intrinsics(arguments.intrinsics, arguments.lens and arguments.lens == "fisheye")
+    lens = read_intrinsics(
+        arguments.intrinsics, None if arguments.lens is None else arguments.lens == "fisheye"
+    )
     across, down = size[1] / lens.width, size[0] / lens.height
     if abs(across / down - 1) > SHAPE_TOLERANCE:
         raise ValueError(
@@ -95,19 +99,17 @@ def _lens(arguments: Namespace, size: tuple[int, int]) -> str | Intrinsics:
     return Intrinsics(fx, fy, cx, cy, size[1], size[0], lens.distortion, lens.fisheye)
 
 
-def _outputs(arguments: Namespace) -> tuple[Path, Path]:
+def _outputs(arguments: Calibrate) -> tuple[Path, Path]:
+    if (arguments.photo is None) == (arguments.size is None):
+        raise ValueError("give either --photo or --size")
     if not arguments.photo and (arguments.overlay or arguments.photo_line):
         raise ValueError("--overlay and --photo-line need --photo")
     out = arguments.out or Path(f"{arguments.name}.toml")
-    overlay = arguments.overlay or out.with_name(f"{out.stem}-overlay.png")
-    check_file("--out", out, ".toml")
-    if arguments.photo:
-        check_file("--overlay", overlay, ".png")
-        if overlay.resolve() == arguments.photo.resolve():
-            raise ValueError(f"the overlay would overwrite the photograph, {overlay}")
-    if out.exists() and not arguments.force:
-        raise ValueError(f"{out} exists; choose another --out, or pass --force to replace it")
-    return out, overlay
+    overlay = out.with_name(f"{out.stem}-overlay.png")
+    if arguments.photo and (arguments.overlay or overlay).resolve() == arguments.photo.resolve():
+        raise ValueError(f"the overlay would overwrite the photograph, {arguments.photo}")
+    check_file("--out", out, ".toml", arguments.force)
+    return out, output_file("--overlay", arguments.overlay, overlay, arguments.force)
 
 
 def _report(fit: Fit, correspondences: Correspondences, camera: Camera) -> dict[str, Any]:

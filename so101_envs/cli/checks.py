@@ -5,6 +5,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from so101_envs._support.files import unused_path
+
 
 def check_lerobot(what: str, *modules: str) -> None:
     if not all(map(importlib.util.find_spec, ("lerobot", *modules))):
@@ -12,12 +14,22 @@ def check_lerobot(what: str, *modules: str) -> None:
         raise ValueError(f"{what} needs this package's `lerobot` extra{python}")
 
 
-def check_file(flag: str, path: Path, suffix: str | None = None) -> None:
+def check_file(flag: str, path: Path, suffix: str | None, force: bool) -> Path:
+    """Check a file that the user has named, which is replaced only by force."""
     if path.is_dir():
         raise ValueError(f"{flag} names a file, and {path} is a folder")
     if suffix and path.suffix.lower() != suffix:
         raise ValueError(f"{flag} must end in {suffix}: {path}")
+    if path.exists() and not force:
+        raise ValueError(f"{path} exists; choose another {flag}, or pass --force to replace it")
     check_writable(path.parent)
+    return path
+
+
+def output_file(flag: str, named: Path | None, default: Path, force: bool) -> Path:
+    """Choose and check a picture's path. If none is named, it is numbered to replace nothing."""
+    path = named or (default if force else unused_path(default))
+    return check_file(flag, path, default.suffix, force)
 
 
 def check_writable(folder: Path) -> None:

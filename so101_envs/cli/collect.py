@@ -1,26 +1,29 @@
 """`so101-envs collect`."""
 
 import importlib.util
-from argparse import Namespace
 from typing import Any
 
-from so101_envs._support.references import is_policy_file
-from so101_envs.cli.arguments import KEYWORDS
+from so101_envs.cli.arguments import Collect
 from so101_envs.cli.checks import check_lerobot
 from so101_envs.collect.job import Job
-from so101_envs.policy.file import Policy
-from so101_envs.policy.references import keywords_for
+from so101_envs.collect.record import RECORD, read_record
 
 
-def run(arguments: Namespace) -> dict[str, Any]:
-    if arguments.ray and (arguments.device or "").startswith("cuda:"):
+def run(arguments: Collect) -> dict[str, Any]:
+    names = ("episodes", "seed", "policy", "calibration")
+    options = {name: x for name in names if (x := getattr(arguments, name)) is not None}
+    options |= {"successes_only": True} if arguments.successes_only else {}
+    on_failure = "truncate" if arguments.on_failure == "skip" else "raise"
+    stored = None
+    if arguments.resume:
+        places = [arguments.out / part / RECORD for part in ("meta", "unfinished")]
+        if not (found := [path for path in places if path.is_file()]):
+            raise ValueError(f"{arguments.out} holds no dataset to resume")
+        stored = read_record(found[0])["settings"]
+    given = arguments.keywords | {"on_failure": on_failure}
+    job = Job.checked(given, stored, **options)
+    if arguments.ray and (job.config.device or "").startswith("cuda:"):
         raise ValueError("Ray gives each worker its GPU, so leave --device out")
-    keywords = {name: getattr(arguments, name) for name in ("task", "model", *KEYWORDS)}
-    if arguments.policy and is_policy_file(arguments.policy):
-        keywords = keywords_for(Policy.load(arguments.policy), keywords, arguments.given)
-    names = ("episodes", "seed", "policy", "successes_only", "calibration")
-    keywords["on_failure"] = "truncate" if arguments.on_failure == "skip" else "raise"
-    job = Job.checked(**keywords, **{name: getattr(arguments, name) for name in names})
     check_lerobot("collect", "datasets", "av")
     if arguments.ray and not importlib.util.find_spec("ray"):
         raise ValueError("--ray needs this package's `ray` extra")

@@ -3,21 +3,24 @@
 Each command prints as it goes, and returns its report for --json.
 """
 
-import dataclasses
 import importlib
 import importlib.util
 import tempfile
-from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 import warp as wp
 
-from so101_envs import tasks
 from so101_envs.bench import results, tables
-from so101_envs.cli.checks import check_file, check_writable
+from so101_envs.bench.settings import Benchmark, Show
+from so101_envs.cli.arguments import Accuracy, Capacity, Parity, Run
+from so101_envs.cli.checks import check_file, output_file
+from so101_envs.config import Config
 from so101_envs.env.vector import TaskVectorEnv
+from so101_envs.flags import Command
+from so101_envs.keywords import Keywords, combine
 from so101_envs.physics.registry import MUJOCO, batched_engines, device_for
+from so101_envs.tasks import registry
 from so101_envs.workflow import accuracy, batch, capacity, parity, reference
 from so101_envs.workflow.rollouts import ROLLOUTS
 
@@ -25,17 +28,26 @@ Report = dict[str, Any]
 _CPU_ROLLOUT_WORLDS = 64
 
 
-def dispatch(arguments: Namespace) -> Report:
+def dispatch(arguments: Command) -> Report:
     wp.config.log_level = wp.LOG_WARNING  # we show progress ourselves
     if plot := getattr(arguments, "plot", None):
-        check_file("--plot", plot, ".png")
+        check_file("--plot", plot, ".png", vars(arguments)["force"])
         if not importlib.util.find_spec("matplotlib"):
             raise ValueError("--plot needs matplotlib: install it, or this package's `plot` extra")
-    commands = {"run": _run, "parity": _parity, "bench": _bench}
-    commands |= dict.fromkeys(("capacity", "accuracy"), _over_rollouts)
-    if arguments.command in commands:
-        return commands[arguments.command](arguments)
-    return importlib.import_module(f"so101_envs.cli.{arguments.command}").run(arguments)
+    commands: dict[type, Any] = {
+        Run: _run,
+        Parity: _parity,
+        Accuracy: _over_rollouts,
+        Benchmark: _bench,
+    }
+    for kind, command in commands.items():
+        if isinstance(arguments, kind):
+            return command(arguments)
+    return importlib.import_module(f"so101_envs.cli.{_name(arguments)}").run(arguments)
+
+
+def _name(arguments: Command) -> str:
+    return type(arguments).__name__.lower()
 
 
 def _say(report: Report) -> Report:
@@ -44,16 +56,19 @@ def _say(report: Report) -> Report:
     return report
 
 
-def _scene_keywords(arguments: Namespace) -> dict[str, Any]:
-    names = ("task", "robot", "model", "servo", "control_hz", "nconmax", "njmax")
-    return {name: getattr(arguments, name) for name in names}
+def _keywords(arguments: Run | Parity | Accuracy) -> tuple[Keywords, str]:
+    """Give a check's keywords and its device. Only `capacity` runs on a back end of choice."""
+    fixed = {"on_failure": "raise", "terminate_on_success": True, "autoreset_mode": "NextStep"}
+    keywords = combine(arguments.keywords, fixed)
+    if not isinstance(arguments, Capacity):
+        keywords.pop("backend", None)
+    registry.check_ends(config := Config(**keywords))
+    for name in ("device", "output", "num_envs"):
+        keywords.pop(name, None)
+    return keywords, str(device_for(config.backend, config.device))
 
 
-def _device(arguments: Namespace) -> str:
-    return str(device_for("auto", arguments.device))
-
-
-def _others(cpu: TaskVectorEnv, device: str, keywords: dict[str, Any]) -> list[TaskVectorEnv]:
+def _others(cpu: TaskVectorEnv, device: str, keywords: Keywords) -> list[TaskVectorEnv]:
     """One world on each back end that is held to CPU MuJoCo. MJWarp's is first."""
     engines, notes = batched_engines(cpu.simulation.scene)
     for note in notes:
@@ -68,15 +83,18 @@ def _as_one(reports: dict[str, Report]) -> Report:
     return reports[first] | {name: reports[name] for name in others} | verdict
 
 
-def _run(arguments: Namespace) -> Report:
-    keywords, device = _scene_keywords(arguments), _device(arguments)
-    if arguments.out:
-        check_writable(arguments.out)
+def _run(arguments: Run) -> Report:
+    keywords, device = _keywords(arguments)
+    out = arguments.out or Path(tempfile.mkdtemp(prefix="so101-envs-"))
+    pictures = {
+        key: output_file("--out", None, out / name, arguments.force)
+        for key, name in batch.PICTURES.items()
+    }
     cpu, reports = reference.one_world(backend=MUJOCO.name, **keywords), {}
     print("[1/3] CPU MuJoCo", flush=True)
     episode = reference.run(cpu, arguments.seed)
-    stages = {"stack": _say(reference.report(episode))}
-    if stages["stack"]["passed"]:
+    stages = {"reference": _say(reference.report(episode))}
+    if stages["reference"]["passed"]:
         for env in _others(cpu, device, keywords):
             print(f"[2/3] one world of {env.simulation.engine.title} on {device}, same controls")
             reports[env.backend] = _say(parity.compare(cpu, episode, env).report)
@@ -84,23 +102,24 @@ def _run(arguments: Namespace) -> Report:
         stages["parity"] = _as_one(reports)
     if all(stage["passed"] for stage in stages.values()):
         print("[3/3] many worlds with cameras", flush=True)
-        out = arguments.out or Path(tempfile.mkdtemp(prefix="so101-envs-"))
         keywords |= {"worlds": arguments.worlds, "seed": arguments.seed, "device": device}
         last = list(reports)[-1]  # the fastest, whose pictures are kept
         stages["batch"] = _as_one(
             {
-                name: _say(batch.run(backend=name, out=out if name == last else None, **keywords))
+                name: _say(
+                    batch.run(backend=name, out=pictures if name == last else {}, **keywords)
+                )
                 for name in reports
             }
         )
-        stages["batch"] |= {key: str(out / name) for key, name in batch.PICTURES.items()}
+        stages["batch"] |= pictures
     passed = all(stage["passed"] for stage in stages.values())
     print("all three stages passed" if passed else f"stopped at stage {len(stages)}")
     return {"passed": passed, "stages": stages}
 
 
-def _parity(arguments: Namespace) -> Report:
-    keywords, device = _scene_keywords(arguments), _device(arguments)
+def _parity(arguments: Parity) -> Report:
+    keywords, device = _keywords(arguments)
     # The reference has all the room that it wants: the limits under test are the others'.
     roomy: dict[str, Any] = {"nconmax": 2**20, "njmax": 2**20}
     cpu = reference.one_world(backend=MUJOCO.name, **keywords | roomy)
@@ -114,42 +133,36 @@ def _parity(arguments: Namespace) -> Report:
             of_seed[env.backend] = _say(comparisons[name].report)
         reports.append({"seed": seed} | _as_one(of_seed))
     if arguments.plot:
-        parity.plot(comparisons, arguments.control_hz, arguments.plot)
+        parity.plot(comparisons, cpu.config.action_period_s, arguments.plot)
         print(f"saved {arguments.plot}")
     passed = sum(report["passed"] for report in reports)
     print(f"parity holds for {passed} of {len(reports)} seeds")
     return {"passed": passed == len(reports), "seeds": reports}
 
 
-def _over_rollouts(arguments: Namespace) -> Report:
+def _over_rollouts(arguments: Accuracy) -> Report:
     """`capacity`, which runs on one back end, or `accuracy`, which compares them."""
-    keywords, measure = _scene_keywords(arguments), accuracy.measure
-    keywords["randomization"] = arguments.randomization
-    if arguments.command == "capacity":
-        keywords["backend"], measure = arguments.backend, capacity.measure
-    keywords["device"] = device = str(device_for(keywords.get("backend", "auto"), arguments.device))
+    keywords, device = _keywords(arguments)
+    measure = capacity.measure if isinstance(arguments, Capacity) else accuracy.measure
     worlds = arguments.worlds or (_CPU_ROLLOUT_WORLDS if device == "cpu" else batch.GPU_WORLDS)
-    task = keywords.pop("task")
-    possible = [kind for kind in ROLLOUTS if kind != "expert" or tasks.get(task).expert]
-    rollouts = arguments.rollouts or possible
-    return _say(measure(task, rollouts, worlds, arguments.steps, arguments.seed, **keywords))
+    has_expert = registry.get(Config(**keywords).task).expert is not None
+    rollouts = arguments.rollouts or [kind for kind in ROLLOUTS if kind != "expert" or has_expert]
+    return _say(
+        measure(rollouts, worlds, arguments.steps, arguments.seed, device=device, **keywords)
+    )
 
 
-def _bench(arguments: Namespace) -> Report:
+def _bench(arguments: Benchmark) -> Report:
     if arguments.out:
-        check_file("--out", arguments.out)
-    if arguments.benchmark == "show":
-        if arguments.out and len(arguments.files) > 1:
-            raise ValueError("--out holds one run, so it takes one file")
+        check_file("--out", arguments.out, None, arguments.force)
+    if isinstance(arguments, Show):
+        if not arguments.files or (arguments.out and len(arguments.files) > 1):
+            raise ValueError(
+                "name one or more files of results; --out holds one run, so it takes one file"
+            )
         found = results.load_together(arguments.files)
     else:
-        module = importlib.import_module(f"so101_envs.bench.{arguments.benchmark}")
-        kind = getattr(module, f"{arguments.benchmark.title()}Settings")
-        fields = {field.name for field in dataclasses.fields(kind)}
-        settings = {name: value for name, value in vars(arguments).items() if name in fields}
-        if "interpreters" in settings:
-            settings["interpreters"] = dict(settings["interpreters"])
-        found = module.run(kind(**settings))
+        found = importlib.import_module(f"so101_envs.bench.{_name(arguments)}").run(arguments)
     print(tables.markdown(found) if arguments.markdown else tables.plain(found))
     if arguments.out:
         results.save(found, arguments.out)

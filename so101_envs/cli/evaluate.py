@@ -1,13 +1,13 @@
 """`so101-envs evaluate`."""
 
 import contextlib
-from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
 
 from so101_envs._support.progress import COMPILING, bar, waiting
-from so101_envs.cli.checks import check_file, check_lerobot
-from so101_envs.cli.policy_arguments import OVERRIDES
+from so101_envs.cli.arguments import Evaluate
+from so101_envs.cli.checks import check_lerobot, output_file
+from so101_envs.config import Config
 from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.physics.registry import device_for
 from so101_envs.policy import evaluation, video
@@ -15,31 +15,34 @@ from so101_envs.policy.evaluation import Episode
 from so101_envs.policy.file import Policy
 from so101_envs.real.deploy.controller import Controller
 from so101_envs.real.deploy.loop import check_deployable
+from so101_envs.tasks import registry
 from so101_envs.workflow.batch import GPU_WORLDS
 
 _CPU_WORLDS, _DRIVER_EPISODES = 128, 50
-_OF_BATCHES = {"worlds", "control_hz", "action_repeat"}
-_OF_DRIVER = {"calibration", "camera_latency_s", "speed", "table_height_m"}
+_OF_DRIVER = ("calibration", "camera_latency_s", "speed", "clearance_m")
 
 
-def run(arguments: Namespace) -> dict[str, Any]:
-    for name in sorted(arguments.given & (_OF_BATCHES if arguments.through_driver else _OF_DRIVER)):
-        verb = "cannot go with" if arguments.through_driver else "needs"
-        raise ValueError(f"--{name.replace('_', '-')} {verb} --through-driver")
+def run(arguments: Evaluate) -> dict[str, Any]:
+    for name in ["worlds"] if arguments.through_driver else _OF_DRIVER:
+        if getattr(arguments, name) != getattr(Evaluate, name):
+            verb = "cannot go with" if arguments.through_driver else "needs"
+            raise ValueError(f"{arguments.label_of(name)} {verb} --through-driver")
+    if arguments.video and arguments.no_video:
+        raise ValueError("--video cannot go with --no-video")
     policy = Policy.load(arguments.policy)
-    given = {name: value for name in OVERRIDES if (value := getattr(arguments, name)) is not None}
-    keywords = given | evaluation.KEYWORDS | {"backend": arguments.backend}
-    keywords["device"] = arguments.device
-    if arguments.randomization == "none":
-        keywords["randomization"] = None
-    path, film = arguments.video or arguments.policy.with_suffix(".webp"), None
+    keywords = policy.keywords(**arguments.keywords) | evaluation.KEYWORDS
+    keywords["output"] = "numpy"
+    keywords.pop("num_envs", None)
+    registry.check_ends(Config(**keywords))
+    film = None
     if not arguments.no_video:
-        check_file("--video", path, ".webp")
+        default = arguments.policy.with_suffix(".webp")
+        path = output_file("--video", arguments.video, default, arguments.force)
         keywords, film = keywords | video.KEYWORDS, video.Video()
 
     play = _through_driver if arguments.through_driver else _in_batches
     episodes, report = play(arguments, policy, keywords, film)
-    report = evaluation.summarise(episodes) | report | {"overrides": given}
+    report = evaluation.summarise(episodes) | report | {"overrides": arguments.keywords}
     _print(report)
     if film:
         film.save(path, [episode.success for episode in episodes])
@@ -48,9 +51,10 @@ def run(arguments: Namespace) -> dict[str, Any]:
 
 
 def _in_batches(
-    arguments: Namespace, policy: Policy, keywords: dict[str, Any], film: video.Video | None
+    arguments: Evaluate, policy: Policy, keywords: dict[str, Any], film: video.Video | None
 ) -> tuple[list[Episode], dict[str, Any]]:
-    usual = GPU_WORLDS if device_for(arguments.backend, arguments.device).is_cuda else _CPU_WORLDS
+    config = Config(**keywords)
+    usual = GPU_WORLDS if device_for(config.backend, config.device).is_cuda else _CPU_WORLDS
     seeds = range(arguments.seed, arguments.seed + (arguments.episodes or usual))
     with waiting(COMPILING):
         envs = policy.make_envs(min(arguments.worlds or usual, len(seeds)), **keywords)
@@ -60,9 +64,12 @@ def _in_batches(
 
 
 def _through_driver(
-    arguments: Namespace, policy: Policy, keywords: dict[str, Any], film: video.Video | None
+    arguments: Evaluate, policy: Policy, keywords: dict[str, Any], film: video.Video | None
 ) -> tuple[list[Episode], dict[str, Any]]:
     check_deployable(policy)
+    for name in ("control_hz", "action_repeat"):
+        if keywords[name] != policy.keyword(name):
+            raise ValueError(f"another {arguments.label_of(name)} cannot go with --through-driver")
     check_lerobot("--through-driver", "rustypot")
     seeds = range(arguments.seed, arguments.seed + (arguments.episodes or _DRIVER_EPISODES))
     with waiting(COMPILING):
@@ -70,8 +77,9 @@ def _through_driver(
 
         rig = Rig(policy, arguments.calibration, arguments.camera_latency_s, **keywords)
     with contextlib.closing(rig):
-        limits = {"speed": arguments.speed, "table_height_m": arguments.table_height_m}
-        controller = Controller.of_policy(policy, rig.arm.calibration, **limits)
+        controller = Controller(
+            rig.config, rig.arm.calibration, arguments.speed, arguments.clearance_m
+        )
         episodes = _counted(play(policy, rig, controller, seeds, film), len(seeds))
         return episodes, _where(rig.env) | {"calibration": rig.arm.calibration.name}
 

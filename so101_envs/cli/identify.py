@@ -1,21 +1,21 @@
 """`so101-envs identify`."""
 
 import dataclasses
-from argparse import Namespace
 from typing import Any
 
 from so101_envs._support.progress import bar
+from so101_envs.cli.arguments import Identify
 from so101_envs.cli.checks import check_file
 from so101_envs.real.identify import identify
 from so101_envs.real.logs import read_log
 from so101_envs.robots.servos import PRESETS, servo_named
 
 
-def run(arguments: Namespace) -> dict[str, Any]:
+def run(arguments: Identify) -> dict[str, Any]:
     out, starts, episodes = arguments.out, PRESETS, []
-    check_file("--out", out, ".toml")
-    if out.exists() and not arguments.force:
-        raise ValueError(f"{out} exists; choose another --out, or pass --force to replace it")
+    check_file("--out", out, ".toml", arguments.force)
+    if not arguments.logs:
+        raise ValueError("name one or more logs")
     if arguments.servo is not None:
         if (start := servo_named(arguments.servo)) is None:
             raise ValueError("--servo is where the fit starts, and 'ideal' has no figures to fit")

@@ -1,23 +1,24 @@
 """`so101-envs replay`."""
 
 import importlib.util
-from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 from so101_envs._support.progress import waiting
-from so101_envs.cli.checks import check_file
+from so101_envs.cli.arguments import Replay
+from so101_envs.cli.checks import output_file
 from so101_envs.real import scores
 from so101_envs.real.logs import JOINTS, read_log
 from so101_envs.real.replay import simulate
 from so101_envs.robots.servos import servo_named
 
 
-def run(arguments: Namespace) -> dict[str, Any]:
+def run(arguments: Replay) -> dict[str, Any]:
     servo, plot = servo_named(arguments.servo), arguments.plot
     log = read_log(arguments.log, arguments.units, arguments.calibration)
     if plot is None and importlib.util.find_spec("matplotlib"):
-        check_file("--plot", plot := Path(f"{arguments.log.resolve().stem}-replay.png"))
+        default = Path(f"{arguments.log.resolve().stem}-replay.png")
+        plot = output_file("--plot", None, default, arguments.force)
     episodes = log.episodes[: arguments.episodes]
     seconds = float(sum(episode.time_s[-1] for episode in episodes))
     print(f"{arguments.log}: {len(episodes)} episode(s), {seconds:.1f} s, {log.note}")

@@ -1,19 +1,20 @@
 """`so101-envs serve`."""
 
+import dataclasses
 import os
 import signal
 import threading
-from argparse import Namespace
 from typing import Any
 
 import mujoco
 
 from so101_envs._support import documents
 from so101_envs._support.progress import waiting
-from so101_envs.config import ENV_ID
+from so101_envs.camera import Camera
+from so101_envs.cli.arguments import RENDER_KEYWORDS, SERVE_DEFAULTS, Serve
+from so101_envs.config import Config
+from so101_envs.keywords import make_config
 from so101_envs.physics.registry import device_for
-from so101_envs.randomization.collection import resolve
-from so101_envs.rendering.camera import Camera
 from so101_envs.rendering.scene_renderer import RenderConfig
 from so101_envs.robots.sources import read_mjcf
 from so101_envs.scene.build import keep_log_out_of_cwd
@@ -25,18 +26,21 @@ from so101_envs.serve.service import MIB, Limits, Service
 from so101_envs.tasks.scenes import scene_of
 
 
-def run(arguments: Namespace) -> dict[str, Any]:
+def run(arguments: Serve) -> dict[str, Any]:
     if arguments.print_proto:
         print(text := protocol.PROTO.read_text(), end="")
         return {"proto": text}
     tls = (arguments.tls_cert, arguments.tls_key)
     listener = Listener(arguments.host, arguments.port, *tls, _token(arguments))
-    device = device_for("auto", arguments.device)
-    options = {
-        name: getattr(arguments, name) for name in ("renderer", "shadows", "antialias", "opaque")
-    }
+    config = make_config(SERVE_DEFAULTS, arguments.keywords)
+    device = device_for("auto", config.device)
     render_config = RenderConfig(
-        cameras={}, randomization=resolve(arguments.randomization), **options
+        cameras={},
+        randomization=config.randomization,
+        renderer=config.renderer,
+        shadows="soft" if arguments.soft_shadows else config.shadows,
+        antialias=config.antialias,
+        opaque=arguments.opaque,
     )
     limits = Limits(
         entries=arguments.max_entries,
@@ -44,7 +48,7 @@ def run(arguments: Namespace) -> dict[str, Any]:
         response_bytes=arguments.max_response_mib * MIB,
         queued=arguments.max_queued,
     )
-    model = _model(arguments)
+    model = _model(arguments, config)
     with waiting("compiling kernels"):
         engine = Engine(model, render_config, device)
 
@@ -62,7 +66,7 @@ def run(arguments: Namespace) -> dict[str, Any]:
     return {"address": server.address}
 
 
-def _token(arguments: Namespace) -> str | None:
+def _token(arguments: Serve) -> str | None:
     if arguments.token_file is None:
         return os.environ.get(protocol.TOKEN_VARIABLE) or None
     try:
@@ -71,14 +75,16 @@ def _token(arguments: Namespace) -> str | None:
         raise ValueError(f"cannot read a token from {arguments.token_file}: {error}") from error
 
 
-def _model(arguments: Namespace) -> mujoco.MjModel:
-    cameras = [Camera.load(path) for path in arguments.cameras]
+def _model(arguments: Serve, config: Config) -> mujoco.MjModel:
+    cameras = [c for c in config.cameras if isinstance(c, Camera)]
+    cameras += map(Camera.load, arguments.camera)
     if arguments.mjcf is None:
-        robot, model = arguments.robot or "so101", arguments.model or "builtin"
-        return scene_of(arguments.task or ENV_ID, robot, model, cameras).model
-    if arguments.task or arguments.robot or arguments.model:
+        return scene_of(
+            dataclasses.replace(config, cameras=tuple(cameras), resolution=(1, 1))
+        ).model
+    if others := [name for name in arguments.keywords if name not in RENDER_KEYWORDS]:
         raise ValueError(
-            "--mjcf is a whole scene, so it goes with neither --robot nor --model nor --task"
+            f"--mjcf is a whole scene, so it cannot go with {arguments.label_of(others[0])}"
         )
     keep_log_out_of_cwd()
     spec = read_mjcf(arguments.mjcf)

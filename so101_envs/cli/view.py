@@ -1,23 +1,22 @@
 """`so101-envs view`."""
 
 import contextlib
-from argparse import Namespace
 from typing import Any
 
 from so101_envs._support.messages import whole_number
 from so101_envs._support.progress import COMPILING, waiting
-from so101_envs.cli.arguments import KEYWORDS
-from so101_envs.config import ENV_ID
+from so101_envs.cli.arguments import VIEW_DEFAULTS, View
+from so101_envs.config import Config
 from so101_envs.env.state import State
 from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.env.window import Window
+from so101_envs.keywords import Keywords
 from so101_envs.physics.registry import device_for
 from so101_envs.policy.file import Policy
 from so101_envs.policy.references import keywords_for, load_policy
-from so101_envs.randomization.collection import labelled, resolve
+from so101_envs.randomization.collection import labelled
 from so101_envs.randomization.parameters import Parameters
 from so101_envs.randomization.physical import Payload
-from so101_envs.tasks import registry
 from so101_envs.tasks.scenes import scene_of
 from so101_envs.viewer.page import check_address
 from so101_envs.viewer.standalone import Standalone, run_native
@@ -27,7 +26,7 @@ from so101_renderers.randomize.pictures import read_picture
 _CPU_WORLDS = 16
 
 
-def run(arguments: Namespace) -> dict[str, Any]:
+def run(arguments: View) -> dict[str, Any]:
     if arguments.native:
         Window.check_display("--native", "leave it out, to use the browser")
     else:
@@ -36,9 +35,7 @@ def run(arguments: Namespace) -> dict[str, Any]:
         read_picture(arguments.photo, 1)
     state = State.load(arguments.state) if arguments.state else None
     policy = load_policy(arguments.policy) if arguments.policy else None
-    keywords = _keywords(arguments, state)
-    if isinstance(policy, Policy):
-        keywords = keywords_for(policy, keywords, arguments.given)
+    keywords = _keywords(arguments, state, policy)
     world = whole_number("--world", arguments.world, 0, keywords["num_envs"] - 1)
     start = arguments.seed if state is None else state
     with waiting(COMPILING):
@@ -65,29 +62,19 @@ def run(arguments: Namespace) -> dict[str, Any]:
         return {"url": page.url}
 
 
-def _keywords(arguments: Namespace, state: State | None) -> dict[str, Any]:
-    keywords = {
-        name: getattr(arguments, name) for name in (*KEYWORDS, "model", "modalities", "output")
-    }
-    randomization, worlds = resolve(arguments.randomization), arguments.worlds
-    robot = arguments.robot or ("so101" if state is None else state.robot)
-    task = arguments.task or (str(state.task[0]) if state else ENV_ID)
-    keywords["max_episode_steps"] = arguments.max_episode_steps or registry.time_limit(task)
+def _keywords(arguments: View, state: State | None, policy: Any) -> Keywords:
+    of_state = {"task": str(state.task[0]), "robot": state.robot} if state else {}
+    keywords = keywords_for(policy, VIEW_DEFAULTS | of_state, arguments.keywords)
+    config, worlds = Config(**keywords), arguments.worlds
     if state is not None:
-        scene = scene_of(task, robot, arguments.model, servo=arguments.servo)
-        table = Parameters.of_scene(scene)
-        varies = table.changed(table.conform(state.physics))
         if worlds not in (None, len(state)):
             raise ValueError(f"{arguments.state} holds {len(state)} worlds, so leave --worlds out")
         worlds = len(state)
-        if varies and not labelled(randomization, physical=True):
-            randomization += Payload(mass_kg=0)  # any physical component lets its own values in
+        table = Parameters.of_scene(scene_of(config))
+        varies = table.changed(table.conform(state.physics))
+        if varies and not labelled(config.randomization, physical=True):
+            # Any physical component lets the state's own values in.
+            keywords["randomization"] = config.randomization + Payload(mass_kg=0)
     elif worlds is None:
-        device = device_for(arguments.backend, arguments.device)
-        worlds = GPU_WORLDS if device.is_cuda else _CPU_WORLDS
-    return keywords | {
-        "task": task,
-        "num_envs": worlds,
-        "robot": robot,
-        "randomization": randomization,
-    }
+        worlds = GPU_WORLDS if device_for(config.backend, config.device).is_cuda else _CPU_WORLDS
+    return keywords | {"num_envs": worlds}

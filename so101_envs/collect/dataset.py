@@ -15,7 +15,7 @@ from lerobot.datasets.io_utils import write_info
 
 from so101_envs._support.progress import counted
 from so101_envs.config import Config
-from so101_envs.env.vector import make_envs
+from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.integrations.lerobot.wrapper import ROBOT_TYPE
 from so101_envs.real.follower import NAMES
 from so101_envs.tasks import registry
@@ -29,7 +29,9 @@ def _features(config: Config) -> dict[str, dict[str, Any]]:
 
     features = {name: feature("float32", NAMES) for name in ("action", "observation.state")}
     if config.include_state or not config.cameras:
-        with contextlib.closing(make_envs(config.task, 1, backend="mujoco")) as envs:
+        with contextlib.closing(
+            TaskVectorEnv(task=config.task, objects=config.objects, backend="mujoco")
+        ) as envs:
             parts = envs.observation_layout.items()
         names = [f"{part}.{i}" for part, at in parts for i in range(at.stop - at.start)]
         features["observation.environment_state"] = feature("float32", names)
@@ -51,7 +53,7 @@ def build(root: Path, config: Config, shards: Sequence[Path]) -> list[int]:
         root=root,
         use_videos=bool(config.cameras),
     )
-    instruction = registry.get(config.task).sentence
+    instruction = registry.task_of(config).sentence
     meta.save_episode_tasks([instruction])
     attempts: list[int] = []
     files = 0

@@ -7,7 +7,6 @@ So whenever the process dies, the folder says what is left to do.
 
 import contextlib
 import itertools
-import json
 import os
 import shutil
 import zipfile
@@ -20,41 +19,9 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from so101_envs._support.files import write_atomically
-from so101_envs.config import ENV_ID
-from so101_envs.real.units import MODEL, calibration_named
-from so101_envs.robots.servos import IDEAL
-from so101_envs.scene.timing import CONTROL_HZ
+from so101_envs.collect.record import RECORD, read_record, write_record
 
-VERSION = 2
-RECORD = "so101_envs.json"  # in `unfinished`, and at last in `meta`
 _PARTS = ("videos", "data", "meta")
-
-
-def _settled_in_version_1() -> dict[str, Any]:
-    """The settings that version 2 added, with the only values that they could have before."""
-    arm = {"servo": IDEAL, "calibration": calibration_named(MODEL).describe()}
-    control = {"control_hz": CONTROL_HZ, "joint_step_rad": None, "joint_lead_rad": None}
-    return {"task": ENV_ID} | arm | control
-
-
-def read_record(path: Path) -> dict[str, Any]:
-    try:
-        record = json.loads(path.read_bytes())
-        version, _ = record["version"], record["settings"].keys()
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise ValueError(f"{path} is damaged: {error!r}") from error
-    if version not in (1, VERSION):
-        raise ValueError(
-            f"{path} is of version {version!r}, and this release reads up to {VERSION}"
-        )
-    return record | {"settings": _settled_in_version_1() | record["settings"]}
-
-
-def write_record(path: Path, **entries: Any) -> None:
-    """Write version 1 if it means the same there, so that programs that read it go on working."""
-    version = 1 if _settled_in_version_1().items() <= entries["settings"].items() else VERSION
-    with write_atomically(path) as file:
-        file.write(json.dumps({"version": version} | entries, indent=1).encode())
 
 
 class Folder:
@@ -102,16 +69,17 @@ class Folder:
             theirs = read_record(path)["settings"]
             changes = [
                 f"another {name}"
-                if "\n" in str(value) or len(str(value)) > 200
+                if isinstance(theirs[name], dict | list)
                 else f"{name} {theirs.get(name)!r}"
                 for name, value in self.settings.items()
-                if theirs.get(name) != value
+                if theirs.get(name, value) != value
             ]
             if changes:
                 kind = "a dataset" if self.is_complete else "an unfinished dataset"
+                remedy = "" if self.is_complete else "pass --resume to keep its settings, or "
                 raise ValueError(
                     f"{self.root} holds {kind} with {', '.join(changes)}. It is never "
-                    "overwritten: repeat its settings, or name another folder"
+                    f"overwritten: {remedy}name another folder"
                 )
         elif self.root.exists():
             names = {path.name for path in (*self.root.glob("*"), *self.work.glob("*"))}

@@ -1,29 +1,22 @@
 """What is to be collected."""
 
 import dataclasses
-import hashlib
-import json
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from so101_envs._support.checked import field_names
+from so101_envs._support.files import digest_of
 from so101_envs._support.references import is_policy_file, with_absolute_file
-from so101_envs.config import ENV_ID, Config
+from so101_envs.config import LEROBOT_DEFAULTS, Config, Description
 from so101_envs.errors import TaskError
-from so101_envs.policy.references import load_policy
-from so101_envs.randomization import ServoParameters
-from so101_envs.randomization.collection import to_text
+from so101_envs.keywords import Keywords, check_task_id, combine, to_entries
+from so101_envs.policy.references import keywords_for, load_policy
 from so101_envs.real.units import Calibration, calibration_named
-from so101_envs.robots.profiles import SO101
-from so101_envs.robots.servos import IDEAL, servo_named
-from so101_envs.robots.sources import MODELS
+from so101_envs.robots.profiles import MODELS
 from so101_envs.tasks import registry
-
-# The keywords on which the episodes depend. The others may change when a job is resumed.
-_DEFINING = (
-    *("model", "include_state", "action_mode", "action_repeat", "max_episode_steps"),
-    *("control_hz", "joint_step_rad", "joint_lead_rad"),
-)
 
 
 @dataclass(frozen=True)
@@ -33,54 +26,51 @@ class Job:
     An attempt's layout follows from its number, however the attempts are shared out.
     """
 
-    keywords: dict[str, Any]  # the environment's, with every file read or its path made absolute
-    episodes: int
-    seed: int
-    policy: str | None
-    successes_only: bool
+    config: Config  # with every file read or its path made absolute
     calibration: Calibration
+    episodes: int = 100
+    seed: int = 0
+    policy: str | None = None
+    successes_only: bool = False
 
     @classmethod
-    def checked(
-        cls,
-        episodes: int,
-        seed: int,
-        policy: str | None,
-        successes_only: bool,
-        calibration: str | None = None,
-        **keywords: Any,
-    ) -> "Job":
-        """Raises ValueError for whatever can be found wrong without making an environment."""
-        reference = keywords.get("task", ENV_ID)
-        task = registry.get(reference)
-        if task.expert is None and not policy:
+    def checked(cls, given: Keywords, stored: Mapping[str, Any] | None, **options: Any) -> "Job":
+        """Raises ValueError for whatever can be found wrong without making an environment.
+
+        Args:
+            given: The keywords that the user gave.
+            stored: The settings of a dataset to resume, which take the place of the defaults.
+            options: Those of this class's other fields that were given.
+        """
+        if stored is not None:
+            own = {name: stored[name] for name in ("episodes", "seed", "successes_only")}
+            options = (
+                own | {"calibration": Calibration.of_travel(**stored["calibration"])} | options
+            )
+            given = combine(_keywords_in(stored, combine(given)), given)
+        policy = load_policy(options["policy"]) if "policy" in options else None
+        config = Config(**keywords_for(policy, LEROBOT_DEFAULTS, given))
+        task = registry.task_of(config)
+        if policy is not None:
+            options["policy"] = with_absolute_file(options["policy"])
+        elif task.expert is None:
             raise TaskError(task.name, "it has no expert, so collect needs --policy")
-        keywords["task"] = with_absolute_file(reference) if ":" in reference else task.name
-        if keywords.get("max_episode_steps") is None:
-            keywords["max_episode_steps"] = registry.time_limit(reference)
-        config = Config.from_keywords(**keywords)
+        registry.check_ends(config)
         for height, width in config.image_sizes.values():
             if height % 2 or width % 2:
                 raise ValueError(f"video needs an even width and height, not {width}x{height}")
-        for name in ("cameras", "randomization", "servo", "max_episode_steps"):
-            keywords[name] = getattr(config, name)
-        if config.model not in MODELS and Path(config.model).is_file():
-            keywords["model"] = str(Path(config.model).resolve())
-        if policy:
-            load_policy(policy)
-            policy = with_absolute_file(policy)
-        return cls(
-            keywords,
-            episodes,
-            seed,
-            policy,
-            successes_only,
-            calibration_named(calibration, task.is_v0),
+        if config.model not in MODELS and not Path(config.model).expanduser().is_file():
+            raise ValueError(f"model must be {', '.join(MODELS)} or a file, not {config.model!r}")
+        config = dataclasses.replace(
+            config,
+            task=with_absolute_file(config.task) if ":" in config.task else task.name,
+            model=config.model
+            if config.model in MODELS
+            else str(Path(config.model).expanduser().resolve()),
+            max_episode_steps=registry.time_limit(config),
+            output="numpy",
         )
-
-    @property
-    def config(self) -> Config:
-        return Config.from_keywords(**self.keywords)
+        return cls(config, calibration_named(options.pop("calibration", None)), **options)
 
     def seed_of(self, attempt: int) -> int:
         """Clear of the small seeds that evaluations use, and of every other `seed`'s."""
@@ -88,28 +78,24 @@ class Job:
 
     def settings(self) -> dict[str, Any]:
         """All that decides the dataset's contents, as JSON has it."""
-        config, is_v0 = self.config, registry.get(self.keywords["task"]).is_v0
-        servo, randomization = (
-            servo_named(config.servo or SO101.default_servo(is_v0)),
-            config.randomization,
-        )
-        if servo is None:  # it then changes nothing, and the first release's presets lacked it
-            randomization = randomization.without(ServoParameters)
-        settings = {
+        return {
             "episodes": self.episodes,
             "seed": self.seed,
-            "task": _by_contents(config.task),
+            "task": _by_contents(self.config.task),
             "policy": self.policy and _by_contents(self.policy),
             "successes_only": self.successes_only,
-            "cameras": [c if isinstance(c, str) else dataclasses.asdict(c) for c in config.cameras],
-            "resolution": config.image_sizes,
-            "randomization": to_text(randomization),
-            "servo": IDEAL if servo is None else dataclasses.asdict(servo),
             "calibration": self.calibration.describe(),
-        } | {name: getattr(config, name) for name in _DEFINING}
-        if Path(config.model).is_absolute():
-            settings["model"] = _fingerprint(str(config.model))
-        return json.loads(json.dumps(settings))
+        } | to_entries(self.config, _fingerprint)
+
+
+def _keywords_in(settings: Mapping[str, Any], given: Keywords) -> Keywords:
+    """Read those that were not given. A record cannot say where a file is, so those must be."""
+    keywords = {}
+    for name in (settings.keys() & field_names(Description)) - given.keys():
+        if re.search(r"@[0-9a-f]{12}\b", str(settings[name])):
+            raise ValueError(f"the dataset's {name} is from a file; name it again with --{name}")
+        keywords[name] = check_task_id(settings[name]) if name == "task" else settings[name]
+    return keywords
 
 
 def _by_contents(reference: str) -> str:
@@ -120,5 +106,5 @@ def _by_contents(reference: str) -> str:
 
 
 def _fingerprint(path: str) -> str:
-    """A file by its name and contents, so that it may move but not change."""
-    return f"{Path(path).name}@{hashlib.sha256(Path(path).read_bytes()).hexdigest()[:12]}"
+    """Name a file by its contents, so that it may move but not change. A folder keeps its path."""
+    return f"{Path(path).name}@{digest_of(path)[:12]}" if Path(path).is_file() else path

@@ -14,7 +14,7 @@ from so101_envs._support import references
 from so101_envs.collect.job import Job
 from so101_envs.collect.video import Reel
 from so101_envs.env.expert import Expert
-from so101_envs.env.vector import TaskVectorEnv
+from so101_envs.env.vector import make_envs
 from so101_envs.integrations.lerobot.wrapper import LeRobotView
 from so101_envs.policy.file import Policy
 from so101_envs.policy.references import load_policy
@@ -31,7 +31,7 @@ class Recorder:
 
     def __init__(self, job: Job, worlds: int, scratch: Path | None = None) -> None:
         self._job, self._scratch = job, scratch
-        self._envs = TaskVectorEnv(worlds, autoreset_mode="Disabled", **job.keywords)
+        self._envs = make_envs(job.config, num_envs=worlds, autoreset_mode="Disabled")
         self._view = LeRobotView(self._envs, job.calibration)
         self._policy: references.Policy
         if job.policy:

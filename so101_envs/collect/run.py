@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from so101_envs._support.progress import bar, waiting
-from so101_envs.collect.folder import RECORD, Folder, read_record, write_record
+from so101_envs.collect.folder import Folder
 from so101_envs.collect.job import Job
-from so101_envs.collect.workers import Here, OnRay
+from so101_envs.collect.record import RECORD, read_record, write_record
+from so101_envs.collect.workers import LocalWorkers, RayWorkers
 
 # A job is given up when, after this many attempts, under this share of them has been kept.
 _PATIENCE, _LEAST_KEPT = 64, 0.02
@@ -21,19 +22,21 @@ def collect(job: Job, out: Path, worlds: int | None, ray: str | None) -> dict[st
             if folder.shards:
                 print(f"resuming with {folder.totals['episodes']} of {job.episodes} episodes")
             if folder.totals["episodes"] < job.episodes:
-                workers = OnRay(job, worlds, ray) if ray else Here(job, worlds, folder.work)
+                workers = (
+                    RayWorkers(job, worlds, ray) if ray else LocalWorkers(job, worlds, folder.work)
+                )
                 with contextlib.closing(workers):
                     _record(job, folder, workers)
             if folder.totals["episodes"] < job.episodes:
-                print(f"gave up, since hardly any attempt is kept: {_summary(job, folder.totals)}")
+                print(f"gave up, since hardly any attempt is kept: {_summary(folder.totals)}")
                 return {"passed": False, **folder.totals}
             _merge(job, folder)
     totals = read_record(out / "meta" / RECORD)["totals"]
-    print(f"{out} is complete: {_summary(job, totals)}")
+    print(f"{out} is complete: {_summary(totals)}")
     return {"passed": True, "out": str(out), **totals}
 
 
-def _record(job: Job, folder: Folder, workers: Here | OnRay) -> None:
+def _record(job: Job, folder: Folder, workers: LocalWorkers | RayWorkers) -> None:
     totals = folder.totals
     with bar("episodes", job.episodes, totals["episodes"]) as progress:
         while ranges := folder.missing(workers.shard_size):
@@ -57,12 +60,11 @@ def _merge(job: Job, folder: Folder) -> None:
         write_record(root / "meta" / RECORD, **entries)
 
 
-def _summary(job: Job, totals: dict[str, int]) -> str:
-    verb = "stack" if "Stack" in job.keywords["task"] else "succeed"
+def _summary(totals: dict[str, int]) -> str:
     unsuccessful = totals["attempts"] - totals["episodes"] - totals["failed"]
     return (
-        f"{totals['episodes']} episodes ({totals['successes']} {verb}ed), "
+        f"{totals['episodes']} episodes ({totals['successes']} succeeded), "
         f"{totals['frames']} frames"
         + (f"; left out {totals['failed']} whose physics failed" if totals["failed"] else "")
-        + (f"; left out {unsuccessful} that did not {verb}" if unsuccessful else "")
+        + (f"; left out {unsuccessful} that did not succeed" if unsuccessful else "")
     )

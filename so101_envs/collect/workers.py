@@ -25,7 +25,7 @@ def _shard_size(job: Job, worlds: int | None, gpu: bool) -> int:
     return min(worlds or (256 if gpu else 8), job.episodes)
 
 
-class Here:
+class LocalWorkers:
     """One environment, one shard after another."""
 
     def __init__(self, job: Job, worlds: int | None, scratch: Path) -> None:
@@ -53,7 +53,7 @@ def record_shard(job: bytes, worlds: int, attempts: range) -> bytes:
     return _recorder_of(job, worlds).record(attempts)
 
 
-class OnRay:
+class RayWorkers:
     """A task for each shard. The shards come back through Ray, so the nodes share no disk."""
 
     def __init__(self, job: Job, worlds: int | None, address: str) -> None:
@@ -70,8 +70,8 @@ class OnRay:
         may_use_gpu = BACKENDS.get(config.backend, True) and config.device != "cpu"
         gpu = may_use_gpu and "GPU" in ray.cluster_resources()
         self._resource, self.shard_size = "GPU" if gpu else "CPU", _shard_size(job, worlds, gpu)
-        keywords = job.keywords | {"device": "cuda" if gpu else "cpu"}
-        self._job = pickle.dumps(dataclasses.replace(job, keywords=keywords))
+        config = dataclasses.replace(config, device="cuda" if gpu else "cpu")
+        self._job = pickle.dumps(dataclasses.replace(job, config=config))
         self._task = ray.remote(num_cpus=1, num_gpus=int(gpu), max_retries=_RETRIES)(record_shard)
 
     def record(self, ranges: Sequence[range]) -> Shards:

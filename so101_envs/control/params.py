@@ -33,18 +33,18 @@ class Servo:
 
 @wp.struct
 class Arm:
-    """What a task may need of the robot's profile, under the profile's names."""
+    """What a task may need of the robot's profile and of its desk."""
 
-    reach_m: wp.vec2d
-    bearing_rad: wp.float64
+    reach_m: wp.vec2d  # the spawn area's least and greatest distance from the base
+    bearing_rad: wp.vec2d  # and its least and greatest angle
+    table_x_m: wp.vec2
+    table_y_m: wp.vec2
     base_radius_m: float
-    headroom_m: float
     tip_m: float
     open_gap_m: float
     widest_m: float
     drift: float  # how far the pads' midpoint moves along the opening as their gap grows by 1
-    hop_m: float  # how far a squeezing pad may hop off an object that it still holds
-    home_opening: wp.vec3  # the opening axis at home
+    home_opening: wp.vec3  # the opening axis in the ready pose
     middle_opening: wp.vec3  # the same, with the last joint in the middle of its posture
 
 
@@ -100,7 +100,7 @@ class Hand:
     pinch: wp.vec3  # in line with `point`, and level with the first pad
 
 
-def make_params(scene: Scene, config: Config, table: Parameters) -> EnvParams:
+def make_params(scene: Scene, config: Config, table: Parameters, time_limit: int = 0) -> EnvParams:
     model, gripper = scene.model, scene.robot.gripper
     params = EnvParams()
     params.tree, params.servos, params.arm = (
@@ -129,7 +129,7 @@ def make_params(scene: Scene, config: Config, table: Parameters) -> EnvParams:
     params.hand_actions = config.action_mode == "ee_delta"
     params.dense_reward = config.reward == "dense"
     params.terminate_on_success = bool(config.terminate_on_success)
-    params.max_episode_steps = config.max_episode_steps or 0
+    params.max_episode_steps = time_limit
     return params
 
 
@@ -140,7 +140,7 @@ def _make_servos(scene: Scene, config: Config) -> wp.array:
     servos["qposadr"] = model.jnt_qposadr[scene.servo_joints]
     servos["dofadr"] = model.jnt_dofadr[scene.servo_joints]
     servos["low"], servos["high"] = scene.servo_limits.T
-    steps, leads = step_and_lead(scene, config.joint_step_rad, config.joint_lead_rad)
+    steps, leads = step_and_lead(config)
     servos["max_move"], servos["max_lead"] = steps, leads
     usual = np.array(robot.max_move)
     lead_share, speed_share = (0.25, 0.3) if scene.servo is None else (2.0, 0.15)
@@ -154,15 +154,18 @@ def _make_servos(scene: Scene, config: Config) -> wp.array:
 
 def _make_arm(scene: Scene) -> Arm:
     robot, arm = scene.robot, Arm()
-    arm.reach_m, arm.bearing_rad = wp.vec2d(*robot.reach_m), robot.bearing_rad
-    arm.base_radius_m, arm.headroom_m = robot.base_radius_m, robot.headroom_m
+    arm.reach_m = wp.vec2d(*scene.desk.spawn_distance_m)
+    arm.bearing_rad = wp.vec2d(*scene.desk.spawn_bearing_rad)
+    arm.table_x_m = wp.vec2(*scene.desk.table_x_m)
+    arm.table_y_m = wp.vec2(*scene.desk.table_y_m)
+    arm.base_radius_m = robot.base_radius_m
     for name in ("tip_m", "open_gap_m", "widest_m"):
         setattr(arm, name, getattr(robot.gripper, name))
     first, second = (body != robot.gripper.body for body, _ in robot.gripper.pads)
     arm.drift = 0.5 * (second - first)
-    arm.hop_m = 0.0 if scene.is_v0 and robot.name == "so101" else 0.002  # the first is frozen
-    arm.home_opening = _opening_at(scene, {})
-    arm.middle_opening = _opening_at(scene, {robot.servos[-2]: scene.posture[-1].mean()})
+    arm.home_opening = _opening_at(scene, robot.ready)
+    middle = {robot.servos[-2]: scene.posture[-1].mean()}
+    arm.middle_opening = _opening_at(scene, robot.ready | middle)
     return arm
 
 

@@ -36,7 +36,7 @@ def make_rig(scene: Scene, context: Context, render_config: RenderConfig, count:
 class Cameras:
     def __init__(self, config: Config, scene: Scene, context: Context) -> None:
         self._config, self._worlds = config, context.worlds
-        render_config = observation_render_config(config, scene)
+        render_config = observation_render_config(config)
         self.rig = make_rig(scene, context, render_config, config.num_envs)
         self.renderer = self.rig.scene_renderer
         self._due = wp.zeros(config.num_envs, dtype=bool)

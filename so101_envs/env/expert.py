@@ -39,13 +39,13 @@ def _mass_in_hand(world: World) -> float:
 def follow(
     context: Context, expert: ExpertParams, command: Command, world: int, action: wp.array[float]
 ) -> None:
-    """Turn a command into an action. From outside its posture, the arm first heads for home."""
+    """Turn a command into an action. From outside its posture, the arm first gets ready."""
     params, goal = context.params, SteeringGoal()
     joints = arm_position(params, context.worlds.motion.qpos[world])
     goal.move.shift = command.shift
     goal.move.turn = command.turn
     goal.move.roll_weight = wp.where(command.steer_roll, _ROLL_WEIGHT_M, 0.0)
-    goal.joints = arm_position(params, params.home_qpos)
+    goal.joints = expert.ready
     goal.by_joints = is_outside_posture(params, expert, joints)
     opening = wp.where(goal.by_joints, wp.where(command.holding, 0.0, 1.0), command.opening)
     goal.gripper = wp.lerp(expert.closed, expert.open, opening)

@@ -77,7 +77,7 @@ def needs(config: Config, scene: Scene, engine: Engine, nconmax: int, njmax: int
     physics = worlds * physics_bytes(scene, engine, nconmax, njmax)
     found = [Need("physics", "num_envs, nconmax or njmax", physics)]
     if config.cameras:
-        drawn, renderers = observation_render_config(config, scene), renderers + 1
+        drawn, renderers = observation_render_config(config), renderers + 1
         frames = worlds * _frame_bytes(drawn)
         same_step = config.autoreset_mode == AutoresetMode.SAME_STEP
         own = worlds * _renderer_bytes(scene, drawn) + frames * same_step

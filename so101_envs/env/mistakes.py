@@ -39,11 +39,12 @@ def explain(task: Task, scene: Scene, layout: Layout, notes: np.ndarray) -> Task
 
 
 def _no_room(scene: Scene) -> str:
-    robot, solid = scene.robot, {n: s for n, s in scene.shapes.items() if not s.object.marker}
+    desk, solid = scene.desk, {n: s for n, s in scene.shapes.items() if not s.object.marker}
     sizes = ", ".join(f"{name} {2000 * shape.radius_m:.0f} mm" for name, shape in solid.items())
     return (
         f"its objects do not fit in the spawn area in {MAX_TRIES} tries. That area is from "
-        f"{robot.reach_m[0]:g} to {robot.reach_m[1]:g} m from the base, within "
-        f"{np.degrees(robot.bearing_rad):.0f} degrees of straight ahead, and they measure {sizes} "
-        "across. Use smaller or fewer objects, or a smaller gap"
+        f"{desk.spawn_distance_m[0]:g} to {desk.spawn_distance_m[1]:g} m from the base, at "
+        f"{desk.spawn_bearing_rad[0]:.2f} to {desk.spawn_bearing_rad[1]:.2f} rad, where it is on "
+        f"the table and clear of the arm, and they measure {sizes or 'nothing'} across. Use "
+        "smaller or fewer objects, a smaller gap or a larger area"
     )

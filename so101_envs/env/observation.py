@@ -98,7 +98,7 @@ def complete_readings(
         if not wp.isfinite(row[i]):
             report(context.task.notes[world], wp.static(int(Mistake.BAD_OBSERVATION)), i, 0)
     # The conditions count again here, since a user may have set the objects elsewhere.
-    out.is_success[world] = settled >= 1.0 and all_hold(out.conditions[world])
+    out.is_success[world] = settled >= 1.0 and all_hold(context, world, out.conditions[world])
     for key in range(out.info_conditions.shape[0]):
         out.info[key, world] = out.conditions[world, out.info_conditions[key]].value
     flag_mistake(context, world, status)

@@ -22,8 +22,8 @@ from so101_envs.physics.backend import Inputs, copy_with_own_ctrl, lanes_on, zer
 from so101_envs.physics.registry import choose, device_for
 from so101_envs.randomization.parameters import Parameters
 from so101_envs.randomization.rng import keys_for
-from so101_envs.tasks import registry
 from so101_envs.tasks.scenes import Context, make_task_params, scene_of
+from so101_envs.tasks.task import Task
 
 
 class Simulation:
@@ -42,20 +42,16 @@ class Simulation:
     """
 
     @runtime.locked
-    def __init__(self, config: Config) -> None:
-        self.config, self.task = config, registry.get(config.task)
-        if config.objects is not None:
-            self.task = self.task.replace(objects=config.objects)
-        self.scene = scene_of(
-            self.task, config.robot, config.model, config.cameras, config.servo, config.control_hz
-        )
+    def __init__(self, config: Config, task: Task, time_limit: int | None) -> None:
+        self.config, self.task, self._time_limit = config, task, time_limit
+        self.scene = scene_of(config, task)
         self.parameters = Parameters.of_scene(self.scene)
         nconmax, njmax = self.scene.default_capacity
         self.nconmax, self.njmax = capacity = config.nconmax or nconmax, config.njmax or njmax
         self.same_step = config.autoreset_mode == AutoresetMode.SAME_STEP
         self.device = device_for(config.backend, config.device)
         self.engine, reason = choose(config.backend, self.device, self.scene)
-        if config.backend == "auto" and not self.task.is_v0:
+        if config.backend == "auto":
             said = f"backend='auto' took {self.engine.name!r} on {self.device}, {reason}"
             print(f"so101_envs: {said}", file=sys.stderr)
         memory.check_memory(config, self.scene, self.engine, self.device, *capacity)
@@ -77,7 +73,9 @@ class Simulation:
     def make_context(self, count: int) -> Context:
         """Make that many worlds of this task, on the current device."""
         context = Context()
-        context.params = make_params(self.scene, self.config, self.parameters)
+        context.params = make_params(
+            self.scene, self.config, self.parameters, self._time_limit or 0
+        )
         context.task = make_task_params(self.task, self.scene, self.parameters, count)
         context.worlds = make_worlds(self.scene, self.parameters, self.task.memory, count)
         context.poses = wp.zeros((count, self.scene.model.nbody), dtype=wp.transform)
@@ -184,6 +182,10 @@ class Simulation:
         except BaseException:
             self.undo_step()
             raise
+
+    def close(self) -> None:
+        """Drop the stages, which refer back to this and would keep it alive."""
+        self._stages = []
 
     def undo_step(self) -> None:
         for now, before in zip(

@@ -6,13 +6,18 @@ from typing import Any
 import gymnasium
 import mujoco
 import numpy as np
+from gymnasium.wrappers import TimeLimit
 
 from so101_envs._support.messages import one_of, whole_number
+from so101_envs.config import NO_LIMIT
 from so101_envs.env.state import State
 from so101_envs.env.transfer import is_tensor
 from so101_envs.env.vector import Info, TaskVectorEnv
 from so101_envs.env.window import Window
+from so101_envs.keywords import make_config
+from so101_envs.registration import RegisteredLimit
 from so101_envs.scene.timing import CONTROL_HZ
+from so101_envs.tasks import registry
 from so101_envs.tasks.task import Task
 
 _VECTOR_ONLY = ("num_envs", "autoreset_mode", "max_episode_steps")
@@ -42,10 +47,11 @@ class TaskEnv(gymnasium.Env):
         if render_mode == "human":
             Window.check_display("render_mode='human'", "use render_mode='rgb_array'")
         self.render_mode = render_mode
+        self.time_limit = registry.time_limit(make_config(keywords))
         self.batch = batch = TaskVectorEnv(
             1,
             autoreset_mode="Disabled",
-            max_episode_steps=None,
+            max_episode_steps=NO_LIMIT,
             render_mode="rgb_array" if render_mode == "rgb_array" else None,
             **keywords,
         )
@@ -129,8 +135,13 @@ class TaskEnv(gymnasium.Env):
         return observation, {k: v[0].item() for k, v in info.items() if not k.startswith("_")}
 
 
-# A spec that was saved with the first release names the class so.
-PickAndStackEnv = TaskEnv
+def with_own_time_limit(env: gymnasium.Env) -> gymnasium.Env:
+    """Replace the registered limit that `gym.make` applied by the one for these keywords."""
+    base: Any = env.unwrapped
+    if not isinstance(vars(env).get("_max_episode_steps"), RegisteredLimit):
+        return env
+    inner = vars(env)["env"]
+    return inner if base.time_limit == NO_LIMIT else TimeLimit(inner, base.time_limit)
 
 
 def batch_of(env: Any, user: str) -> TaskVectorEnv:

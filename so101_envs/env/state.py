@@ -7,17 +7,26 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.recfunctions import rename_fields
 
+from so101_envs._support.documents import check_version
 from so101_envs._support.files import write_atomically
-from so101_envs.config import ENV_ID
-from so101_envs.randomization import parameters
+from so101_envs.keywords import check_task_id
 from so101_envs.randomization.physical import MAX_DELAY_STEPS
+from so101_envs.registration import DEFAULT_TASK, FIRST_TASK
 
 FORMAT = "so101_envs.State"
-VERSION = 3
-_ADDED_IN = {"earlier_ctrl": 2, "physics": 2, "task": 3, "touches": 3, "memory": 3}
+VERSION = 4
 _SETPOINTS = ("setpoint_offset", "setpoint_vel")
-_ADDED_IN |= dict.fromkeys(_SETPOINTS, 3)
+_RENAMED_IN_4 = {
+    "cube_edge_m": "object_size_m",
+    "cube_mass_kg": "object_mass_kg",
+    "cube_friction": "object_friction",
+}
+# What every world of version 1 had: two cubes, and no randomization.
+_CUBES_IN_1 = {"cube_edge_m": 0.044, "cube_mass_kg": 0.08, "cube_friction": 1.2}
+_ZERO_IN_1 = ("payload_kg", "delay_steps", "encoder_step_rad", "encoder_noise_rad")
+_SERVOS_IN_1 = {"offset_rad": 0, "gain_scale": 1, "damping_scale": 1, "joint_friction_scale": 1}
 
 _DIMENSIONS = dict.fromkeys(("qpos", "qvel", "warmstart", "ctrl", "memory", *_SETPOINTS), 2)
 _DIMENSIONS["earlier_ctrl"] = 3
@@ -69,31 +78,13 @@ class State:
     steps: np.ndarray
     settled: np.ndarray
     finished: np.ndarray
-    earlier_ctrl: Any = None
-    physics: Any = None
-    task: Any = None
-    touches: Any = None
-    memory: Any = None
-    setpoint_offset: Any = None
-    setpoint_vel: Any = None
-
-    def __post_init__(self) -> None:
-        # Older files are of PickAndStack-v0, and version 1 has no randomization.
-        if np.ndim(self.ctrl) == 2:
-            worlds, servos = np.shape(self.ctrl)
-            if self.earlier_ctrl is None:
-                self.earlier_ctrl = np.repeat(np.asarray(self.ctrl)[:, None], MAX_DELAY_STEPS, 1)
-            if self.physics is None:
-                self.physics = parameters.of_two_cubes(servos).nominal(worlds)
-            if self.task is None:
-                self.task = np.full(worlds, ENV_ID)
-            if self.touches is None:
-                self.touches = np.zeros(worlds, np.int32)
-            if self.memory is None:
-                self.memory = np.zeros((worlds, 0), np.float32)
-            for name in _SETPOINTS:
-                if getattr(self, name) is None:
-                    setattr(self, name, np.zeros((worlds, servos), np.float32))
+    earlier_ctrl: np.ndarray
+    physics: np.ndarray
+    task: np.ndarray
+    touches: np.ndarray
+    memory: np.ndarray
+    setpoint_offset: np.ndarray
+    setpoint_vel: np.ndarray
 
     def __len__(self) -> int:
         return len(self.qpos)
@@ -123,19 +114,35 @@ class State:
                     entries = dict(archive)
                 if str(entries.get("format")) != FORMAT:
                     raise ValueError("it was not written by State.save")
-                if (version := int(entries["version"])) not in range(1, VERSION + 1):
-                    raise ValueError(
-                        f"it has format version {version} and this release reads up to "
-                        f"{VERSION}; upgrade so101-envs"
-                    )
-                names = [n for n in _DTYPES if version >= _ADDED_IN.get(n, 1)]
-                state = cls(robot=str(entries["robot"]), **{n: entries[n] for n in names})
-                arrays_of(state)
+                entries = _migrated(entries, check_version(int(entries["version"]), VERSION))
+                state = cls(robot=str(entries["robot"]), **{n: entries[n] for n in _DTYPES})
+                for task in np.unique(arrays_of(state)["task"]).tolist():
+                    check_task_id(task)
             except KeyError as error:
                 raise ValueError(f"cannot load a State from {path}: it lacks {error}") from error
             except Exception as error:  # zipfile and NumPy raise a dozen kinds for damaged bytes
                 raise ValueError(f"cannot load a State from {path}: {error}") from error
         return state
+
+
+def _migrated(entries: dict[str, Any], version: int) -> dict[str, Any]:
+    worlds, servos = entries["ctrl"].shape
+    if version < 2:
+        values = {name: np.full(2, value) for name, value in _CUBES_IN_1.items()}
+        values |= dict.fromkeys(_ZERO_IN_1, np.zeros(()))
+        values |= {name: np.full(servos, value) for name, value in _SERVOS_IN_1.items()}
+        fields = [(name, np.float64, value.shape) for name, value in values.items()]
+        entries["physics"] = np.array([tuple(values.values())] * worlds, fields)
+        entries["earlier_ctrl"] = np.repeat(entries["ctrl"][:, None], MAX_DELAY_STEPS, 1)
+    if version < 3:
+        entries |= {name: np.zeros((worlds, servos), np.float32) for name in _SETPOINTS}
+        entries["task"] = np.full(worlds, FIRST_TASK)
+        entries["touches"] = np.zeros(worlds, np.int32)
+        entries["memory"] = np.zeros((worlds, 0), np.float32)
+    if version < 4:
+        entries["task"] = np.where(entries["task"] == FIRST_TASK, DEFAULT_TASK, entries["task"])
+        entries["physics"] = rename_fields(entries["physics"], _RENAMED_IN_4)
+    return entries
 
 
 def arrays_of(state: State) -> dict[str, np.ndarray]:

@@ -12,7 +12,7 @@ from so101_envs.randomization.parameters import as_matrix, without_servo
 from so101_envs.scene.build import Scene
 
 _J = mujoco.mjtJoint
-# Limits are soft, and wider in -v1, so a sound state can be past them; but not by this much.
+# Limits are soft, so a sound state can be past them; but not by this much.
 _PAST_LIMIT = {_J.mjJNT_HINGE: (1.0, "radians"), _J.mjJNT_SLIDE: (0.05, "metres")}
 _QUATERNION_AT = {_J.mjJNT_FREE: 3, _J.mjJNT_BALL: 0}
 

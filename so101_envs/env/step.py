@@ -17,7 +17,7 @@ from so101_envs.env.reset import draw_physics
 from so101_envs.physics.backend import Backend, Motion, Report, copy_motion, zeroed
 from so101_envs.physics.kinematics import forward_kinematics
 from so101_envs.tasks.conditions import Condition, holds
-from so101_envs.tasks.scenes import Context
+from so101_envs.tasks.scenes import Context, all_over_table
 from so101_envs.tasks.world import MISTAKE, Mistake, report
 
 wp.set_module_options({"enable_backward": False})
@@ -166,17 +166,19 @@ def accept_physics(context: Context, evaluation: Evaluation, world: int) -> bool
 
 
 @wp.func
-def all_hold(conditions: wp.array[Condition]) -> bool:
+def all_hold(context: Context, world: int, conditions: wp.array[Condition]) -> bool:
+    """Tell whether the task's conditions hold, and the one that every task has."""
     for i in range(conditions.shape[0]):
         if not holds(conditions[i]):
             return False
-    return True
+    return all_over_table(context, world)
 
 
 @wp.func
 def count_settled(context: Context, evaluation: Evaluation, world: int) -> None:
     longer = wp.min(context.worlds.settled[world] + 1, context.task.hold_steps)
-    context.worlds.settled[world] = wp.where(all_hold(evaluation.conditions[world]), longer, 0)
+    is_met = all_hold(context, world, evaluation.conditions[world])
+    context.worlds.settled[world] = wp.where(is_met, longer, 0)
 
 
 @wp.func

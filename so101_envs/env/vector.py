@@ -1,6 +1,5 @@
 """The Gymnasium vector environment."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
@@ -12,7 +11,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from so101_envs._support.messages import one_of, whole_number
 from so101_envs._support.runtime import locked
-from so101_envs.config import Config
+from so101_envs.camera import Camera
+from so101_envs.config import NO_LIMIT, Config
 from so101_envs.env import failures, spaces
 from so101_envs.env.cameras import make_rig
 from so101_envs.env.model_guard import ModelGuard
@@ -23,11 +23,13 @@ from so101_envs.env.state_access import read_state, write_state
 from so101_envs.env.step import Status
 from so101_envs.env.transfer import NumpyTransfer, TorchTransfer, check_finite, is_tensor, to_numpy
 from so101_envs.errors import StepError
+from so101_envs.keywords import keywords_of, make_config
 from so101_envs.randomization.rng import keys_for
 from so101_envs.rendering.rig import CameraRig, video_render_config
 from so101_envs.scene.naming import geom_names
 from so101_envs.scene.timing import CONTROL_HZ
 from so101_envs.tasks import registry
+from so101_envs.tasks.task import Task
 
 Info = dict[str, Any]
 _COPIED = ("spec", "metadata", "_np_random", "_np_random_seed")  # Gymnasium's own attributes
@@ -53,6 +55,7 @@ class TaskVectorEnv(VectorEnv):
         device: "cpu" or "cuda:N".
         renderer: "btrace" or "brast", or None without cameras.
         task: The `Task`, with any replaced objects.
+        max_episode_steps: The time limit, in calls to `step`, or None if there is none.
         observation_layout: Each part's slice of the state vector, which begins with `proprio`.
         segment_names: The name of each id in a segmentation image.
     """
@@ -63,10 +66,18 @@ class TaskVectorEnv(VectorEnv):
         "autoreset_mode": AutoresetMode.NEXT_STEP,
     }
 
+    def __init__(self, num_envs: int | None = None, **keywords: Any) -> None:
+        config = make_config(keywords, {} if num_envs is None else {"num_envs": num_envs})
+        self._build(config, registry.task_of(config), registry.time_limit(config))
+
     @locked
-    def __init__(self, num_envs: int = 1, **keywords: Any) -> None:
-        self.config = config = Config.from_keywords(num_envs=num_envs, **keywords)
-        simulation = Simulation(config)
+    def _build(self, config: Config, task: Task, time_limit: int) -> None:
+        for camera in config.cameras:
+            if isinstance(camera, Camera):
+                camera.warn_if_squashed(config.image_sizes[camera.name])
+        self.config = config
+        self.max_episode_steps = None if time_limit == NO_LIMIT else time_limit
+        simulation = Simulation(config, task, self.max_episode_steps)
         self._open: Simulation | None = simulation
         transfer = TorchTransfer if config.output == "torch" else NumpyTransfer
         self.transfer = transfer(simulation.device)
@@ -119,13 +130,16 @@ class TaskVectorEnv(VectorEnv):
     def __getstate__(self) -> dict[str, Any]:
         """Give the keywords and the worlds, from which a copy is made anew. It has no viewer."""
         return {
-            "keywords": {f.name: getattr(self.config, f.name) for f in dataclasses.fields(Config)},
+            "config": self.config,
+            "task": registry.lend(self.task),
+            "time_limit": self.max_episode_steps or NO_LIMIT,
             "state": self.get_state() if self._started else None,
             "attributes": {name: getattr(self, name) for name in _COPIED},
         }
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        TaskVectorEnv.__init__(self, **saved["keywords"])
+        task = registry.borrow(saved["task"]) or registry.task_of(saved["config"])
+        self._build(saved["config"], task, saved["time_limit"])
         vars(self).update(saved["attributes"])
         if saved["state"] is not None:
             self.set_state(saved["state"])
@@ -316,9 +330,11 @@ class TaskVectorEnv(VectorEnv):
         """Let go of everything that holds device memory."""
         if self.watcher:
             self.watcher.close()
+        if self._open:
+            self._open.close()
         self._open, self._info_rows = None, {}
         self.transfer = NumpyTransfer(None)
-        self.__dict__.pop("_spectator", None)
+        self.__dict__.pop("_video_rig", None)
 
     def _begun(self, mask: np.ndarray) -> tuple[Any, Info]:
         self._started = True
@@ -378,14 +394,9 @@ class TaskVectorEnv(VectorEnv):
         }
 
 
-# A spec that was saved with the first release names the class so.
-PickAndStackVectorEnv = TaskVectorEnv
-
-
-def make_envs(task: str, worlds: int, **keywords: Any) -> TaskVectorEnv:
-    """Do as `gym.make_vec` does, for any reference that `tasks.get` takes."""
-    keywords.setdefault("max_episode_steps", registry.time_limit(task))
-    return TaskVectorEnv(worlds, task=task, **keywords)
+def make_envs(config: Config, **changes: Any) -> TaskVectorEnv:
+    """Make the environment of some keywords that are checked already, with a few others."""
+    return TaskVectorEnv(**keywords_of(config) | changes)
 
 
 def _one_object_each(batch: Any, mask: np.ndarray) -> np.ndarray:

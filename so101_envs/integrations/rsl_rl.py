@@ -29,7 +29,7 @@ class RslRlEnv(VecEnv):
         base = require(envs, "RslRlEnv", autoreset_mode="SameStep", output="torch")
         self.envs, self.num_envs, self.device = envs, envs.num_envs, base.device
         self.num_actions = base.simulation.actions.shape[1]
-        self.max_episode_length = base.config.max_episode_steps or 2**31 - 1
+        self.max_episode_length = base.max_episode_steps or 2**31 - 1
         self.cfg = base.config
         self._steps = wp.to_torch(base.simulation.worlds.steps)
         self._observation = self._groups(envs.reset(seed=seed)[0])

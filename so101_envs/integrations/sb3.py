@@ -10,7 +10,6 @@ from stable_baselines3.common.vec_env import VecEnv
 from so101_envs.integrations.checks import require
 
 __all__ = ["Sb3Env"]
-_INFO = ("is_success", "xy_err", "dz", "failed")
 
 
 class Sb3Env(VecEnv):
@@ -22,7 +21,8 @@ class Sb3Env(VecEnv):
     """
 
     def __init__(self, envs: VectorEnv) -> None:
-        require(envs, "Sb3Env", autoreset_mode="SameStep", output="numpy")
+        base = require(envs, "Sb3Env", autoreset_mode="SameStep", output="numpy")
+        self._names = ("is_success", *base.task.info, "failed")
         self.envs = envs
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
         self.metadata["render_fps"] = envs.metadata["render_fps"]
@@ -31,7 +31,7 @@ class Sb3Env(VecEnv):
         # SB3 would give world i the seed + i, with which neighbouring runs share layouts.
         observation, info = self.envs.reset(seed=self._seeds[0])
         self._reset_seeds()
-        self.reset_infos = _one_dict_each(info)
+        self.reset_infos = self._one_dict_each(info)
         return observation
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -39,10 +39,10 @@ class Sb3Env(VecEnv):
 
     def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         observation, reward, terminated, truncated, info = self.envs.step(self._actions)
-        infos, done = _one_dict_each(info), terminated | truncated
+        infos, done = self._one_dict_each(info), terminated | truncated
         for world in np.flatnonzero(done):
             self.reset_infos[world] = infos[world]
-            infos[world] = {name: info["final_info"][name][world].item() for name in _INFO}
+            infos[world] = {name: info["final_info"][name][world].item() for name in self._names}
             infos[world]["terminal_observation"] = info["final_obs"][world]
         for entries, timed_out in zip(infos, (truncated & ~terminated).tolist(), strict=True):
             entries["TimeLimit.truncated"] = timed_out
@@ -67,7 +67,6 @@ class Sb3Env(VecEnv):
     def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
 
-
-def _one_dict_each(info: dict[str, Any]) -> list[dict[str, Any]]:
-    rows = zip(*(info[name].tolist() for name in _INFO), strict=True)
-    return [dict(zip(_INFO, row, strict=True)) for row in rows]
+    def _one_dict_each(self, info: dict[str, Any]) -> list[dict[str, Any]]:
+        rows = zip(*(info[name].tolist() for name in self._names), strict=True)
+        return [dict(zip(self._names, row, strict=True)) for row in rows]

@@ -1,5 +1,6 @@
 """skrl, with PyTorch."""
 
+import functools
 from typing import Any
 
 import gymnasium
@@ -16,8 +17,8 @@ __all__ = ["SkrlEnv"]
 class SkrlEnv(Wrapper):
     """Presents a vector environment to skrl, with PyTorch.
 
-    Call `connect` with each agent. A Dict observation is flattened as skrl does it, and tensors
-    stay on the device. The seed is the one from skrl's `set_seed`.
+    Call `connect` with each agent, or `step` raises ValueError. A Dict observation is flattened as
+    skrl does it, and tensors stay on the device. The seed is the one from skrl's `set_seed`.
 
     Args:
         envs: From `gym.make_vec`, with `autoreset_mode="SameStep"` and `output="torch"`. Any other
@@ -28,6 +29,7 @@ class SkrlEnv(Wrapper):
         require(envs, "SkrlEnv", autoreset_mode="SameStep", output="torch")
         super().__init__(envs)
         self._latest: tuple[torch.Tensor, dict[str, Any]] | None = None
+        self._is_connected = False
 
     @property
     def observation_space(self) -> gymnasium.Space:
@@ -37,17 +39,17 @@ class SkrlEnv(Wrapper):
     def action_space(self) -> gymnasium.Space:
         return self._env.single_action_space
 
-    def connect(self, agent: Any) -> None:
-        """Have `agent` record an episode's last observation, and not the next one's first.
+    def connect(self, *agents: Any) -> None:
+        """Have the agents learn rightly from an episode's end. With none, it only allows `step`.
 
-        skrl's trainers use one tensor both for that and to choose the next action.
+        skrl's trainers use one tensor both to end a transition and to choose the next action, so
+        each agent is made to record the last observation. Any `time_limit_bootstrap` is turned on.
         """
-        record = agent.record_transition
-
-        def record_transition(*, next_observations: Any, infos: Any, **rest: Any) -> None:
-            record(next_observations=infos.get("final_obs", next_observations), infos=infos, **rest)
-
-        agent.record_transition = record_transition
+        for agent in agents:
+            agent.record_transition = functools.partial(_record, agent.record_transition)
+            if hasattr(agent.cfg, "time_limit_bootstrap"):
+                agent.cfg.time_limit_bootstrap = True
+        self._is_connected = True
 
     def reset(self) -> tuple[torch.Tensor, dict[str, Any]]:
         """As in skrl's own wrappers for batches, only the first call resets."""
@@ -57,6 +59,11 @@ class SkrlEnv(Wrapper):
         return self._latest
 
     def step(self, actions: torch.Tensor) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        if not self._is_connected:
+            raise ValueError(
+                "call env.connect(agent) before training, or the agent would take each new "
+                "episode's first observation for the end of the last"
+            )
         observation, reward, terminated, truncated, info = self._env.step(actions)
         observation = _flat(observation)
         if "final_obs" in info:
@@ -75,6 +82,10 @@ class SkrlEnv(Wrapper):
 
     def close(self) -> None:
         self._env.close()
+
+
+def _record(record: Any, *, next_observations: Any, infos: Any, **rest: Any) -> None:
+    record(next_observations=infos.get("final_obs", next_observations), infos=infos, **rest)
 
 
 def _flat(observation: Any) -> torch.Tensor:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import warp as wp
 
 from so101_envs.config import BACKENDS, Config
+from so101_envs.keywords import make_config
 from so101_envs.physics import gpus
 from so101_envs.physics.backend import Backend, Inputs
-from so101_envs.robots.sources import MODELS
+from so101_envs.robots.profiles import MODELS
 from so101_envs.scene.build import Scene
 from so101_envs.scene.engine import engine_model, lean_model
 
@@ -94,7 +95,7 @@ ENGINES = {engine.name: engine for engine in (MUJOCO, MJWARP, FUSED)}
 
 def device_for(backend: str, device: str | None) -> wp.Device:
     """Give the device that those two keywords lead to. Raises ValueError if it is not there."""
-    config, count = Config(backend=backend, device=device), gpus.count()
+    config, count = make_config({"backend": backend, "device": device}), gpus.count()
     name = config.device or (
         "cuda" if BACKENDS.get(backend, True) and gpus.can_use_first() else "cpu"
     )
@@ -111,8 +112,6 @@ def device_for(backend: str, device: str | None) -> wp.Device:
 def choose(backend: str, device: wp.Device, scene: Scene) -> tuple[Engine, str]:
     """Give the back end for that keyword, and a phrase that says why "auto" took it."""
     general = MJWARP if device.is_cuda else MUJOCO
-    if backend == "auto" and scene.is_v0:
-        return general, "as -v0 always does"
     engine = FUSED if backend == "auto" else ENGINES[backend]
     if not (lacking := engine.lacks(scene)):
         return engine, "the fastest"

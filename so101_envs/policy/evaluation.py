@@ -1,18 +1,24 @@
 """How often a policy succeeds, over episodes that each have a seed of their own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.stats import binomtest
 
+from so101_envs.env.transfer import to_numpy
 from so101_envs.env.vector import TaskVectorEnv
-from so101_envs.policy.file import Policy
 from so101_envs.policy.video import EPISODES, Video
 
 # What an evaluation sets, whatever the policy was trained with.
-KEYWORDS = {"autoreset_mode": "Disabled", "on_failure": "truncate"}
+KEYWORDS: dict[str, Any] = {
+    "autoreset_mode": "Disabled",
+    "on_failure": "truncate",
+    "terminate_on_success": True,
+}
+# A trainer chooses its best policy on these, so they would flatter it. `evaluate` takes none.
+TRAINERS_SEEDS = range(2**31, 2**32)
 _MOST_SEEDS_LISTED = 100
 
 
@@ -27,10 +33,10 @@ class Episode:
 
 
 def play(
-    policy: Policy, envs: TaskVectorEnv, seeds: range, video: Video | None = None
+    policy: Callable[[Any], Any], envs: TaskVectorEnv, seeds: range, video: Video | None = None
 ) -> Iterator[Episode]:
     """Play an episode for each seed, in an environment with `KEYWORDS`. Each comes as it ends."""
-    period_s = envs.config.action_repeat / envs.config.control_hz
+    period_s = envs.config.action_period_s
     for first in range(0, len(seeds), envs.num_envs):
         batch = seeds[first : first + envs.num_envs]
         worlds = np.arange(envs.num_envs)
@@ -38,15 +44,17 @@ def play(
         playing, time_s = worlds < len(batch), 0.0
         _film(video, envs, first, playing, time_s)
         while playing.any():
-            actions = np.where(playing[:, None], policy(observation), 0)
-            observation, _, terminated, truncated, info = envs.step(actions)
+            observation, _, terminated, truncated, info = envs.step(policy(observation))
             time_s = round(time_s + period_s, 9)
             _film(video, envs, first, playing, time_s)
-            for world in np.flatnonzero(playing & (terminated | truncated)):
-                yield Episode(
-                    batch[world], bool(terminated[world]), time_s, bool(info["failed"][world])
+            if (ended := playing & to_numpy(terminated | truncated)).any():
+                successes, failures = (
+                    to_numpy(terminated).tolist(),
+                    to_numpy(info["failed"]).tolist(),
                 )
-                playing[world] = False
+                for world in np.flatnonzero(ended):
+                    yield Episode(batch[world], successes[world], time_s, failures[world])
+                playing = playing & ~ended
 
 
 def _film(

@@ -1,8 +1,6 @@
 """Writing, opening and running a policy file."""
 
-import math
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,14 +8,17 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
+from so101_envs._support.checked import check_field, field_names
 from so101_envs._support.files import write_atomically
-from so101_envs.config import Config, names_in
+from so101_envs.config import Config, Description, names_in
 from so101_envs.env.single import batch_of
 from so101_envs.env.transfer import is_tensor, to_numpy
 from so101_envs.env.vector import TaskVectorEnv
+from so101_envs.keywords import Keywords, combine
+from so101_envs.policy import environment
 from so101_envs.policy import metadata as schema
 from so101_envs.policy.metadata import PROPRIO, STATE
-from so101_envs.scene.timing import CONTROL_HZ
+from so101_envs.registration import DEFAULT_TASK
 from so101_envs.tasks import registry
 
 
@@ -77,9 +78,10 @@ class Policy:
         """Write a torch module as a policy file, atomically, and return it opened.
 
         Args:
-            module: Maps a batch of the environment's own observations to a batch of actions, so any
-                rescaling is inside it. It may be on any device, and is left as it is.
-            env: The environment that it was trained in, whose keywords are recorded.
+            module: Maps a batch of `env`'s observations to a batch of actions. It may be on any
+                device, and is left as it is.
+            env: The environment that it was trained in, whose keywords are recorded. The file
+                takes in a `NormalizeObservation`, as it is now.
             path: The file to write, usually "policy.onnx".
             inputs: The parts of the observation that `module` takes, in the order of its arguments,
                 such as ("proprio", "wrist_rgb"). Without cameras the default is "state", the whole
@@ -97,7 +99,7 @@ class Policy:
         names = (STATE,) if inputs is None else names_in("inputs", inputs)
         if not names or len(set(names)) < len(names):
             raise ValueError(f"inputs must name one or more parts, once each, not {inputs!r}")
-        metadata, module = schema.describe(batch, names, path.parent), export.on_the_cpu(module)
+        metadata, module = schema.describe(batch, names, path.parent), export.Exported(module, env)
         policy = cls(model := export.to_onnx(module, metadata), path)
         export.check_agreement(module, policy, metadata)
         with write_atomically(path) as file:
@@ -144,24 +146,45 @@ class Policy:
 
     def keyword(self, name: str) -> Any:
         """Give one of the keywords that it was trained with, such as "task" or "servo"."""
-        return schema.keyword(self.metadata, name, self.path.parent)
+        stored = environment.restore(self.metadata, self.path.parent, [name])
+        return check_field(Config, name, stored[name]) if stored else getattr(Config(), name)
 
-    def keywords(self, **overrides: Any) -> dict[str, Any]:
+    def keywords(self, **overrides: Any) -> Keywords:
         """Give the keywords of its environment, with these in place of the recorded ones.
 
-        The time limit is the task's own in seconds, whatever the trainer used.
+        The time limit is the task's own in seconds, whatever the trainer used. At another
+        `control_hz`, the joints' top speed stays the same.
+
+        Raises:
+            ValueError: Its task is in a Python file that has not been imported, and there is no
+                `task`. Or a mesh or an MJCF that it was trained with is missing, or has changed.
         """
-        names = [name for name in ("task", *self.metadata["keywords"]) if name not in overrides]
-        keywords = {name: self.keyword(name) for name in names} | overrides
-        if "cameras" in overrides and "resolution" not in overrides:
-            with warnings.catch_warnings(action="ignore"):  # of a resolution that is not theirs
-                kept = Config(cameras=keywords["cameras"], model=keywords["model"]).camera_names
-            keywords["resolution"] = {n: s for n, s in keywords["resolution"].items() if n in kept}
-        if "max_episode_steps" not in keywords:
-            config = Config.from_keywords(**keywords)
-            steps = registry.time_limit(config.task) * config.control_hz / CONTROL_HZ
-            keywords["max_episode_steps"] = math.ceil(steps / config.action_repeat)
-        return keywords
+        given = combine(overrides)
+        names = [
+            name for name in field_names(Description) if name not in given.keys() - {"cameras"}
+        ]
+        try:
+            stored = environment.restore(self.metadata, self.path.parent, names)
+        except ValueError as error:
+            raise ValueError(f"cannot make the environment of {self.path}: {error}") from error
+        if "control_hz" in given and "joint_step_rad" in stored:
+            step = np.array(stored["joint_step_rad"])
+            scaled = (
+                step
+                * self.keyword("control_hz")
+                / check_field(Config, "control_hz", given["control_hz"])
+            )
+            stored["joint_step_rad"] = scaled
+            if "joint_lead_rad" in stored:
+                stored["joint_lead_rad"] = stored["joint_lead_rad"] + (scaled - step)
+        config = Config(**(keywords := combine(stored, overrides)))
+        limit = registry.time_limit(config, in_actions=True)
+        return {name: getattr(config, name) for name in keywords} | {"max_episode_steps": limit}
+
+    def arm_config(self, **overrides: Any) -> Config:
+        """Give its keywords less the task, objects and randomization, which a real arm has not."""
+        keywords = {"task": DEFAULT_TASK, "objects": None, "randomization": None}
+        return Config(**self.keywords(**overrides | keywords))
 
     def make_envs(self, num_envs: int = 1, **overrides: Any) -> TaskVectorEnv:
         """Make the vector environment that it was trained in.
@@ -173,7 +196,7 @@ class Policy:
         Raises:
             ValueError: The overrides change the policy's inputs or its action mode.
         """
-        self.check_keywords(Config.from_keywords(**(keywords := self.keywords(**overrides))))
+        self.check_keywords(Config(**(keywords := self.keywords(**overrides))))
         envs = TaskVectorEnv(num_envs, **keywords)
         try:
             self.check(envs)

@@ -7,10 +7,11 @@ turns of the colour wheel: 0 is red, 1/3 green and 2/3 blue.
 Several components share these arguments. In a name, `*` and `?` are wildcards.
 
 - `every` is "episode" or "frame", and says how often the values are sampled again.
-- `names` and `exclude` choose surfaces, by the names of geoms, bodies or materials.
+- `names` and `exclude` choose surfaces, by the names of geoms, bodies or materials. "@objects"
+  stands for all of the task's objects.
 - `per` says which geoms share a sample: those of one "material" or one "body", or each "geom"
   alone.
-- `cameras`, `objects`, `cubes` and `joints` choose those by name. Each gets a sample of its own.
+- `cameras`, `objects` and `joints` choose those by name. Each gets a sample of its own.
 """
 
 from so101_envs.randomization.collection import Randomization
@@ -47,9 +48,6 @@ from so101_envs.randomization.optics import (
 from so101_envs.randomization.physical import (
     ActionDelay,
     CalibrationOffset,
-    CubeFriction,
-    CubeMass,
-    CubeSize,
     Damping,
     Encoder,
     JointFriction,
@@ -72,9 +70,6 @@ __all__ = [
     "CameraOrbit",
     "Color",
     "ColorGrading",
-    "CubeFriction",
-    "CubeMass",
-    "CubeSize",
     "Damping",
     "DepthDropout",
     "DepthNoise",

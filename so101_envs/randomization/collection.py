@@ -11,10 +11,11 @@ from typing import Any
 from so101_envs._support import documents
 from so101_envs._support.messages import one_of
 from so101_envs.randomization.component import KINDS, Component, from_entries, kind_of
+from so101_envs.randomization.migration import from_version_1
 from so101_envs.randomization.physical import Physical
 from so101_envs.randomization.presets import PRESETS
 
-VERSION = 1
+VERSION = 2
 MAX_COMPONENTS = 128
 
 
@@ -59,7 +60,7 @@ class Randomization:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write TOML, atomically. A folder within the file's own is written relative to it."""
-        documents.save(path, _entries(self, Path(os.path.abspath(path)).parent), VERSION)
+        documents.save(path, to_entries(self, Path(os.path.abspath(path)).parent), VERSION)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Randomization":
@@ -70,7 +71,7 @@ class Randomization:
             raise ValueError(f"cannot load a randomization from {path}: {error}") from error
 
 
-def _entries(randomization: Randomization, home: Path | None) -> dict[str, Any]:
+def to_entries(randomization: Randomization, home: Path | None = None) -> dict[str, Any]:
     tables = []
     for item in randomization.components:
         table = {"type": kind_of(item)} | dataclasses.asdict(item)
@@ -81,23 +82,27 @@ def _entries(randomization: Randomization, home: Path | None) -> dict[str, Any]:
 
 
 def to_text(randomization: Randomization) -> str:
-    return documents.to_text(_entries(randomization, None), VERSION)
+    return documents.to_text(to_entries(randomization), VERSION)
 
 
 def from_text(text: str, home: Path) -> Randomization:
+    version, entries = documents.parse(text, VERSION)
+    return _from_table(entries, home, version)
+
+
+def _from_table(entries: dict[str, Any], home: Path, version: int) -> Randomization:
     """Folders are relative to `home`."""
-    entries = documents.parse(text, VERSION)
     for key in entries:
         one_of("key", key, ("version", "preset", "component"))
     tables = entries.get("component", [])
-    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+    if not isinstance(tables, list | tuple) or not all(isinstance(t, dict) for t in tables):
         raise ValueError("each component must begin with the line [[component]]")
     found = Randomization.preset(entries["preset"]) if "preset" in entries else Randomization()
     for place, table in enumerate(tables, 1):
         if table.get("folder") and isinstance(table["folder"], str):
-            table["folder"] = home / os.path.expanduser(table["folder"])
+            table = table | {"folder": home / os.path.expanduser(table["folder"])}
         try:
-            found += from_entries(table)
+            found += from_entries(from_version_1(table) if version == 1 else table)
         except ValueError as error:
             raise ValueError(f"component {place}: {error}") from error
     return found
@@ -105,8 +110,12 @@ def from_text(text: str, home: Path) -> Randomization:
 
 def resolve(value: Any) -> Randomization:
     """From any of the forms that `randomization=` takes."""
-    if value is None or isinstance(value, Randomization):
-        return value or Randomization()
+    if isinstance(value, Randomization):
+        return value
+    if value is None or value == "none":
+        return Randomization()
+    if isinstance(value, dict):
+        return _from_table(value, Path(), VERSION)
     if isinstance(value, Component | list | tuple):
         return Randomization([value] if isinstance(value, Component) else value)
     if not isinstance(value, str | os.PathLike):

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 import numpy as np
 
@@ -52,7 +52,9 @@ def _within(what: str, given: list[float], low: float, high: float, whole: bool)
 def span(default: Range, low: float, high: float, whole: bool = False) -> Any:
     """A field for a range from which a value is sampled, within these limits."""
 
-    def check(what: str, value: Any) -> tuple[float, float]:
+    def check(what: str, value: Any) -> tuple[float, float] | None:
+        if value is None and default is None:
+            return None
         given = _numbers(value)
         if given is None or len(given) not in (1, 2):
             raise ValueError(f"{what} must be [low, high] or one number, not {value!r}")
@@ -137,12 +139,21 @@ class Component:
     """
 
     every: str = choice("episode", "frame")
+    # Two fields of which only one may be given, and the first's range if neither is.
+    either: ClassVar[tuple[str, str, Range] | None] = None
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             what = f"{kind_of(self)}.{field.name}"
             value = field.metadata["check"](what, getattr(self, field.name))
             object.__setattr__(self, field.name, value)
+        if self.either is not None:
+            first, second, default = self.either
+            left_out = [getattr(self, name) is None for name in (first, second)]
+            if not any(left_out):
+                raise ValueError(f"{kind_of(self)} takes {first} or {second}, and not both")
+            if all(left_out):
+                object.__setattr__(self, first, default)
 
 
 def kind_of(item: Component | type[Component]) -> str:

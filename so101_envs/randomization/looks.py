@@ -19,6 +19,8 @@ from so101_envs.randomization.component import (
     span,
 )
 
+OBJECTS = "@objects"  # among names, it stands for all of the task's objects
+
 
 @dataclass(frozen=True, kw_only=True)
 class OnGeoms(Component):
@@ -180,7 +182,7 @@ class Distractors(Component):
         y_m: Where it stands along y.
         z_m: The height of its base.
         size_m: Its width, depth and height, each sampled by itself.
-        hue: The default runs from orange to green, leaving out hues near the task's objects'.
+        hue: With None it runs from orange to green, leaving out hues near the task's objects'.
         saturation: Of its colour.
         value: Of its colour.
     """
@@ -190,6 +192,6 @@ class Distractors(Component):
     y_m: Range = span((-0.35, 0.35), -1000.0, 1000.0)
     z_m: Range = span(0.0, -1000.0, 1000.0)
     size_m: Range = span((0.012, 0.04), 0.001, 100.0)
-    hue: Range = span((0.1, 0.45), -1.0, 1.0)
+    hue: Range = span(None, -1.0, 1.0)
     saturation: Range = span((0.0, 1.0), 0.0, 1.0)
     value: Range = span((0.1, 1.0), 0.0, 1.0)

@@ -9,14 +9,13 @@ import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
 from so101_envs._support.messages import matching
-from so101_envs.objects import Box, Mesh
+from so101_envs.objects import KINDS, Mesh
 from so101_envs.randomization import physical, rng
 from so101_envs.randomization.collection import Randomization, labelled
-from so101_envs.randomization.presets import CUBE, CUBES
 from so101_envs.robots import servos as servo_models
 from so101_envs.scene.build import Scene
 from so101_envs.scene.engine import MESH_SCALES
-from so101_envs.scene.shapes import Shape, measure
+from so101_envs.scene.shapes import Shape
 from so101_envs.scene.timing import CONTROL_HZ
 
 Span = tuple[float, float]
@@ -34,10 +33,6 @@ class Range:
         return next(f for f in dataclasses.fields(self.kind) if f.name == self.field)
 
     @property
-    def default(self) -> Span:
-        return self._declaration.default
-
-    @property
     def limits(self) -> Span:
         return self._declaration.metadata["limits"]
 
@@ -46,15 +41,13 @@ class Range:
         return self._declaration.metadata["whole"]
 
 
-# Each object's longest side, mass and friction: from a factor, or from a value for a cube.
+# Each object's longest side, mass and friction: from a factor, or from a value.
 SIZE, MASS, FRICTION = "object_size_m", "object_mass_kg", "object_friction"
 _OF_OBJECTS = {
-    SIZE: (Range(physical.ObjectSize, "scale"), Range(physical.CubeSize, "edge_m")),
-    MASS: (Range(physical.ObjectMass, "scale"), Range(physical.CubeMass, "mass_kg")),
-    FRICTION: (Range(physical.ObjectFriction, "scale"), Range(physical.CubeFriction, "friction")),
+    SIZE: (Range(physical.ObjectSize, "scale"), Range(physical.ObjectSize, "size_m")),
+    MASS: (Range(physical.ObjectMass, "scale"), Range(physical.ObjectMass, "mass_kg")),
+    FRICTION: (Range(physical.ObjectFriction, "scale"), Range(physical.ObjectFriction, "friction")),
 }
-# Their names where every object is called a cube. A name salts its draws, so none may change.
-_FOR_CUBES = {SIZE: "cube_edge_m", MASS: "cube_mass_kg", FRICTION: "cube_friction"}
 # The arm's parameters, each with its value when there is no randomization.
 _OF_ARM = {
     "payload_kg": (Range(physical.Payload, "mass_kg"), 0.0),
@@ -91,8 +84,6 @@ class Parameters:
         control_hz: float = CONTROL_HZ,
     ) -> None:
         self._shapes, self._servo, self._control_hz = shapes, servo, control_hz
-        all_cubes = bool(shapes) and all(name.endswith("_cube") for name in shapes)
-        self._names = _FOR_CUBES if all_cubes else {}
         self._items: dict[str, Sequence[str]] = dict.fromkeys(_OF_OBJECTS, tuple(shapes))
         self._nominal: dict[str, Any] = {
             name: np.array([_own_values(shape)[name] for shape in shapes.values()])
@@ -104,27 +95,22 @@ class Parameters:
             self._nominal[name] = np.full(len(servos) if per_joint else (), nominal)
         for name, figure in _OF_SERVO.items() if servo else ():
             self._items[name], self._nominal[name] = ("",), np.array(getattr(servo, figure))
-        self.dtype = np.dtype(
-            [(self._stored(name), np.float64, x.shape) for name, x in self._nominal.items()]
-        )
+        self.dtype = np.dtype([(name, np.float64, x.shape) for name, x in self._nominal.items()])
 
     @classmethod
     def of_scene(cls, scene: Scene) -> "Parameters":
         return cls(scene.shapes, scene.robot.servos, scene.servo, scene.control_hz)
 
-    def _stored(self, name: str) -> str:
-        return self._names.get(name, name)
-
     def column(self, name: str) -> int:
         """Where in the row a parameter begins."""
         fields: Any = self.dtype.fields
-        return int(fields[self._stored(name)][1]) // 8
+        return int(fields[name][1]) // 8
 
     def nominal(self, worlds: int) -> np.ndarray:
         """Make the records of worlds with no randomization."""
         rows = np.zeros(worlds, dtype=self.dtype)
         for name, values in self._nominal.items():
-            rows[self._stored(name)] = values
+            rows[name] = values
         return rows
 
     def as_records(self, matrix: np.ndarray) -> np.ndarray:
@@ -132,7 +118,7 @@ class Parameters:
 
     def scales(self, rows: np.ndarray) -> np.ndarray:
         """(worlds, objects): each object's size in those records, over its own."""
-        return rows[self._stored(SIZE)] / self._nominal[SIZE]
+        return rows[SIZE] / self._nominal[SIZE]
 
     def plan_draws(self, randomization: Randomization) -> np.ndarray:
         """Make a `Draw` for each column. Raises ValueError for a name that nothing has."""
@@ -147,7 +133,7 @@ class Parameters:
             for item, (span, every) in spans.items():
                 stepped = name == SIZE and isinstance(self._shapes[item].object, Mesh)
                 step = _MESH_STEP * own[item] if stepped else 0.0
-                rows.append(rng.describe(f"{self._stored(name)}/{item}", span, whole, every, step))
+                rows.append(rng.describe(f"{name}/{item}", span, whole, every, step))
         return np.array(rows, dtype=rng.Draw.numpy_dtype())
 
     def _spans(
@@ -162,37 +148,48 @@ class Parameters:
             if not isinstance(component, source.kind):
                 return {}
             chosen = matching(f"name in {label}.joints:", getattr(component, "joints", "*"), own)
-            span = getattr(component, source.field)
-            if source.kind is physical.ActionDelay and span == source.default:
-                span = (0, int(span[1] * self._control_hz / CONTROL_HZ))
-            return dict.fromkeys(chosen, span)
-        factor, for_cube = _OF_OBJECTS[name]
-        if isinstance(component, factor.kind):
-            low, high = getattr(component, factor.field)
-            chosen = self._solids(f"name in {label}.objects:", component, "objects")
-            return {item: (low * own[item], high * own[item]) for item in chosen}
-        if not isinstance(component, for_cube.kind):
+            if isinstance(component, physical.ActionDelay) and component.steps is None:
+                return {"": self._steps_in(label, component.delay_s)}
+            return dict.fromkeys(chosen, getattr(component, source.field))
+        factor, absolute = _OF_OBJECTS[name]
+        if not isinstance(component, factor.kind):
             return {}
-        low, high = span = getattr(component, for_cube.field)
-        chosen = self._solids(f"name in {label}.cubes:", component, "cubes")
-        if span == for_cube.default:  # as in the presets, which must suit any object
-            ratios = {item: own[item] / _own_values(measure(CUBE))[name] for item in chosen}
-            return {item: (low * ratio, high * ratio) for item, ratio in ratios.items()}
-        if not (cubes := set(filter(self._is_cube, chosen))):
+        chosen = self._chosen_objects(label, component)
+        if (span := getattr(component, absolute.field)) is None:
+            low, high = getattr(component, factor.field)
+            return {item: (low * own[item], high * own[item]) for item in chosen}
+        for item in chosen:
+            low, high = self._limits(name, item)
+            if span[0] < low or span[1] > high:
+                raise ValueError(f"{label}.{absolute.field} is {low:g} to {high:g} for {item!r}")
+        return dict.fromkeys(chosen, span)
+
+    def _steps_in(self, label: str, delay_s: Span) -> Span:
+        low, high = (int(end * self._control_hz + 1e-9) for end in delay_s)
+        if high > physical.MAX_DELAY_STEPS:
             raise ValueError(
-                f"{label}.{for_cube.field} is for cubes, and there is none among "
-                f"{', '.join(self._shapes)}; {factor.kind.__name__} varies any object"
+                f"{label}.delay_s is up to {high} control steps at {self._control_hz} Hz, and "
+                f"the most is {physical.MAX_DELAY_STEPS}"
             )
-        return dict.fromkeys(cubes, span)
+        return low, high
 
-    def _solids(self, what: str, component: Any, field: str) -> set[str]:
-        solid = [name for name, shape in self._shapes.items() if not shape.object.marker]
-        patterns = getattr(component, field)
-        return set(solid) if patterns == ("*",) else matching(what, patterns, solid)
-
-    def _is_cube(self, name: str) -> bool:
-        item = self._shapes[name].object
-        return isinstance(item, Box) and item.is_cube
+    def _chosen_objects(self, label: str, component: Any) -> set[str]:
+        solid = {name: s.object for name, s in self._shapes.items() if not s.object.marker}
+        if not solid and component.objects == component.kinds == ("*",):
+            return set()
+        kinds = matching(f"kind in {label}.kinds:", component.kinds, [*KINDS, "cube"])
+        chosen = {
+            name
+            for name in matching(f"name in {label}.objects:", component.objects, solid)
+            if type(solid[name]).__name__.lower() in kinds
+            or ("cube" in kinds and getattr(solid[name], "is_cube", False))
+        }
+        if not chosen:
+            raise ValueError(
+                f"{label} is for a {' or a '.join(sorted(kinds))}, and there is none among "
+                f"{', '.join(solid)}"
+            )
+        return chosen
 
     def conform(self, rows: np.ndarray) -> np.ndarray:
         """Give a `State`'s records this table's fields. Where they name no servo, it is ours."""
@@ -216,23 +213,23 @@ class Parameters:
     def check(self, rows: np.ndarray) -> None:
         """Raise ValueError for a value that no component could draw."""
         for name, items in self._items.items():
-            stored, whole = self._stored(name), name in _OF_ARM and _OF_ARM[name][0].whole
+            whole = name in _OF_ARM and _OF_ARM[name][0].whole
             for item, values in zip(
-                items, rows[stored].reshape(len(rows), len(items)).T, strict=True
+                items, rows[name].reshape(len(rows), len(items)).T, strict=True
             ):
                 low, high = self._limits(name, item)
                 sound = (values >= low - 1e-9) & (values <= high + 1e-9)
                 sound &= (values == np.round(values)) | (not whole)
                 if not sound.all():
                     raise ValueError(
-                        f"state.physics[{stored!r}] must be {'whole, ' if whole else ''}"
+                        f"state.physics[{name!r}] must be {'whole, ' if whole else ''}"
                         f"from {low:g} to {high:g}, not {values[~sound][0]:g}"
                     )
         for (item, shape), scales in zip(self._shapes.items(), self.scales(rows).T, strict=True):
             off_grid = np.abs(scales[:, None] - MESH_SCALES).min(1) > 1e-6
             if isinstance(shape.object, Mesh) and off_grid.any():
                 raise ValueError(
-                    f"state.physics[{self._stored(SIZE)!r}] scales the mesh {item!r} by "
+                    f"state.physics[{SIZE!r}] scales the mesh {item!r} by "
                     f"{scales[off_grid][0]:g}, and a mesh scales in steps of {_MESH_STEP:.3f}"
                 )
 
@@ -241,9 +238,10 @@ class Parameters:
             return servo_models.LIMITS[_OF_SERVO[name]]
         if name in _OF_ARM:
             return _OF_ARM[name][0].limits
-        factor, for_cube = _OF_OBJECTS[name]
+        factor, absolute = _OF_OBJECTS[name]
         ends = [limit * _own_values(self._shapes[item])[name] for limit in factor.limits]
-        ends += for_cube.limits if self._is_cube(item) else ()
+        if name != SIZE or not isinstance(self._shapes[item].object, Mesh):
+            ends += absolute.limits
         return min(ends), max(ends)
 
 
@@ -258,11 +256,6 @@ def _servo_span(component: physical.ServoParameters, figure: str, own: float) ->
 
 def without_servo(rows: np.ndarray) -> np.ndarray:
     return repack_fields(rows[[name for name in rows.dtype.names or () if name not in _OF_SERVO]])
-
-
-def of_two_cubes(servos: int) -> Parameters:
-    """The columns that a `State` had before it named its task."""
-    return Parameters(dict.fromkeys(CUBES, measure(CUBE)), [str(i) for i in range(servos)])
 
 
 def as_matrix(rows: np.ndarray) -> np.ndarray:

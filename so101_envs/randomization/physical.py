@@ -28,21 +28,16 @@ class Physical(Component):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OnCubes(Physical):
-    """Each of the chosen `cubes` samples its own value.
+class OnObjects(Physical):
+    """Each of the chosen `objects` samples its own value.
 
-    The default range, which the presets use, is for a cube of 44 mm, 80 g and friction 1.2. Any
-    other object then varies about its own value in the same proportions.
+    Attributes:
+        objects: Their names.
+        kinds: Of those, only the ones of these kinds, such as "mesh", "box" or "cube".
     """
 
-    cubes: Names = patterns("*")
-
-
-@dataclass(frozen=True, kw_only=True)
-class OnObjects(Physical):
-    """Each of the chosen `objects` samples its own value."""
-
     objects: Names = patterns("*")
+    kinds: Names = patterns("*")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,49 +49,39 @@ class OnJoints(Physical):
 
 @component
 class ObjectMass(OnObjects):
-    """Multiplies an object's mass, and its inertia, by `scale`."""
+    """Multiplies an object's mass by `scale`, or sets it to `mass_kg`. Its inertia follows.
 
-    scale: Range = span((0.5, 1.5), 0.1, 10.0)
+    With neither, `scale` is (0.5, 1.5).
+    """
+
+    scale: Range = span(None, 0.1, 10.0)
+    mass_kg: Range = span(None, 0.005, 1.0)
+    either = ("scale", "mass_kg", (0.5, 1.5))
 
 
 @component
 class ObjectSize(OnObjects):
-    """Multiplies an object's size by `scale`, and leaves its mass alone.
+    """Multiplies an object's size by `scale`, or makes its longest side `size_m`. Its mass stays.
 
-    For a mesh, the factor is rounded to a multiple of 0.025.
+    With neither, `scale` is (0.9, 1.1). For a mesh, the factor is rounded to a multiple of 0.025.
     """
 
     every: str = choice("episode")
-    scale: Range = span((0.9, 1.1), 0.5, 1.5)
+    scale: Range = span(None, 0.5, 1.5)
+    size_m: Range = span(None, 0.02, 0.2)
+    either = ("scale", "size_m", (0.9, 1.1))
 
 
 @component
 class ObjectFriction(OnObjects):
-    """Multiplies an object's sliding friction, on the table and in the grasp, by `scale`."""
+    """Multiplies an object's sliding friction by `scale`, or sets it to `friction`.
 
-    scale: Range = span((0.7, 1.3), 0.1, 2.5)
+    It acts on the table and in the grasp. With neither, `scale` is (0.7, 1.3).
+    """
 
-
-@component
-class CubeMass(OnCubes):
-    """Sets a cube's mass to `mass_kg`. Its inertia follows."""
-
-    mass_kg: Range = span((0.04, 0.12), 0.005, 1.0)
-
-
-@component
-class CubeSize(OnCubes):
-    """Sets a cube's edge to `edge_m`. The success rule, reward, expert and images follow it."""
-
-    every: str = choice("episode")
-    edge_m: Range = span((0.04, 0.048), 0.02, 0.06)
-
-
-@component
-class CubeFriction(OnCubes):
-    """Sets a cube's sliding friction, on the table and in the grasp, to `friction`."""
-
-    friction: Range = span((0.8, 1.5), 0.1, 3.0)
+    scale: Range = span(None, 0.1, 2.5)
+    friction: Range = span(None, 0.1, 3.0)
+    either = ("scale", "friction", (0.7, 1.3))
 
 
 @component
@@ -149,12 +134,14 @@ class Encoder(Physical):
 
 @component
 class ActionDelay(Physical):
-    """Makes a target reach its servo `steps` control steps late.
+    """Makes a target reach its servo late, by the control steps in `delay_s`, or by `steps`.
 
-    The default range is for 50 Hz. At another `control_hz` it is the steps that fit into 40 ms.
+    With neither, `delay_s` is (0, 0.04). Either way, the most is five control steps.
     """
 
-    steps: Range = span((0, 2), 0, MAX_DELAY_STEPS, whole=True)
+    delay_s: Range = span(None, 0.0, 0.5)
+    steps: Range = span(None, 0, MAX_DELAY_STEPS, whole=True)
+    either = ("delay_s", "steps", (0.0, 0.04))
 
 
 @component

@@ -1,22 +1,16 @@
 """The three presets."""
 
-from so101_envs.objects import Box
 from so101_envs.randomization import looks, optics, physical
 from so101_envs.randomization.component import Component
-
-# The presets were written for these two cubes. In `exclude`, the pair of names stands for the
-# objects of whatever task it is, and the physical ranges scale from this cube to those objects.
-CUBES = ("red_cube", "blue_cube")
-CUBE = Box(0.044, mass_kg=0.08, friction=1.2)
 
 # Only the task's objects are ever strongly red or blue.
 _VISUAL: tuple[Component, ...] = (
     looks.FixedHue(saturation_shift=(-0.1, 0.1)),
-    looks.Color(exclude=CUBES, saturation=(0.0, 0.55), value=(0.25, 1.0)),
-    looks.Texture(exclude=CUBES),
-    looks.Gloss(exclude=CUBES),
+    looks.Color(exclude=looks.OBJECTS, saturation=(0.0, 0.55), value=(0.25, 1.0)),
+    looks.Texture(exclude=looks.OBJECTS),
+    looks.Gloss(exclude=looks.OBJECTS),
     looks.Metallic(),
-    looks.Emission(exclude=CUBES),
+    looks.Emission(exclude=looks.OBJECTS),
     looks.Background(),
     looks.LightRig(),
     looks.LightIntensity(),
@@ -36,9 +30,9 @@ _VISUAL: tuple[Component, ...] = (
     optics.DepthDropout(),
 )
 _PHYSICS: tuple[Component, ...] = (
-    physical.CubeMass(),
-    physical.CubeSize(),
-    physical.CubeFriction(),
+    physical.ObjectMass(),
+    physical.ObjectSize(scale=(0.909090909091, 1.090909090909)),  # 40 to 48 mm for a cube of 44
+    physical.ObjectFriction(scale=(0.666666666667, 1.25)),
     physical.Payload(),
     physical.ServoGain(),
     physical.Damping(),

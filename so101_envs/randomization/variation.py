@@ -174,8 +174,7 @@ def _plan_arm(plan: _Planner, scene: Scene) -> None:
         plan.scale("dof_frictionloss", dof, (plan.column("joint_friction_scale", i), 1))
     body, payload = model.body(robot.gripper.body).id, plan.column("payload_kg")
     plan.add("body_mass", body, payload)
-    if not scene.is_v0:
-        plan.add_payload_to_invweights(body, payload)
+    plan.add_payload_to_invweights(body, payload)
     while body > 0:
         plan.add("body_subtreemass", body, payload)
         body = model.body_parentid[body]

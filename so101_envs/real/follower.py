@@ -12,7 +12,6 @@ from so101_envs.env.single import batch_of
 from so101_envs.env.transfer import to_numpy
 from so101_envs.real.units import CalibrationChoice, calibration_named, rescale
 from so101_envs.robots.profiles import SO101
-from so101_envs.robots.servos import servo_named
 from so101_envs.scene.build import build_scene
 
 NAMES = tuple(f"{servo}.pos" for servo in SO101.servos)
@@ -31,11 +30,9 @@ class Follower:
     shape, a missing name or a value that is not finite.
 
     Args:
-        env: The environment whose actions to convert. The default is the built-in arm, as
-            PickAndStack-v0 has it if there is no `calibration`, and otherwise as -v1 has it.
-        calibration: The path of LeRobot's calibration JSON for your follower; "typical", for a
-            usual real arm; or "model", whose gripper travels less than any real one. The default is
-            "model" for PickAndStack-v0, and otherwise "typical".
+        env: The environment whose actions to convert. The default has the default keywords.
+        calibration: The path of LeRobot's calibration JSON for your follower. The default is
+            "typical", for a usual real arm.
 
     Attributes:
         names: "shoulder_pan.pos" and so on, in the order of the last axis.
@@ -49,17 +46,13 @@ class Follower:
     names = NAMES
 
     def __init__(self, env: Any = None, calibration: CalibrationChoice | None = None) -> None:
-        if env is None:
-            config, is_v0 = Config(), calibration is None
-            servo = servo_named(SO101.default_servo(is_v0))
-            scene = build_scene({}, (), servo=servo, is_v0=is_v0)
-        else:
-            batch = batch_of(env, "Follower")
-            config, is_v0, scene = batch.config, batch.task.is_v0, batch.simulation.scene
+        batch = None if env is None else batch_of(env, "Follower")
+        config = batch.config if batch else Config()
+        scene = batch.simulation.scene if batch else build_scene(config)
         if scene.robot is not SO101:
             raise ValueError(f"the follower is an SO-101, and this is robot={scene.robot.name!r}")
-        self._arm, self._radians = calibration_named(calibration, is_v0), scene.servo_limits
-        self._step, self._lead = step_and_lead(scene, config.joint_step_rad, config.joint_lead_rad)
+        self._arm, self._radians = calibration_named(calibration), scene.servo_limits
+        self._step, self._lead = step_and_lead(config)
         self._action_limits = self._arm.from_radians(self._radians.T).T
         self.limits = self._action_limits.clip(*np.hsplit(self._arm.limits, 2))
 

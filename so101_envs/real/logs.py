@@ -12,8 +12,8 @@ from so101_envs._support.documents import read_text
 from so101_envs._support.messages import one_of
 from so101_envs.real.table import Table, plain
 from so101_envs.real.units import (
-    MODEL,
     TICK_DEG,
+    UNRECORDED,
     Calibration,
     CalibrationChoice,
     calibration_named,
@@ -144,12 +144,12 @@ def _by_joint(feature: str, names: Any, values: np.ndarray) -> np.ndarray:
 
 
 def _recorded_calibration(path: Path) -> Calibration | None:
-    """That of a dataset from `collect`. The first release recorded none, and used the model's."""
+    """That of a dataset from `collect`."""
     if not (record := path / "meta" / "so101_envs.json").is_file():
         return None
     try:
-        entry = json.loads(read_text(record))["settings"].get("calibration")
-        return Calibration.of_travel(**entry) if entry else calibration_named(MODEL)
+        entry = json.loads(read_text(record))["settings"].get("calibration", UNRECORDED)
+        return Calibration.of_travel(**entry)
     except (KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"{record} is damaged: {error!r}") from error
 

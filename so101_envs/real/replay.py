@@ -13,8 +13,9 @@ from so101_envs.physics.backend import Inputs
 from so101_envs.physics.motors import Motors, motor_columns, read_motor
 from so101_envs.randomization.parameters import Parameters, as_matrix
 from so101_envs.real.logs import Episode
-from so101_envs.robots.servos import ServoModel
+from so101_envs.robots.servos import IDEAL, ServoModel
 from so101_envs.scene.build import Scene, build_scene
+from so101_envs.scene.config import SceneConfig
 from so101_envs.scene.engine import lean_model
 from so101_envs.scene.timing import PHYSICS_HZ
 
@@ -52,7 +53,7 @@ def simulate(episodes: Sequence[Episode], servos: Sequence[ServoModel | None]) -
 
     The servos are all real, or all None for "ideal".
     """
-    scene = build_scene({}, (), servo=servos[0], is_v0=False)
+    scene = build_scene(SceneConfig(servo=servos[0] or IDEAL))
     order = sorted(range(len(episodes)), key=lambda i: -episodes[i].time_s[-1])
     results: dict[int, np.ndarray] = {}
     while order:

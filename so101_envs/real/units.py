@@ -4,7 +4,6 @@ The arm's joints are in degrees from the middle of their calibrated range. The g
 to 100 over its own, so the same number is a different opening on each arm.
 """
 
-import functools
 import json
 import os
 from dataclasses import dataclass
@@ -16,12 +15,16 @@ import numpy as np
 from so101_envs._support.documents import read_text
 from so101_envs._support.messages import one_of, whole_number
 from so101_envs.robots.profiles import SO101
-from so101_envs.scene.build import build_scene
 
-TYPICAL, MODEL = "typical", "model"
+TYPICAL = "typical"
 TICK_DEG = 360 / 4095  # as LeRobot counts
 # The medians of the public calibrations that docs/servos.md lists; for the gripper, their middle.
 _TYPICAL_TRAVEL_DEG = (222.0, 207.0, 194.0, 202.0, 337.0, 128.0)
+# What a dataset's units mean if its record has no calibration: the travel of the MJCF's own joints.
+UNRECORDED: dict[str, Any] = {
+    "name": "model",
+    "travel_deg": [219.999751, 200.000006, 193.659735, 189.99968, 314.42174, 109.999829],
+}
 _LEAST_TRAVEL_DEG = 20.0
 _NORMALISED = np.array([*[(-100.0, 100.0)] * 5, (0.0, 100.0)])
 
@@ -37,7 +40,7 @@ class Calibration:
     """How far one arm's joints travel.
 
     Attributes:
-        name: "typical", "model" or a file's name.
+        name: "typical", or a file's name.
         limits_rad: (6, 2), as the simulator counts them.
     """
 
@@ -75,23 +78,16 @@ class Calibration:
 CalibrationChoice = str | os.PathLike[str] | Calibration
 
 
-@functools.cache
-def _of_model() -> Calibration:
-    return Calibration(MODEL, build_scene({}, (), SO101.name, "builtin").servo_limits)
-
-
-def calibration_named(choice: CalibrationChoice | None, is_v0: bool = False) -> Calibration:
-    """Resolve "typical", "model" or the path of LeRobot's JSON. None is the task's default."""
-    if choice is None:
-        choice = MODEL if is_v0 else TYPICAL
+def calibration_named(choice: CalibrationChoice | None) -> Calibration:
+    """Resolve "typical", which None stands for too, or the path of LeRobot's JSON."""
+    choice = TYPICAL if choice is None else choice
     if isinstance(choice, Calibration):
         return choice
     if not isinstance(choice, str | os.PathLike):
         raise ValueError(f"calibration must be a name or the path of a JSON file, not {choice!r}")
-    if choice in (TYPICAL, MODEL) or not (Path(choice).suffix or os.path.isfile(choice)):
-        one_of("calibration", str(choice), (TYPICAL, MODEL, "or the path of LeRobot's JSON"))
-        is_model = choice == MODEL
-        return _of_model() if is_model else Calibration.of_travel(TYPICAL, _TYPICAL_TRAVEL_DEG)
+    if choice == TYPICAL or not (Path(choice).suffix or os.path.isfile(choice)):
+        one_of("calibration", str(choice), (TYPICAL, "or the path of LeRobot's JSON"))
+        return Calibration.of_travel(TYPICAL, _TYPICAL_TRAVEL_DEG)
     try:
         motors = json.loads(read_text(Path(choice).expanduser()), object_pairs_hook=_once_each)
         return Calibration.of_travel(Path(choice).name, [_travel(motors, n) for n in SO101.servos])

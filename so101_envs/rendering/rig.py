@@ -21,13 +21,13 @@ VIDEO_SIZE = (480, 640)
 _FULL_SIZE_WORLDS = 16
 
 
-def observation_render_config(config: Config, scene: Scene) -> RenderConfig:
+def observation_render_config(config: Config) -> RenderConfig:
     return RenderConfig(
         cameras=config.image_sizes,
         modalities=config.modalities,
         track=config.track,
         randomization=config.randomization,
-        renderer=config.renderer or ("btrace" if scene.is_v0 else "auto"),
+        renderer=config.renderer,
         detail_m=DEFAULT_DETAIL_M if config.detail_m is None else config.detail_m,
         shadows=config.shadows,
         antialias=config.antialias,

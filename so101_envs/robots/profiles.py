@@ -3,11 +3,37 @@
 import math
 from dataclasses import dataclass, field
 
-from so101_envs._support.messages import one_of
-from so101_envs.rendering.camera import Camera
+import numpy as np
+
+from so101_envs.camera import Camera
 from so101_envs.robots.servos import IDEAL
 
 Vec3 = tuple[float, float, float]
+MODELS = ("builtin", "cad", "menagerie")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Desk:
+    """Where an episode begins. `SceneConfig` explains its fields, which are keywords."""
+
+    home_rad: tuple[float, ...]
+    table_height_m: float = 0.0
+    table_x_m: tuple[float, float]
+    table_y_m: tuple[float, float]
+    spawn_distance_m: tuple[float, float]
+    spawn_bearing_rad: tuple[float, float]
+
+    def spawn_spots(self) -> np.ndarray:
+        """Give (spots, 2) points that cover the part of the spawn area that is on the table."""
+        bearings = np.linspace(*self.spawn_bearing_rad, 80)
+        spots = np.outer(np.linspace(*self.spawn_distance_m, 20), np.exp(1j * bearings)).ravel()
+        points = np.column_stack([spots.real, spots.imag])
+        return points[self.is_over_table(points)]
+
+    def is_over_table(self, points: np.ndarray) -> np.ndarray:
+        """Tell, for (..., 2) points, whether each is within the table's edges."""
+        low, high = np.transpose([self.table_x_m, self.table_y_m])
+        return ((low <= points) & (points <= high)).all(axis=-1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +67,7 @@ class Gripper:
 
 @dataclass(frozen=True, kw_only=True)
 class Robot:
-    """A robot's profile. Its base stands at the origin, on the table, facing +x.
+    """A robot's profile. Its base stands over the origin, facing +x.
 
     Attributes:
         mjcf: The built-in model's file in `assets/`.
@@ -54,15 +80,12 @@ class Robot:
         real_servo_lead: The lead with any other servo.
         real_limits: Where real arms' joints stop, if that is beyond the MJCF's limits.
         zeros: Each servo's position where the real arm reads 0, whatever the MJCF's limits.
-        home: Each joint's position at the start of an episode.
+        ready: Each joint's position when the hand is poised over the spawn area.
         posture: Ranges of the arm's joints within which the expert works, clear of singular poses
-            and of second solutions. From outside them it first heads for home.
-        reach_m: Objects' nearest and farthest starting distance from the base.
-        bearing_rad: Their largest starting angle from straight ahead.
+            and of second solutions. From outside them it first heads for `ready`.
+        desk: The defaults of the start pose, the table and the spawn area.
         base_radius_m: How far from the origin the base keeps objects.
-        headroom_m: The tallest object that fits under the arm at home.
         landmarks: Points that are easy to find in a photograph: a body, and a place in its frame.
-        table: The centre's x, and half the length and width, of the table as drawn.
     """
 
     name: str
@@ -76,24 +99,18 @@ class Robot:
     real_servo_lead: tuple[float, ...] = ()
     real_limits: dict[str, tuple[float, float]] = field(default_factory=dict)
     zeros: tuple[float, ...] = ()
-    home: dict[str, float]
+    ready: dict[str, float]
     posture: dict[str, tuple[float, float]]
     gripper: Gripper
-    reach_m: tuple[float, float]
-    bearing_rad: float
+    desk: Desk
     base_radius_m: float
-    headroom_m: float
     landmarks: dict[str, tuple[str, Vec3]]
-    table: Vec3
     cameras: tuple[Camera, ...]
     nconmax: int
     njmax: int
 
-    def default_servo(self, is_v0: bool) -> str:
-        return IDEAL if is_v0 else self.servo
 
-
-_SO101_HOME = {
+_SO101_READY = {
     "shoulder_pan": 0.0,
     "shoulder_lift": -0.6,
     "elbow_flex": 0.3,
@@ -114,7 +131,7 @@ SO101 = Robot(
     mjcf="so101.xml",
     menagerie="robotstudio_so101/so101.xml",
     base="base",
-    servos=tuple(_SO101_HOME),
+    servos=tuple(_SO101_READY),
     max_move=(0.04,) * 6,
     max_lead=(0.08,) * 6,
     servo="sts3215",
@@ -131,7 +148,7 @@ SO101 = Robot(
         "gripper": (_CLOSED_RAD, _CLOSED_RAD + math.radians(131)),
     },
     zeros=(0.0,) * 5 + (_CLOSED_RAD,),
-    home=_SO101_HOME,
+    ready=_SO101_READY,
     posture={
         "shoulder_pan": (-1.5, 1.5),
         "shoulder_lift": (-1.2, 1.4),
@@ -154,15 +171,18 @@ SO101 = Robot(
         widest_m=0.06,
         closed=-0.17,
     ),
-    reach_m=(0.16, 0.28),
-    bearing_rad=math.radians(55),
+    desk=Desk(
+        home_rad=tuple(_SO101_READY.values()),
+        table_x_m=(-0.3, 0.6),
+        table_y_m=(-0.55, 0.55),
+        spawn_distance_m=(0.16, 0.28),
+        spawn_bearing_rad=_either_way(55),
+    ),
     base_radius_m=0.1,
-    headroom_m=0.08,
     landmarks={
         "fixed_tip": ("gripper", (-0.0106, 0.0, -0.1044)),
         "moving_tip": ("moving_jaw_so101_v1", (-0.0095, -0.082, 0.0189)),
     },
-    table=(0.15, 0.45, 0.55),
     cameras=(
         Camera("front", (0.55, 0.0, 0.42), look_at=(0.14, 0.0, 0.085), fovy_deg=52.0),
         Camera(
@@ -177,7 +197,7 @@ SO101 = Robot(
     njmax=300,
 )
 
-_REBOT_ARM_HOME = {
+_REBOT_ARM_READY = {
     "joint1": 0.0,
     "joint2": -1.25,
     "joint3": -1.15,
@@ -191,11 +211,11 @@ REBOT = Robot(
     mjcf="rebot.xml",
     menagerie=None,
     base="base_link",
-    servos=(*_REBOT_ARM_HOME, "joint_left"),
+    servos=(*_REBOT_ARM_READY, "joint_left"),
     max_move=(0.04,) * 6 + (0.002,),
     # Its servos are heavily damped, so they need a longer lead to reach the same speed.
     max_lead=(0.2,) * 6 + (0.004,),
-    home=_REBOT_ARM_HOME | {"joint_left": 0.036, "joint_right": 0.036},
+    ready=_REBOT_ARM_READY | {"joint_left": 0.036, "joint_right": 0.036},
     posture={
         "joint1": (-1.5, 1.5),
         "joint2": (-2.8, -0.6),
@@ -216,15 +236,18 @@ REBOT = Robot(
         widest_m=0.075,
         closed=0.0,
     ),
-    reach_m=(0.24, 0.40),
-    bearing_rad=math.radians(45),
+    desk=Desk(
+        home_rad=(*_REBOT_ARM_READY.values(), 0.036),
+        table_x_m=(-0.38, 0.82),
+        table_y_m=(-0.7, 0.7),
+        spawn_distance_m=(0.24, 0.40),
+        spawn_bearing_rad=_either_way(45),
+    ),
     base_radius_m=0.13,
-    headroom_m=0.08,
     landmarks={
         "left_tip": ("gripper_left", (0.0, -0.042, 0.0035)),
         "right_tip": ("gripper_right", (0.0, 0.042, 0.0035)),
     },
-    table=(0.22, 0.6, 0.7),
     cameras=(
         Camera("front", (0.85, 0.0, 0.62), look_at=(0.2, 0.0, 0.19), fovy_deg=52.0),
         Camera(
@@ -240,8 +263,3 @@ REBOT = Robot(
 )
 
 ROBOTS = {robot.name: robot for robot in (SO101, REBOT)}
-
-
-def robot_named(name: str) -> Robot:
-    one_of("robot", name, ROBOTS)
-    return ROBOTS[name]

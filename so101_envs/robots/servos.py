@@ -89,15 +89,7 @@ class ServoModel:
     def load(cls, path: str | os.PathLike[str]) -> "ServoModel":
         """Read TOML that has every figure, or a `preset` and the figures that differ from it."""
         try:
-            entries = documents.parse(documents.read_text(path), VERSION)
-            for key in entries:
-                one_of("key", key, ("version", "preset", *LIMITS))
-            if "preset" in entries:
-                one_of("preset", entries["preset"], PRESETS)
-                entries = dataclasses.asdict(PRESETS[entries.pop("preset")]) | entries
-            if missing := [name for name in LIMITS if name not in entries]:
-                raise ValueError(f'it lacks {", ".join(missing)}; add them, or preset = "sts3215"')
-            return cls(**entries)
+            return _from_entries(documents.parse(documents.read_text(path), VERSION)[1])
         except ValueError as error:
             raise ValueError(f"cannot load a servo from {path}: {error}") from error
 
@@ -169,13 +161,27 @@ REAL_ARMS = (
     ),
 )
 
-ServoChoice = str | os.PathLike[str] | ServoModel
+ServoChoice = str | os.PathLike[str] | ServoModel | dict[str, Any]
+
+
+def _from_entries(entries: dict[str, Any]) -> ServoModel:
+    for key in entries:
+        one_of("key", key, ("preset", *LIMITS))
+    entries = dict(entries)
+    if "preset" in entries:
+        one_of("preset", entries["preset"], PRESETS)
+        entries = dataclasses.asdict(PRESETS[entries.pop("preset")]) | entries
+    if missing := [name for name in LIMITS if name not in entries]:
+        raise ValueError(f'it lacks {", ".join(missing)}; add them, or preset = "sts3215"')
+    return ServoModel(**entries)
 
 
 def servo_named(servo: ServoChoice) -> ServoModel | None:
     """Resolve what `servo=` takes. None stands for "ideal"."""
     if isinstance(servo, ServoModel):
         return servo
+    if isinstance(servo, dict):
+        return _from_entries(servo)
     if not isinstance(servo, str | os.PathLike):
         raise ValueError(f"servo must be a name or the path of a TOML file, not {servo!r}")
     if servo in (IDEAL, *PRESETS) or not (Path(servo).suffix or os.path.isfile(servo)):

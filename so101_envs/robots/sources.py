@@ -9,9 +9,8 @@ from pathlib import Path
 import mujoco
 
 from so101_envs._support.messages import one_of
-from so101_envs.robots.profiles import Robot
+from so101_envs.robots.profiles import MODELS, Robot
 
-MODELS = ("builtin", "cad", "menagerie")
 MENAGERIE_VARIABLE = "SO101_ENVS_MENAGERIE"
 MENAGERIE_COMMIT = "feadf76d42f8a2162426f7d226a3b539556b3bf5"
 VISUAL_GROUP = 2

@@ -1,6 +1,9 @@
 """Giving an arm's MJCF a real servo's figures, and a real arm's travel."""
 
+from collections.abc import Mapping, Sequence
+
 import mujoco
+import numpy as np
 
 from so101_envs.robots.profiles import Robot
 from so101_envs.robots.servos import MAX_DUTY, ServoModel
@@ -24,7 +27,10 @@ def fit_servos(spec: mujoco.MjSpec, robot: Robot, servo: ServoModel) -> None:
         joint.solimp_friction[:2] = _FRICTION_IMPEDANCE
 
 
-def widen_to_real_travel(spec: mujoco.MjSpec, robot: Robot) -> None:
-    """Let the joints reach as far as a real arm's do. The MJCF's angles must be radians."""
-    for name, limits in robot.real_limits.items():
-        spec.joint(name).range = spec.actuator(name).ctrlrange = limits
+def set_limits(spec: mujoco.MjSpec, limits: Mapping[str, Sequence[float]]) -> None:
+    """Give those joints, and their actuators, other limits in radians."""
+    for name, ends in limits.items():
+        joint = spec.joint(name)
+        in_degrees = spec.compiler.degree and joint.type == mujoco.mjtJoint.mjJNT_HINGE
+        joint.range = np.degrees(ends) if in_degrees else ends
+        spec.actuator(name).ctrlrange = ends

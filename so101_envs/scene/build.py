@@ -1,6 +1,5 @@
 """The scene: an arm, a table, a task's objects, lights and cameras."""
 
-import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,19 +7,20 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
-from so101_envs.rendering.camera import Camera
-from so101_envs.robots.profiles import Robot, robot_named
-from so101_envs.robots.servos import IDEAL, ServoModel
-from so101_envs.robots.sources import MODELS, load_arm
+from so101_envs.camera import Camera
+from so101_envs.robots.profiles import MODELS, Desk, Robot
+from so101_envs.robots.servos import ServoModel
+from so101_envs.robots.sources import load_arm
 from so101_envs.scene import actuators, checks, contacts, differences, naming
-from so101_envs.scene.bodies import CONTACT, add_object
+from so101_envs.scene.bodies import add_object
 from so101_envs.scene.cameras import add_camera
+from so101_envs.scene.config import SceneConfig
+from so101_envs.scene.desk import add_table, check_home, raise_arm, set_home
 from so101_envs.scene.shapes import Shape
-from so101_envs.scene.timing import CONTROL_HZ, substeps_at
+from so101_envs.scene.timing import substeps_at
 
 HOME_KEY = "home"
 
-_TABLE_THICKNESS_M = 0.04
 _COLLIDERS_IN_PROFILE = 2  # a profile's nconmax and njmax have room for this many
 
 
@@ -32,7 +32,6 @@ class Scene:
         shapes: The objects by name, in the task's order. In `qpos` the fixed ones come last.
         contacts: The pairs that the task asks about, in the order of their bits.
         servo: The figures that the model's actuators have, or None if they are the MJCF's own.
-        is_v0: Whether it goes without the corrections that would change -v0's trajectories.
     """
 
     robot: Robot
@@ -42,7 +41,7 @@ class Scene:
     contacts: tuple[contacts.Pair, ...]
     servo: ServoModel | None
     control_hz: float
-    is_v0: bool
+    desk: Desk
 
     @property
     def substeps(self) -> int:
@@ -89,46 +88,42 @@ class Scene:
 
 
 def build_scene(
-    shapes: Mapping[str, Shape],
-    pairs: Sequence[contacts.Pair],
-    robot: str = "so101",
-    model: str | os.PathLike[str] = "builtin",
-    cameras: Sequence[str | Camera] = (),
-    *,
-    servo: ServoModel | None = None,
-    control_hz: float = CONTROL_HZ,
-    is_v0: bool = True,
+    config: SceneConfig,
+    shapes: Mapping[str, Shape] | None = None,
+    pairs: Sequence[contacts.Pair] = (),
 ) -> Scene:
-    """Compile the scene around the arm that `model` names. Raises ValueError if it does not fit.
+    """Compile the arm at its desk, with any objects. Raises ValueError if they do not fit.
 
     It warns of whatever else in a user's MJCF is not as the robot's profile assumes.
-
-    Unless it `is_v0`, our own models get a real arm's joint limits and a tight solver tolerance,
-    and an MJCF's camera wins over the robot's built-in one of the same name.
     """
-    profile, pairs = robot_named(robot), contacts.expand(pairs)
-    if servo is not None and profile.servo == IDEAL:
-        raise ValueError(f"robot={robot!r} has no model of its servos, so servo must be 'ideal'")
+    profile, desk, servo, model = config.profile, config.desk, config.servo_model, config.model
+    shapes = shapes or {}
+    pairs = contacts.expand(pairs)
     keep_log_out_of_cwd()
     spec = load_arm(profile, model)
     checks.check_names(spec, profile, model)
-    spec.option.timestep = 1.0 / (control_hz * substeps_at(control_hz))
+    spec.option.timestep = 1.0 / (config.control_hz * substeps_at(config.control_hz))
     if servo is not None:
         actuators.fit_servos(spec, profile, servo)
-    if not is_v0 and model in MODELS:
-        actuators.widen_to_real_travel(spec, profile)
+    if model in MODELS:
+        actuators.set_limits(spec, profile.real_limits)
         # CPU MuJoCo integrates its constraint forces, in which stiff contacts magnify whatever its
         # solver leaves undone. The float32 back ends integrate the acceleration, and stop at 1e-6.
         spec.option.tolerance = 1e-12
+    actuators.set_limits(
+        spec, dict(zip(profile.servos, config.joint_limits_rad or (), strict=False))
+    )
     try:
         for key in spec.keys:
             spec.delete(key)
-        _add_surroundings(spec, profile)
+        builtin = [camera for camera in profile.cameras if not spec.camera(camera.name)]
+        for camera in (*builtin, *(c for c in config.cameras if isinstance(c, Camera))):
+            add_camera(spec, camera)
+        raise_arm(spec, desk)
+        add_table(spec, desk)
+        _add_sky_and_sun(spec, profile)
         _add_objects(spec, profile, shapes)
         contacts.add_sensors(spec, profile, pairs)
-        builtin = [c for c in profile.cameras if is_v0 or not spec.camera(c.name)]
-        for camera in (*builtin, *(c for c in cameras if isinstance(c, Camera))):
-            add_camera(spec, camera)
         spec.add_key(name=HOME_KEY)
         compiled = spec.compile()
     except ValueError as error:
@@ -140,22 +135,23 @@ def build_scene(
             "inertiafromgeom from its <compiler>"
         )
     if model not in MODELS:
-        compiled, findings = _leave_out_floors(spec, compiled, profile, shapes)
-        if findings := findings + differences.differences(compiled, profile, shapes):
-            heading = f"model={str(model)!r} differs from what robot={robot!r} assumes:"
+        compiled, findings = _leave_out_floors(spec, compiled, config, shapes)
+        if findings := findings + differences.differences(compiled, profile, shapes, desk):
+            heading = f"model={str(model)!r} differs from what robot={profile.name!r} assumes:"
             warnings.warn("\n- ".join([heading, *findings]), stacklevel=2)
-    for name, position in profile.home.items():
-        compiled.key_qpos[0, compiled.joint(name).qposadr] = position
-    for name in profile.servos:
-        compiled.key_ctrl[0, compiled.actuator(name).id] = profile.home[name]
-    return Scene(profile, compiled, spec, shapes, pairs, servo, control_hz, is_v0)
+    set_home(compiled, profile, desk)
+    scene = Scene(profile, compiled, spec, shapes, pairs, servo, config.control_hz, desk)
+    if desk != profile.desk or config.joint_limits_rad:
+        check_home(compiled, profile, scene.servo_limits)
+    return scene
 
 
 def _leave_out_floors(
-    spec: mujoco.MjSpec, model: mujoco.MjModel, robot: Robot, shapes: Mapping[str, Shape]
+    spec: mujoco.MjSpec, model: mujoco.MjModel, config: SceneConfig, shapes: Mapping[str, Shape]
 ) -> tuple[mujoco.MjModel, list[str]]:
     """Hide what would show through the table and double its contacts, and say so."""
-    floors, names = differences.floors(model, robot, shapes), naming.geom_names(model)
+    floors = differences.floors(model, config.profile, shapes, -config.table_height_m)
+    names = naming.geom_names(model)
     for geom in spec.geoms:
         if geom.id in floors:
             geom.contype, geom.conaffinity, geom.group = 0, 0, 3
@@ -164,7 +160,7 @@ def _leave_out_floors(
 
 
 def _add_objects(spec: mujoco.MjSpec, robot: Robot, shapes: Mapping[str, Shape]) -> None:
-    reach = sum(robot.reach_m) / 2
+    reach = sum(robot.desk.spawn_distance_m) / 2
     for slot, name in enumerate(sorted(shapes, key=lambda name: shapes[name].object.fixed)):
         add_object(spec, name, shapes[name], (reach, 0.3 * (2 * slot + 1 - len(shapes)) * reach))
     naming.record_objects(spec, list(shapes))
@@ -181,30 +177,7 @@ def keep_log_out_of_cwd() -> None:
         log.set()
 
 
-def _add_surroundings(spec: mujoco.MjSpec, robot: Robot) -> None:
-    centre_x, half_length, half_width = robot.table
-    spec.worldbody.add_geom(
-        name=contacts.TABLE_GEOM,
-        type=mujoco.mjtGeom.mjGEOM_PLANE,
-        pos=(centre_x, 0, 0),
-        size=(half_length, half_width, 0.1),
-        contype=1,
-        conaffinity=1,
-        group=3,
-        priority=-1,
-        **CONTACT,
-    )
-    spec.add_material(name="table", rgba=(0.62, 0.56, 0.48, 1), specular=0.05)
-    spec.worldbody.add_geom(
-        name="table",
-        type=mujoco.mjtGeom.mjGEOM_BOX,
-        pos=(centre_x, 0, -_TABLE_THICKNESS_M / 2),
-        size=(half_length, half_width, _TABLE_THICKNESS_M / 2),
-        material="table",
-        contype=0,
-        conaffinity=0,
-        group=0,
-    )
+def _add_sky_and_sun(spec: mujoco.MjSpec, robot: Robot) -> None:
     spec.add_texture(
         name="sky",
         type=mujoco.mjtTexture.mjTEXTURE_SKYBOX,
@@ -225,6 +198,7 @@ def _add_surroundings(spec: mujoco.MjSpec, robot: Robot) -> None:
     spec.visual.headlight.ambient = (0.3, 0.3, 0.3)
     spec.visual.headlight.diffuse = (0.3, 0.3, 0.3)
     spec.visual.headlight.specular = (0.0, 0.0, 0.0)
-    spec.stat.extent = 3 * robot.reach_m[1]
-    spec.stat.center = (robot.reach_m[0], 0, robot.reach_m[0] / 2)
+    near, far = robot.desk.spawn_distance_m
+    spec.stat.extent = 3 * far
+    spec.stat.center = (near, 0, near / 2)
     spec.visual.map.znear = 0.002

@@ -5,7 +5,7 @@ import numpy as np
 import warp as wp
 
 from so101_envs._support.messages import one_of
-from so101_envs.rendering.camera import Camera, centred_box
+from so101_envs.camera import Camera, centred_box
 
 _CROP = "so101_envs/crop/"  # then a camera's name: its frame's height and width, and any box
 

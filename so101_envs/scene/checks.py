@@ -8,7 +8,7 @@ from so101_envs.robots.profiles import Robot
 def check_names(spec: mujoco.MjSpec, robot: Robot, source: object) -> None:
     """The model has every body, joint and actuator that the profile names."""
     bodies = (robot.base, robot.gripper.body, *(name for name, _ in robot.gripper.pads))
-    wanted = (("body", bodies), ("joint", robot.home), ("actuator", robot.servos))
+    wanted = (("body", bodies), ("joint", robot.ready), ("actuator", robot.servos))
     missing = [
         f"{kind} {name!r}"
         for kind, names in wanted

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 import mujoco
 import numpy as np
 
-from so101_envs.robots.profiles import Robot
+from so101_envs.robots.profiles import Desk, Robot
 from so101_envs.robots.sources import load_arm
 from so101_envs.scene import contacts
+from so101_envs.scene.desk import RISER, raise_arm
 from so101_envs.scene.naming import geom_names
 from so101_envs.scene.shapes import Shape
 
@@ -19,8 +20,10 @@ _OFF_PAD_M = 0.006
 _OVERLAP_M = 0.001
 
 
-def floors(model: mujoco.MjModel, robot: Robot, shapes: Mapping[str, Shape]) -> list[int]:
-    """Find the model's own fixed geoms whose top is level with our table's."""
+def floors(
+    model: mujoco.MjModel, robot: Robot, shapes: Mapping[str, Shape], base_m: float
+) -> list[int]:
+    """Find the model's own fixed geoms on which its base stands, at that height."""
     data, found = _at_home(model, robot), []
     for geom in _surroundings(model, robot, shapes):
         centre, half = np.split(model.geom_aabb[geom], 2)
@@ -29,14 +32,17 @@ def floors(model: mujoco.MjModel, robot: Robot, shapes: Mapping[str, Shape]) -> 
             top += upwards @ centre + np.abs(upwards) @ half
         elif upwards[2] < 0.999:
             continue
-        if abs(top) < _LEVEL_M and model.body_weldid[model.geom_bodyid[geom]] == 0:
+        if abs(top - base_m) < _LEVEL_M and model.body_weldid[model.geom_bodyid[geom]] == 0:
             found.append(geom)
     return found
 
 
-def differences(model: mujoco.MjModel, robot: Robot, shapes: Mapping[str, Shape]) -> list[str]:
+def differences(
+    model: mujoco.MjModel, robot: Robot, shapes: Mapping[str, Shape], desk: Desk
+) -> list[str]:
     """Compare a whole scene with the robot's built-in arm, and give a sentence for each finding."""
-    builtin, data = load_arm(robot, "builtin").compile(), _at_home(model, robot)
+    raise_arm(spec := load_arm(robot, "builtin"), desk)
+    builtin, data = spec.compile(), _at_home(model, robot)
     return [
         *_options(model, builtin),
         *_kinematics(model, builtin, robot),
@@ -44,13 +50,13 @@ def differences(model: mujoco.MjModel, robot: Robot, shapes: Mapping[str, Shape]
         *_pads(model, data, robot),
         *_overlaps(model, data, robot, shapes),
         *_extras(model, robot, shapes),
-        *_obstacles(model, data, robot, shapes),
+        *_obstacles(model, data, robot, shapes, desk.spawn_spots()),
     ]
 
 
 def _at_home(model: mujoco.MjModel, robot: Robot, **moved: float) -> mujoco.MjData:
     data = mujoco.MjData(model)
-    for name, position in robot.home.items():
+    for name, position in robot.ready.items():
         data.joint(name).qpos = position + moved.get(name, 0.0)
     mujoco.mj_fwdPosition(model, data)
     return data
@@ -60,7 +66,7 @@ def _surroundings(model: mujoco.MjModel, robot: Robot, shapes: Mapping[str, Shap
     """Find the geoms that are not the arm's, the objects' or the table's."""
     owners = [model.body(name).id for name in (robot.base, *shapes)]
     others = np.flatnonzero(~np.isin(model.body_rootid[model.geom_bodyid], owners)).tolist()
-    return [g for g in others if model.geom(g).name not in (contacts.TABLE_GEOM, "table")]
+    return [g for g in others if model.geom(g).name not in (contacts.TABLE_GEOM, "table", RISER)]
 
 
 def _meets_objects(model: mujoco.MjModel) -> np.ndarray:
@@ -115,7 +121,7 @@ def _servos(model: mujoco.MjModel, data: mujoco.MjData, robot: Robot) -> Iterato
         low, high = joint.range
         if actuator.ctrllimited[0]:
             low, high = np.clip(actuator.ctrlrange, low, high)
-        least, most = travel.get(name, (robot.home[name],) * 2)
+        least, most = travel.get(name, (robot.ready[name],) * 2)
         if low > least + 0.01 or high < most - 0.01:
             yield (
                 f"Joint {name!r} goes from {low:.3g} to {high:.3g}, and the tasks need "
@@ -170,7 +176,7 @@ def _overlaps(
 
 def _extras(model: mujoco.MjModel, robot: Robot, shapes: Mapping[str, Shape]) -> Iterator[str]:
     for joint in map(model.joint, range(model.njnt)):
-        if joint.name not in (*robot.home, *shapes):
+        if joint.name not in (*robot.ready, *shapes):
             body = model.body(joint.bodyid[0])
             yield f"No observation has the joint {joint.name!r} of body {body.name or body.id!r}."
     for actuator in map(model.actuator, range(model.nu)):
@@ -179,14 +185,13 @@ def _extras(model: mujoco.MjModel, robot: Robot, shapes: Mapping[str, Shape]) ->
 
 
 def _obstacles(
-    model: mujoco.MjModel, data: mujoco.MjData, robot: Robot, shapes: Mapping[str, Shape]
+    model: mujoco.MjModel,
+    data: mujoco.MjData,
+    robot: Robot,
+    shapes: Mapping[str, Shape],
+    spots: np.ndarray,
 ) -> Iterator[str]:
-    bearings = np.linspace(-robot.bearing_rad, robot.bearing_rad, 80)
-    spots = np.outer(np.linspace(*robot.reach_m, 20), np.exp(1j * bearings)).ravel()
-    places = [
-        (np.column_stack([spots.real, spots.imag, np.full(len(spots), s.size_m[2] / 2)]), s)
-        for s in shapes.values()
-    ]
+    places = [(np.insert(spots, 2, s.size_m[2] / 2, axis=1), s) for s in shapes.values()]
     solid, names = _meets_objects(model), geom_names(model)
     for geom in _surroundings(model, robot, shapes):
         is_plane = model.geom_type[geom] == _PLANE

@@ -164,7 +164,6 @@ def _scene_id(model: mujoco.MjModel, render_config: RenderConfig) -> str:
     digest = hashlib.sha256(repr(options).encode() + model.names)
     for name in _SCENE_FIELDS.split():  # rounded, since two machines may compile it a bit apart
         digest.update(np.rint(1e4 * getattr(model, name)).astype(np.int64).tobytes())
-    # Only where there are any, so that a plain scene has the id that the first release gave it.
     for camera in np.flatnonzero(model.cam_sensorsize[:, 0]):
         focal_and_centre = model.cam_intrinsic[camera] / np.tile(model.cam_sensorsize[camera], 2)
         lens = [*focal_and_centre, *model.cam_distortion[camera], model.cam_projection[camera]]

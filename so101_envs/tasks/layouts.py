@@ -11,6 +11,7 @@ from so101_envs.tasks.world import (
     World,
     flat,
     info_of,
+    is_over_table,
     position,
     radius,
     report,
@@ -19,7 +20,8 @@ from so101_envs.tasks.world import (
 )
 
 MAX_TRIES = 2000
-_ARM_HALF_WIDTH_M = 0.08  # at home, with its jaws open
+ARM_CLEARANCE_M = 0.02  # around the arm at home, which may sag
+SPOT_ROOM_M = wp.vec2(0.025, 0.05)  # the radius and the height that a random spot has free
 
 
 @wp.func
@@ -40,14 +42,41 @@ def uniform(world: World, index: int, low: float, high: float) -> float:
 @wp.func
 def _spot(world: World, stream: wp.uint64) -> wp.vec3d:
     distance = rng.uniform(stream, 0, world.arm.reach_m[0], world.arm.reach_m[1])
-    bearing = rng.uniform(stream, 1, -world.arm.bearing_rad, world.arm.bearing_rad)
+    bearing = rng.uniform(stream, 1, world.arm.bearing_rad[0], world.arm.bearing_rad[1])
     return distance * wp.vec3d(wp.cos(bearing), wp.sin(bearing), wp.float64(0.0))
 
 
 @wp.func
+def is_free(world: World, spot: wp.vec3, radius_m: float, height_m: float) -> bool:
+    """Tell whether something of that size would stand on the table, clear of the arm at home."""
+    for i in range(world.arm_outline.shape[0]):
+        offset = world.arm_outline[i] - flat(spot)
+        beside = wp.length(flat(offset)) < radius_m + ARM_CLEARANCE_M
+        if beside and offset[2] < height_m + ARM_CLEARANCE_M:
+            return False
+    is_clear_of_base = wp.length(flat(spot)) >= world.arm.base_radius_m + radius_m
+    return is_clear_of_base and is_over_table(world.arm, spot, radius_m)
+
+
+@wp.func
+def report_no_room(world: World) -> None:
+    report(world.notes, wp.static(int(Mistake.NO_ROOM)), 0, 0)
+
+
+@wp.func
 def random_spot(world: World, index: int) -> wp.vec3:
-    """Sample a point on the table within the spawn area. Each `index` gives another."""
-    return wp.vec3(_spot(world, rng.substream(_layout_stream(world), -1 - index)))
+    """Sample a point of the spawn area that is on the table and not under a low arm.
+
+    Each `index` gives another.
+    """
+    stream = rng.substream(_layout_stream(world), -1 - index)
+    for drawn in range(MAX_TRIES):
+        spot = wp.vec3(_spot(world, stream))
+        if is_free(world, spot, SPOT_ROOM_M[0], SPOT_ROOM_M[1]):
+            return spot
+        stream = rng.substream(stream, drawn)
+    report_no_room(world)
+    return wp.vec3()
 
 
 @wp.func
@@ -84,15 +113,12 @@ def place(world: World, item: int, base: wp.vec3, yaw_rad: float) -> None:
 @wp.func
 def _has_room(world: World, item: int, placed: int, gap_m: float, apart_m: float) -> bool:
     here, own = flat(position(world, item)), radius(world, item)
-    under_arm = wp.abs(here[1]) < own + _ARM_HALF_WIDTH_M
-    if under_arm and size(world, item)[2] > world.arm.headroom_m:
-        return False
     for other in range(world.objects.shape[0]):
         if (placed >> other) & 1 != 0:
             least = wp.max(own + radius(world, other) + gap_m, apart_m)
             if wp.length(here - flat(position(world, other))) < least:
                 return False
-    return wp.length(here) >= world.arm.base_radius_m + own
+    return is_free(world, here, own, size(world, item)[2])
 
 
 @wp.func
@@ -124,4 +150,4 @@ def spawn(world: World, gap_m: float = 0.035, apart_m: float = 0.0) -> None:
         if fits:
             world.notes[PLACED] = placed
             return
-    report(world.notes, wp.static(int(Mistake.NO_ROOM)), 0, 0)
+    report_no_room(world)

@@ -1,19 +1,26 @@
 """Finding a task by its ID, or in a user's file."""
 
 import importlib
+import math
+import sys
+import uuid
 
 import gymnasium
 
 from so101_envs._support.messages import one_of, whole_number
 from so101_envs._support.references import load_module, split_file_reference
-from so101_envs.config import BUILTIN_TASKS, MAX_EPISODE_STEPS, register_with_gymnasium
+from so101_envs.config import NO_LIMIT, Description
 from so101_envs.errors import TaskError
+from so101_envs.registration import BUILTIN_TASKS, register_with_gymnasium
+from so101_envs.scene.timing import CONTROL_HZ
 from so101_envs.tasks.task import NAMESPACE, Task, full_name
 
 _REGISTERED: dict[str, Task] = {}
+_LENT: dict[str, Task] = {}
+_PROCESS = uuid.uuid4()
 
 
-def register(task: Task, max_episode_steps: int = MAX_EPISODE_STEPS) -> Task:
+def register(task: Task, max_episode_steps: int = 400) -> Task:
     """Let `gym.make_vec` and `gym.make` make a task by its name, and return the task.
 
     Args:
@@ -65,12 +72,59 @@ def _from_file(path: str, name: str) -> Task:
         found |= {task.name: task, task.name.rpartition("/")[2]: task}
     one_of(f"task in {path}:", name, found)
     task = found[name]
-    is_known = _REGISTERED.get(task.name) is task or (
+    is_current = _REGISTERED.get(task.name) is task or (
         task.name in BUILTIN_TASKS and get(task.name) is task
     )
-    return task if is_known else register(task)
+    return task if is_current else register(task)
 
 
-def time_limit(name: str) -> int:
-    """Give the `max_episode_steps` with which a task is registered."""
-    return gymnasium.spec(get(name).name).max_episode_steps or MAX_EPISODE_STEPS
+def task_of(config: Description) -> Task:
+    """Give the task of some keywords, with any objects that they replace."""
+    task = get(config.task)
+    return task if config.objects is None else task.replace(objects=config.objects)
+
+
+def lend(task: Task) -> str:
+    """Give a ticket with which this process finds that very task, whatever is registered later.
+
+    Its functions cannot be pickled, so another process has to find it by its name.
+    """
+    _LENT[ticket := f"{_PROCESS}/{id(task)}"] = task
+    return ticket
+
+
+def borrow(ticket: str) -> Task | None:
+    return _LENT.get(ticket)
+
+
+def is_known(name: str) -> bool:
+    """Tell whether `get` finds that ID, which it does without running any file."""
+    return full_name(name) in (*BUILTIN_TASKS, *_REGISTERED)
+
+
+def file_of(task: Task) -> tuple[str, str] | None:
+    """Find the file and the variable that hold a user's task, unless the file is the program."""
+    for name, module in list(sys.modules.items()) if task.name not in BUILTIN_TASKS else ():
+        contents = getattr(module, "__dict__", {})
+        if name not in ("__main__", "__mp_main__") and contents.get("__file__"):
+            for variable, value in list(contents.items()):
+                if value is task:
+                    return contents["__file__"], variable
+    return None
+
+
+def check_ends(config: Description) -> None:
+    if config.max_episode_steps == NO_LIMIT:
+        raise ValueError("this plays each episode to its end, so max_episode_steps cannot be -1")
+
+
+def time_limit(config: Description, *, in_actions: bool = False) -> int:
+    """Give the keywords' own limit, or else the task's at their control rate.
+
+    The task's counts control steps, unless it is asked for `in_actions`.
+    """
+    if config.max_episode_steps is not None:
+        return config.max_episode_steps
+    at_usual_rate = gymnasium.spec(get(config.task).name).max_episode_steps or 0
+    steps = at_usual_rate * config.control_hz / CONTROL_HZ
+    return math.ceil(steps / (config.action_repeat if in_actions else 1))

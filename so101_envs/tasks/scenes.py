@@ -1,52 +1,40 @@
 """From a task to its scene, and to the arrays from which kernels make each `World`."""
 
-import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 import warp as wp
 
-from so101_envs.config import ENV_ID
+from so101_envs.config import Description
 from so101_envs.control.params import EnvParams, locate_hand
 from so101_envs.control.servos import gripper_is_stalled, squeeze_of
 from so101_envs.control.worlds import Worlds
 from so101_envs.errors import TaskError
 from so101_envs.randomization.parameters import MASS, SIZE, Parameters
-from so101_envs.rendering.camera import Camera
-from so101_envs.robots.profiles import Robot, robot_named
-from so101_envs.robots.servos import ServoChoice, servo_named
+from so101_envs.robots.profiles import Robot
 from so101_envs.scene import contacts
 from so101_envs.scene.build import Scene, build_scene
+from so101_envs.scene.desk import arm_outline
 from so101_envs.scene.shapes import Shape, measure
-from so101_envs.scene.timing import CONTROL_HZ
-from so101_envs.tasks import registry
+from so101_envs.tasks import layouts, registry
 from so101_envs.tasks.task import Task
-from so101_envs.tasks.world import NOTES, ObjectInfo, World
+from so101_envs.tasks.world import NOTES, ObjectInfo, World, is_over_table
 
 _THINNEST_GRASPED_M = 0.008
+_MOST_GROWTH = 1.5  # of an object, by randomization
 
 
-def scene_of(
-    task: Task | str = ENV_ID,
-    robot: str = "so101",
-    model: str | os.PathLike[str] = "builtin",
-    cameras: Sequence[str | Camera] = (),
-    servo: ServoChoice | None = None,
-    control_hz: float = CONTROL_HZ,
-) -> Scene:
-    """Build the task's scene. Raises TaskError for objects that do not suit it or the robot."""
-    task, profile = registry.get(task) if isinstance(task, str) else task, robot_named(robot)
+def scene_of(config: Description, task: Task | None = None) -> Scene:
+    """Build a task's scene. Raises TaskError for objects that do not suit it or the robot."""
+    task = task or registry.task_of(config)
     try:
         shapes = {name: measure(item) for name, item in task.objects.items()}
-        _check_graspable(task, shapes, profile)
+        _check_graspable(task, shapes, config.profile)
         if task.check is not None:
             task.check(shapes)
     except ValueError as error:
         raise TaskError(task.name, str(error)) from error
-    figures = servo_named(servo or profile.default_servo(task.is_v0))
-    arm: dict[str, Any] = {"servo": figures, "control_hz": control_hz, "is_v0": task.is_v0}
-    return build_scene(shapes, task.contacts, robot, model, cameras, **arm)
+    return build_scene(config, shapes, task.contacts)
 
 
 def _check_graspable(task: Task, shapes: Mapping[str, Shape], robot: Robot) -> None:
@@ -75,6 +63,7 @@ def _check_graspable(task: Task, shapes: Mapping[str, Shape], robot: Robot) -> N
 class TaskParams:
     objects: wp.array[ObjectInfo]
     points: wp.array[wp.vec3]
+    arm_outline: wp.array[wp.vec3]
     contact_bits: wp.array2d[int]  # by index: the arm's parts and the table, then the objects
     hold_steps: int
     worst_reward: float
@@ -91,7 +80,8 @@ def make_task_params(task: Task, scene: Scene, table: Parameters, worlds: int) -
         sizes = (size.max(), size[2] / size.max(), size, shape.radius_m)
         outline = (len(points), len(shape.points), shape.disc_m, shape.ball_m)
         hollow = (cavity.floor, cavity.half_m, cavity.depth_m)
-        rows[index] = (*addresses, *columns, *sizes, *outline, *hollow, shape.object.marker)
+        flags = (shape.object.marker, shape.object.fixed)
+        rows[index] = (*addresses, *columns, *sizes, *outline, *hollow, *flags)
         points = np.vstack([points, shape.points])
     sides = [*contacts.PARTS, *scene.shapes]
     bits = np.zeros((len(sides), len(sides)), np.int32)
@@ -99,6 +89,9 @@ def make_task_params(task: Task, scene: Scene, table: Parameters, worlds: int) -
         bits[sides.index(first), sides.index(second)] = 1 << bit
     params = TaskParams()
     params.objects, params.points = wp.array(rows, ObjectInfo), wp.array(points, wp.vec3)
+    heights = [_MOST_GROWTH * shape.size_m[2] for shape in scene.shapes.values()]
+    below_m = max([layouts.SPOT_ROOM_M[1], *heights]) + layouts.ARM_CLEARANCE_M
+    params.arm_outline = wp.array(arm_outline(scene.model, scene.robot, below_m), wp.vec3)
     params.contact_bits = wp.array(bits | bits.T)
     params.hold_steps = max(round(task.hold_s * scene.control_hz), 1)
     params.worst_reward = task.worst_reward
@@ -122,6 +115,17 @@ def settled_share(context: Context, index: int) -> float:
 
 
 @wp.func
+def all_over_table(context: Context, index: int) -> bool:
+    """Tell whether no free object's middle is past an edge, where it would have fallen off."""
+    for item in range(context.task.objects.shape[0]):
+        info = context.task.objects[item]
+        middle = wp.transform_get_translation(context.poses[index, info.body])
+        if info.fixed == 0 and not is_over_table(context.params.arm, middle, 0.0):
+            return False
+    return True
+
+
+@wp.func
 def world_at(context: Context, index: int) -> World:
     """Its poses must be those of its `qpos`."""
     world = World()
@@ -134,6 +138,7 @@ def world_at(context: Context, index: int) -> World:
     world.servos = context.params.servos
     world.objects = context.task.objects
     world.points = context.task.points
+    world.arm_outline = context.task.arm_outline
     world.contact_bits = context.task.contact_bits
     world.qpos = context.worlds.motion.qpos[index]
     world.qvel = context.worlds.motion.qvel[index]

@@ -10,10 +10,10 @@ from typing import Any
 import warp as wp
 
 from so101_envs._support.messages import one_of, whole_number
-from so101_envs.config import ENV_ID
 from so101_envs.errors import TaskError
 from so101_envs.objects import Mesh, Object
 from so101_envs.scene import contacts as pairs
+from so101_envs.scene.desk import RISER
 from so101_envs.scene.shapes import Shape
 
 MAX_OBJECTS, MAX_MEMORY = 16, 256
@@ -22,7 +22,7 @@ NAMESPACE = "so101_envs/"
 
 _NAME = re.compile(r"([\w-]+/)?[\w.-]+")
 _INHERITED = ("friction", "marker", "slides")  # by a replacement that does not set them
-_TAKEN = (*pairs.PARTS, pairs.PADS, pairs.TABLE_GEOM, "world")
+_TAKEN = (*pairs.PARTS, pairs.PADS, pairs.TABLE_GEOM, RISER, "world")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -87,11 +87,6 @@ class Task:
             self._check_numbers()
         except ValueError as error:
             raise TaskError(self.name, str(error)) from None
-
-    @property
-    def is_v0(self) -> bool:
-        """Whether it is PickAndStack-v0, which keeps the first release's defaults."""
-        return self.name == ENV_ID
 
     @property
     def uses_torch(self) -> bool:

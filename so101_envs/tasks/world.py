@@ -16,6 +16,7 @@ ARM, FIRST_PAD, SECOND_PAD, TABLE = range(-len(PARTS), 0)
 UP = wp.vec3(0.0, 0.0, 1.0)
 
 _PARTS = len(PARTS)
+_HOP_M = 0.002  # how far a squeezing pad may hop off an object that it still holds
 
 
 class Mistake(enum.IntEnum):
@@ -50,6 +51,7 @@ class ObjectInfo:
     cavity_half_m: wp.vec2
     cavity_depth_m: float
     marker: int
+    fixed: int
 
 
 @wp.struct
@@ -79,6 +81,7 @@ class World:
     servos: wp.array[Servo]
     objects: wp.array[ObjectInfo]
     points: wp.array[wp.vec3]
+    arm_outline: wp.array[wp.vec3]
     contact_bits: wp.array2d[int]
     qpos: wp.array[wp.float64]
     qvel: wp.array[wp.float64]
@@ -144,6 +147,14 @@ def resting_height(info: ObjectInfo, physics: wp.array[wp.float64]) -> wp.float6
 def flat(vector: wp.vec3) -> wp.vec3:
     """Drop a vector's upward part."""
     return wp.vec3(vector[0], vector[1], 0.0)
+
+
+@wp.func
+def is_over_table(arm: Arm, point: wp.vec3, margin_m: float) -> bool:
+    """Tell whether a point is at least that far within the table's edges."""
+    along = wp.min(point[0] - arm.table_x_m[0], arm.table_x_m[1] - point[0])
+    across = wp.min(point[1] - arm.table_y_m[0], arm.table_y_m[1] - point[1])
+    return wp.min(along, across) >= margin_m
 
 
 @wp.func
@@ -268,8 +279,8 @@ def is_grasped(world: World, item: int) -> bool:
     beyond_pads = wp.dot(position(world, item) - hand.between_pads, hand.approach)
     beside = beyond_pads < wp.max(0.5 * side_along(world, item, hand.approach), world.arm.tip_m)
     # A stiff pad that slips hops off for a few substeps, and rounding decides when it lands.
-    at_width = wp.abs(hand.gap_m - side_along(world, item, hand.opening)) < world.arm.hop_m
-    hopping = at_width and world.squeeze > 0.0 and bottom(world, item) > world.arm.hop_m
+    at_width = wp.abs(hand.gap_m - side_along(world, item, hand.opening)) < _HOP_M
+    hopping = at_width and world.squeeze > 0.0 and bottom(world, item) > _HOP_M
     pinched = (first and second) or (hopping and (first or second))
     return pinched and beside and hand.gap_m > 0.75 * wp.min(size(world, item))
 

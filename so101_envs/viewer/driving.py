@@ -51,7 +51,7 @@ def _by_hand(
     """To the given joints; or else with the grasp point to `target`, and the jaws down."""
     goal, hand = SteeringGoal(), locate_hand(params, poses[world])
     goal.gripper = given.gripper
-    goal.joints = wp.where(given.by_joints, given.joints, arm_position(params, params.home_qpos))
+    goal.joints = wp.where(given.by_joints, given.joints, expert.ready)
     outside_posture = is_outside_posture(
         params, expert, arm_position(params, worlds.motion.qpos[world])
     )

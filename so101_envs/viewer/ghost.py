@@ -1,19 +1,19 @@
 """CPU MuJoCo, following one world of another back end from its state and with its actions."""
 
-import dataclasses
-
 import numpy as np
 
 from so101_envs.config import Config
 from so101_envs.env.simulation import Simulation
 from so101_envs.env.state import State
 from so101_envs.env.state_access import write_state
+from so101_envs.keywords import keywords_of, make_config
+from so101_envs.tasks.task import Task
 
 _ROOMY = 2**20
 
 
 class Ghost:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, task: Task) -> None:
         changes = {
             "num_envs": 1,
             "backend": "mujoco",
@@ -22,7 +22,7 @@ class Ghost:
             "njmax": _ROOMY,
         }
         changes |= {"cameras": (), "track": (), "resolution": 1, "autoreset_mode": "Disabled"}
-        self._simulation = Simulation(dataclasses.replace(config, **changes))  # type: ignore[arg-type]
+        self._simulation = Simulation(make_config(keywords_of(config), changes), task, None)
 
     def begin(self, state: State) -> np.ndarray:
         write_state(self._simulation, state, np.arange(1))

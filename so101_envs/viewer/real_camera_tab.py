@@ -2,7 +2,6 @@
 
 import dataclasses
 import io
-import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,8 @@ import numpy as np
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from so101_envs.rendering.camera import Camera, crop_edges
+from so101_envs._support.files import unused_path
+from so101_envs.camera import Camera, crop_edges
 from so101_envs.rendering.model_renderer import QposRenderer
 from so101_envs.rendering.scene_renderer import RenderConfig
 from so101_envs.scene.build import Scene
@@ -35,6 +35,7 @@ class RealCameraTab:
     def __init__(self, gui: Any, scene: Scene, cameras: Sequence[str | Camera], press: Any) -> None:
         self._calibrated = {c.name: c for c in cameras if isinstance(c, Camera) and c.intrinsics}
         self._model, self._drawn = scene.model, object()
+        self._base_m = np.array([0.0, 0.0, -scene.desk.table_height_m])
         self._photo: np.ndarray = np.zeros((0, 0, 3), np.uint8)
         self._qpos_renderer: QposRenderer | None = None
         self._picture = gui.add_image(np.zeros((1, 1, 3), np.uint8), format="jpeg", visible=False)
@@ -66,11 +67,15 @@ class RealCameraTab:
         except ValueError:
             self._error = f"{file.name} is not a picture that can be read."
 
+    def _origin(self) -> np.ndarray:
+        """Give the point from which a `Camera` is placed. In the world, that is the arm's base."""
+        return self._base_m * (self._model.camera(self._chosen).bodyid[0] == 0)
+
     def camera(self) -> Camera:
         start = self._model.camera(self._chosen)
         turn = Rotation.from_euler("YXZ", [slider.value for slider in self._turn], degrees=True)
         quat = (Rotation.from_quat(start.quat, scalar_first=True) * turn).as_quat(scalar_first=True)
-        pos = start.pos + np.array([slider.value for slider in self._shift]) / 1000
+        pos = start.pos - self._origin() + np.array([each.value for each in self._shift]) / 1000
         if given := self._calibrated.get(self._chosen):
             return dataclasses.replace(given, pos=pos.tolist(), quat=quat.tolist(), look_at=None)
         body, fovy = self._model.body(start.bodyid[0]).name, self._fovy.value
@@ -78,8 +83,7 @@ class RealCameraTab:
 
     def _save(self) -> None:
         stem = "".join(c if c.isalnum() else "_" for c in self._chosen)
-        paths = (Path(f"{stem}{f'-{n}' * (n > 1)}.toml").absolute() for n in itertools.count(1))
-        path = next(path for path in paths if not path.exists())
+        path = unused_path(Path(f"{stem}.toml").absolute())
         camera = self.camera()
         try:
             camera.save(path)
@@ -127,7 +131,7 @@ class RealCameraTab:
             self._qpos_renderer = QposRenderer(self._model, 1, render_config, device)
         scene_renderer, self._drawn = self._qpos_renderer.scene_renderer, wanted
         fovy_deg = None if camera.intrinsics else camera.fovy_deg
-        scene_renderer.move_camera(np.array(camera.pos), np.array(camera.quat), fovy_deg)
+        scene_renderer.move_camera(self._origin() + camera.pos, np.array(camera.quat), fovy_deg)
         self._qpos_renderer.qpos.assign(qpos)
         self._qpos_renderer.draw()
         ours = Image.fromarray(scene_renderer.buffers.arrays[f"{camera.name}_rgb"].numpy()[0])

@@ -23,7 +23,7 @@ def _widen_view(camera: Any) -> None:
 
 class Stage:
     def __init__(self, server: Any, scene: Scene, contact_solver: ContactSolver) -> None:
-        model, view, reach = scene.model, server.scene, scene.robot.reach_m[1]
+        model, view, reach = scene.model, server.scene, scene.robot.desk.spawn_distance_m[1]
         self._contact_solver, self._ghost_data = contact_solver, mujoco.MjData(model)
         self._model, self._parameters = model, Parameters.of_scene(scene)
         self._objects = [model.body(name).id for name in scene.shapes]

@@ -39,6 +39,11 @@ def conditions(simulation: Simulation, snapshot: Snapshot) -> list[Row]:
         _row(labels.get(name, name.replace("_", " ")), *condition.tolist())
         for name, condition in zip(names, snapshot.conditions, strict=True)
     ]
+    scene = simulation.scene
+    middles = snapshot.state.qpos[0, scene.position_columns(scene.free_objects)]
+    for name, middle in zip(scene.free_objects, middles, strict=True):
+        if not scene.desk.is_over_table(middle[:2]):
+            rows.append((f"{name} is within the table's edges", "", "", False))
     held, needed = int(snapshot.state.settled[0]), simulation.context.task.hold_steps
     return [
         *rows,

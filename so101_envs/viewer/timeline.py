@@ -81,6 +81,6 @@ class Timeline:
     def set_ghost(self, wanted: bool) -> None:
         """Start the ghost from the present state, or stop it."""
         if wanted:
-            self._ghost = self._ghost or Ghost(self.simulation.config)
+            self._ghost = self._ghost or Ghost(self.simulation.config, self.simulation.task)
         self.has_ghost, now = wanted, self.snapshots[-1]
         now.ghost = self._ghost.begin(now.state) if self._ghost and wanted else None

@@ -17,16 +17,16 @@ MOST_RATIO, LEAST_LIMIT = 2.0, 0.01
 
 
 def measure(
-    task: str, rollouts: Sequence[str], worlds: int, steps: int, seed: int, **keywords: Any
+    rollouts: Sequence[str], worlds: int, steps: int, seed: int, **keywords: Any
 ) -> dict[str, Any]:
     """CPU MuJoCo plays the rollouts, and the others take each step from its state."""
     for kind in rollouts:
         one_of("rollout", kind, ROLLOUTS)
     keywords |= {"output": "numpy"}
-    cpu = make_env(task, worlds, backend=MUJOCO.name, **keywords | {"device": None})
+    cpu = make_env(worlds, backend=MUJOCO.name, **keywords | {"device": None})
     scene = cpu.simulation.scene
     engines, lines = batched_engines(scene)
-    envs = {engine: make_env(task, worlds, backend=engine.name, **keywords) for engine in engines}
+    envs = {engine: make_env(worlds, backend=engine.name, **keywords) for engine in engines}
     errors: dict[Any, list[np.ndarray]] = {engine: [] for engine in engines}
     for kind in rollouts:
         for actions in actions_of(cpu, kind, steps, seed):

@@ -1,4 +1,4 @@
-"""Stage 3: many worlds, each with its own layout and both cameras, under any expert."""
+"""Stage 3: many worlds, each with its own layout and cameras, under any expert."""
 
 import gc
 from pathlib import Path
@@ -10,13 +10,16 @@ import warp as wp
 
 from so101_envs._support.progress import counted
 from so101_envs.bench.episodes import best_policy, make_env, make_policy, timed_step
-from so101_envs.config import BUILTIN_CAMERAS, BUILTIN_TASKS
+from so101_envs.config import Config, Description
 from so101_envs.env.transfer import to_numpy
+from so101_envs.keywords import keywords_of
+from so101_envs.registration import BUILTIN_TASKS
+from so101_envs.scene.config import BUILTIN_CAMERAS
 from so101_envs.workflow import pictures
 
 GPU_WORLDS, CPU_WORLDS = 2048, 8
-PICTURES = {"contact_sheet": "contact_sheet.png", "animation": "stack.gif"}
-_SHOWN_WORLDS = 8
+PICTURES = {"contact_sheet": "contact_sheet.png", "animation": "episodes.gif"}
+_SHOWN_WORLDS, _SHOWN_SIDE = 8, 64
 
 
 def _memory_in_use(device: str) -> int:
@@ -29,22 +32,45 @@ def _memory_in_use(device: str) -> int:
     return found.total_memory - found.free_memory
 
 
+def _thumbnails(images: np.ndarray) -> np.ndarray:
+    """Sample the middle square of each of (N, height, width, 3) images."""
+    side = min(images.shape[1:3])
+    rows, columns = (
+        (n - side) // 2 + np.arange(_SHOWN_SIDE) * side // _SHOWN_SIDE for n in images.shape[1:3]
+    )
+    return images[:, rows[:, None], columns]
+
+
+def _is_as_shipped(config: Config, task: str) -> bool:
+    """Tell whether it is a built-in task with nothing changed but, perhaps, the arm's looks."""
+    plain = Description(task=config.task, model="cad" if config.model == "cad" else "builtin")
+    return task in BUILTIN_TASKS and keywords_of(config, Description) == keywords_of(
+        plain, Description
+    )
+
+
 def run(
-    task: str, worlds: int | None, seed: int, out: Path | None, device: str, **keywords: Any
+    worlds: int | None, seed: int, out: dict[str, Path], device: str, **keywords: Any
 ) -> dict[str, Any]:
     """Until every world has finished its first episode, which is the one that counts.
 
-    The pictures go into `out`, if it is given.
+    `out` has the path of each of `PICTURES`, or is empty. The default cameras are both of ours.
     """
     on_gpu = wp.get_device(device).is_cuda
     worlds = worlds or (GPU_WORLDS if on_gpu else CPU_WORLDS)
     shown, taken = min(worlds, _SHOWN_WORLDS), _memory_in_use(device)
-    env = make_env(task, worlds, device=device, cameras=BUILTIN_CAMERAS, **keywords)
+    config = Config(**keywords)
+    keywords |= {
+        "cameras": config.cameras or BUILTIN_CAMERAS,
+        "modalities": sorted({"rgb", *config.modalities}),
+    }
+    env = make_env(worlds, device=device, **keywords)
+    sizes = env.config.image_sizes
     policy, frames, qpos = best_policy(env), [], []
-    act, limit = make_policy(env, policy, seed), env.config.max_episode_steps or 0
+    act, limit = make_policy(env, policy, seed), env.max_episode_steps or 0
 
     def keep(observation: dict[str, Any]) -> None:
-        images = [to_numpy(observation[f"{camera}_rgb"][:shown]) for camera in BUILTIN_CAMERAS]
+        images = [_thumbnails(to_numpy(observation[f"{camera}_rgb"][:shown])) for camera in sizes]
         frames.append(np.stack(images, axis=1))
         qpos.append(env.simulation.worlds.motion.qpos[:shown].numpy().copy())
 
@@ -61,26 +87,25 @@ def run(
     memory = max(_memory_in_use(device) - taken, 0)
 
     saved = []
-    if out is not None:
-        sheet, animation = (out / name for name in PICTURES.values())
+    if out:
+        sheet, animation = out.values()
         saved = [f"saved {sheet} and {animation}"]
         pictures.save_contact_sheet(np.array(frames), lengths[:shown], sheet)
         pictures.save_animation(
             env.simulation.scene, np.array(qpos), lengths[:shown], device, animation
         )
-    is_reference = keywords["robot"] == "so101" and keywords["model"] in ("builtin", "cad")
-    required = 0.99 if is_reference and env.task.name in BUILTIN_TASKS else 0.95
+    required = 0.99 if _is_as_shipped(config, env.task.name) else 0.95
     required, rate = required * (policy == "expert"), worlds * len(seconds) / sum(seconds)
-    frame_rate, passed = rate * len(BUILTIN_CAMERAS), bool(succeeded.mean() >= required)
+    frame_rate, passed = rate * len(sizes), bool(succeeded.mean() >= required)
     where = f"{wp.get_device(device).name}" if on_gpu else "Warp's CPU device"
     # On the CPU, what an earlier stage frees can hide the little that these few worlds take.
     used = f", {memory / 2**20:,.0f} MiB" if on_gpu else ""
     lines = [
-        f"{worlds} worlds of {env.simulation.engine.title} on {where}, {policy} actions, front "
-        "and wrist cameras at 64x64",
+        f"{worlds} worlds of {env.simulation.engine.title} on {where}, {policy} actions, "
+        + " and ".join(f"{name} at {width}x{height}" for name, (height, width) in sizes.items()),
         f"success rate {succeeded.mean():.2%} ({succeeded.sum()} of {worlds}; {required:.0%} "
         f"needed), median {np.median(lengths):.0f} control steps",
-        f"{rate:,.0f} control steps/s, {frame_rate:,.0f} frames/s{used}",
+        f"{rate * config.action_repeat:,.0f} control steps/s, {frame_rate:,.0f} frames/s{used}",
         *saved,
     ]
     if not on_gpu:
@@ -92,7 +117,7 @@ def run(
         "worlds": worlds,
         "device": where,
         "success_rate": float(succeeded.mean()),
-        "control_steps_per_s": rate,
+        "control_steps_per_s": rate * config.action_repeat,
         "frames_per_s": frame_rate,
         "memory_bytes": memory,
         "lines": lines + ([] if passed else ["FAILED: too few worlds succeeded"]),

@@ -13,7 +13,7 @@ from so101_envs.workflow.rollouts import ROLLOUTS, actions_of
 
 
 def measure(
-    task: str, rollouts: Sequence[str], worlds: int, steps: int, seed: int, **keywords: Any
+    rollouts: Sequence[str], worlds: int, steps: int, seed: int, **keywords: Any
 ) -> dict[str, Any]:
     """A rollout that overflows is run again with more room, and the check then fails."""
     for kind in rollouts:
@@ -21,7 +21,7 @@ def measure(
     peaks, lines, overflows = {}, [], 0
     for kind in rollouts:
         while kind not in peaks:
-            env = make_env(task, worlds, **keywords)
+            env = make_env(worlds, **keywords)
             try:
                 for actions in actions_of(env, kind, steps, seed):
                     env.step(actions)

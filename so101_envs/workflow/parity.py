@@ -55,7 +55,6 @@ def compare(cpu: TaskVectorEnv, reference: Trajectory, other: TaskVectorEnv) -> 
 
     scene = cpu.simulation.scene
     joints, moved = differences(scene, replay.qpos, reference.qpos)
-    kind = "cube" if all(name.endswith("_cube") for name in scene.shapes) else "object"
     rewards = _rewards_agree(reference.reward, replay.reward)
     ours, theirs = reference.succeeded_at, replay.succeeded_at
     success = ours is None and theirs is None and cpu.task.expert is None
@@ -64,7 +63,7 @@ def compare(cpu: TaskVectorEnv, reference: Trajectory, other: TaskVectorEnv) -> 
     differing, usage = other.simulation.backend.differing_fields(), other.diagnostics()
     checks = {
         "the joints differ": joints.max() <= JOINT_TOLERANCE_RAD,
-        f"the {kind}s differ": moved.max() <= OBJECT_TOLERANCE_M,
+        "the objects differ": moved.max() <= OBJECT_TOLERANCE_M,
         "the rewards differ": rewards,
         "the two did not succeed together": success,
         f"the models differ in {', '.join(differing)}": not differing,
@@ -73,7 +72,7 @@ def compare(cpu: TaskVectorEnv, reference: Trajectory, other: TaskVectorEnv) -> 
     lines = [
         replay.check,
         f"worst joint difference {joints.max() * 1e3:.3f} mrad (tolerance "
-        f"{JOINT_TOLERANCE_RAD * 1e3:g}), worst {kind} difference {moved.max() * 1e3:.3f} mm "
+        f"{JOINT_TOLERANCE_RAD * 1e3:g}), worst object difference {moved.max() * 1e3:.3f} mm "
         f"(tolerance {OBJECT_TOLERANCE_M * 1e3:g})",
         f"rewards {'agree' if rewards else 'differ'}; success {'agrees' if success else 'differs'} "
         f"(step {ours} on the CPU, {theirs} on {other.simulation.engine.title})",
@@ -85,7 +84,7 @@ def compare(cpu: TaskVectorEnv, reference: Trajectory, other: TaskVectorEnv) -> 
         "passed": not failures,
         "failures": failures,
         "worst_joint_rad": float(joints.max()),
-        **dict.fromkeys(("worst_object_m", "worst_cube_m"), float(moved.max())),
+        "worst_object_m": float(moved.max()),
         "rewards_agree": rewards,
         "success_agrees": success,
         **{key: usage[key] for key in ("peak_contacts", "nconmax", "peak_rows", "njmax")},
@@ -94,7 +93,7 @@ def compare(cpu: TaskVectorEnv, reference: Trajectory, other: TaskVectorEnv) -> 
     return Comparison(report, joints, moved)
 
 
-def plot(comparisons: dict[str, Comparison], control_hz: float, path: Path) -> None:
+def plot(comparisons: dict[str, Comparison], period_s: float, path: Path) -> None:
     """Both differences over time, a line for each seed."""
     from matplotlib.figure import Figure
 
@@ -107,7 +106,7 @@ def plot(comparisons: dict[str, Comparison], control_hz: float, path: Path) -> N
     for axes, (name, tolerance, label) in zip(panels, series, strict=True):
         for name_of_line, comparison in comparisons.items():
             values = getattr(comparison, name)
-            axes.plot(np.arange(1, len(values) + 1) / control_hz, values * 1e3, label=name_of_line)
+            axes.plot(np.arange(1, len(values) + 1) * period_s, values * 1e3, label=name_of_line)
         axes.axhline(tolerance * 1e3, color="black", linestyle="--", label="tolerance")
         axes.set(ylabel=label, yscale="log")
     panels[0].set_title("Largest difference from CPU MuJoCo")

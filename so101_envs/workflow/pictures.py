@@ -7,9 +7,9 @@ from PIL import Image
 
 from so101_envs._support.files import write_atomically
 from so101_envs._support.progress import counted
-from so101_envs.config import BUILTIN_CAMERAS
 from so101_envs.rendering.model_renderer import ModelRenderer
 from so101_envs.scene.build import Scene
+from so101_envs.scene.config import BUILTIN_CAMERAS
 
 _MOMENTS = 6
 _ANIMATED_WORLDS = 3

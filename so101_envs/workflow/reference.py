@@ -9,7 +9,7 @@ import numpy as np
 from so101_envs._support.progress import COMPILING, waiting
 from so101_envs.env.expert import Expert
 from so101_envs.env.state import State
-from so101_envs.env.vector import TaskVectorEnv, make_envs
+from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.real.units import rescale
 from so101_envs.tasks.task import Task
 
@@ -32,8 +32,7 @@ class Trajectory:
     @property
     def check(self) -> str:
         values = " ".join(f"{name}={value:.4f}" for name, value in self.info.items())
-        kind = "stack" if "Stack" in self.task.name else "success"
-        return f"{kind} check: {values or ('met' if self.success[-1] else 'not met')}"
+        return f"success check: {values or ('met' if self.success[-1] else 'not met')}"
 
     @property
     def succeeded_at(self) -> int | None:
@@ -41,11 +40,11 @@ class Trajectory:
         return int(self.success.argmax()) + 1 if self.success[-1] else None
 
 
-def one_world(task: str, **keywords: Any) -> TaskVectorEnv:
+def one_world(**keywords: Any) -> TaskVectorEnv:
     """Its actions are the servo targets themselves, so the same actions are the same controls."""
     options = {"terminate_on_success": False, "autoreset_mode": "Disabled"}
     with waiting(COMPILING):
-        return make_envs(task, 1, action_mode="joint_position", **options, **keywords)
+        return TaskVectorEnv(1, **keywords | options | {"action_mode": "joint_position"})
 
 
 def play(env: TaskVectorEnv, next_action: Callable[[list[bool]], Any]) -> Trajectory:
@@ -65,7 +64,7 @@ def run(env: TaskVectorEnv, seed: int) -> Trajectory:
     env.reset(seed=seed)
     if env.task.expert is None:
         return _sway(env, seed)
-    expert, limit = Expert(env), env.config.max_episode_steps
+    expert, limit = Expert(env), env.max_episode_steps
 
     def next_action(successes: list[bool]) -> Any:
         done = sum(successes) > _STEPS_AFTER_SUCCESS or len(successes) == limit

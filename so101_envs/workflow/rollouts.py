@@ -30,8 +30,8 @@ def _crowd(env: TaskVectorEnv) -> None:
 
 def _jam(env: TaskVectorEnv) -> None:
     """Force two objects into the jaws at once, overlapping, as a careless `set_state` might."""
-    state, layout, scene = env.get_state(), env.observation_layout, env.simulation.scene
-    observation = to_numpy(env.set_state(state)[0])
+    state, layout, scene = env.get_state(), env.simulation.runner.layout.state, env.simulation.scene
+    observation = env.simulation.readings.state.numpy()
     middle, across = (observation[:, layout[part]] for part in ("grasp_pos", "grasp_opening"))
     sizes = {name: scene.shapes[name].size_m.max() for name in scene.free_objects}
     small = [name for name, size in sizes.items() if size <= scene.robot.gripper.widest_m]

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 import pytest
 
-from helpers import DATA, make
+from helpers import DATA, make, scene_of
 from so101_envs.bench import (
     dynamics,
     env,
@@ -27,9 +27,9 @@ from so101_envs.bench import (
     results,
     tables,
 )
+from so101_envs.bench import settings as bench
 from so101_envs.cli import main
 from so101_envs.scene.engine import lean_model
-from so101_envs.tasks.scenes import scene_of
 
 TINY = {"worlds": (2,), "steps": 3, "warmups": 1, "calls": 2}
 
@@ -69,9 +69,9 @@ def test_a_missing_crashed_or_overflowed_engine_gets_no_number(tmp_path):
     for name, script in scripts.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o755)
-    settings = physics.PhysicsSettings(
+    settings = bench.Physics(
         engines=("newton", "genesis", "mjwarp-eager"),
-        interpreters={name: str(tmp_path / name) for name in scripts},
+        python=tuple(f"{name}={tmp_path / name}" for name in scripts),
         nconmax=1,
         njmax=300,
         **TINY,
@@ -115,14 +115,12 @@ def test_a_full_disk_is_named_and_is_not_wrong_use(tmp_path, monkeypatch, capsys
 
 def test_physics_takes_any_mjcf_and_keyframe(g1_scene):
     found = physics.run(
-        physics.PhysicsSettings(
-            mjcf=str(g1_scene), keyframe="stand", engines=("mujoco", "fused"), **TINY
-        )
+        bench.Physics(mjcf=str(g1_scene), keyframe="stand", engines=("mujoco", "fused"), **TINY)
     )
     assert [row["status"] for row in found["rows"]] == ["ok", "unsupported"]
     assert found["rows"][0]["qpos_error"] < 1e-9
     with pytest.raises(ValueError, match=r"unknown keyframe 'sit'.*stand"):
-        physics.run(physics.PhysicsSettings(mjcf=str(g1_scene), keyframe="sit"))
+        physics.run(bench.Physics(mjcf=str(g1_scene), keyframe="sit"))
 
 
 def test_the_fused_engine_takes_the_steps_that_it_is_credited_with():
@@ -150,7 +148,7 @@ def test_nexus_compares_simulated_time_as_well_as_steps(monkeypatch):
     theirs["versions"] = {"mujoco-warp": "3.0"}
     monkeypatch.setattr(nexus.children, "answers", lambda *_: [theirs])
     sizes = {"worlds": (2,), "resolutions": (0,), "steps": 3, "repeats": 1}
-    found = nexus.run(nexus.NexusSettings(models=("builtin",), **sizes))
+    found = nexus.run(bench.Nexus(models=("builtin",), **sizes))
     first, ours = found["rows"]
     assert (first["rate"], first["simulated_rate"]) == pytest.approx((3, 0.15))
     assert ours["simulated_rate"] == pytest.approx(ours["rate"] / 50) and ours["substeps"] == 10
@@ -175,7 +173,7 @@ def test_show_makes_tables_and_a_plot_of_several_runs(tmp_path, capsys):
 
 
 def test_the_recipe_really_repeats_the_environments_episodes(monkeypatch):
-    ours = make(2, backend="warp", device="cpu")
+    ours = make(2, backend="warp", servo="ideal")  # MuJoCo has no model of the real one
     _, recording = episodes.time_episodes(ours, "expert", 100)
     assert recording.restart.any(axis=0).all()
     made, make_data = [], recipe.mjw.make_data
@@ -189,7 +187,9 @@ def test_the_recipe_really_repeats_the_environments_episodes(monkeypatch):
 @pytest.mark.parametrize("backend", ["mujoco", "warp"])
 def test_env_pairs_each_case_with_the_bare_engine(backend):
     found = env.run(
-        env.EnvSettings(backend=backend, worlds=(2,), resolutions=(0, 16), steps=3, repeats=2)
+        bench.Env(
+            keywords={"backend": backend}, worlds=(2,), resolutions=(0, 16), steps=3, repeats=2
+        )
     )
     assert [row["name"].startswith("so101_envs") for row in found["rows"]] == [False, True] * 4
     assert all(row["rate"] > 0 for row in found["rows"])
@@ -198,7 +198,7 @@ def test_env_pairs_each_case_with_the_bare_engine(backend):
 @pytest.mark.slow
 def test_render_covers_every_part():
     found = render.run(
-        render.RenderSettings(model="builtin", worlds=2, resolutions=(16,), frames=1, calls=1)
+        bench.Render(keywords={"model": "builtin"}, worlds=2, resolutions=(16,), frames=1, calls=1)
     )
     cases = " ".join(row["case"] for row in found["rows"])
     for word in ("front", "wrist", "shadows", "8 view", "top-level", "swarm", "boulders"):
@@ -218,7 +218,7 @@ def test_the_sample_of_format_1_opens_and_a_later_one_is_refused(tmp_path, capsy
 
 def test_env_times_a_randomization_beside_none():
     sizes = {"worlds": (2,), "steps": 3, "repeats": 1, "resolutions": (8,), "policies": ("expert",)}
-    rows = env.run(env.EnvSettings(backend="mujoco", randomization="visual", **sizes))["rows"]
+    rows = env.run(bench.Env(keywords={"randomization": "visual"}, **sizes))["rows"]
     assert [row["name"] for row in rows] == [
         "so101_envs on builtin",
         "so101_envs on builtin, visual",
@@ -238,7 +238,7 @@ def test_dynamics_times_the_same_sums_in_each_library(upstream, monkeypatch):
     monkeypatch.setitem(sys.modules, "bard", None)
     urdf, names = str(upstream("urdf/xarm7.urdf")), ("bard", "pinocchio", "torch", "fused")
     sizes = {"batch": 3, "milliseconds": 1, "repeats": 1, "device": "cpu"}
-    rows = dynamics.run(dynamics.DynamicsSettings(fixed=[urdf], libraries=names, **sizes))["rows"]
+    rows = dynamics.run(bench.Dynamics(fixed=[urdf], libraries=names, **sizes))["rows"]
     assert len(rows) == 35 and all((r["status"] == "ok") == (r["name"] != "bard") for r in rows)
     robot = dynamics._robot(urdf, False, "cpu", 3)
     theirs, ours = (dynamics.LIBRARIES[name](robot) for name in ("pinocchio", "fused"))

@@ -130,7 +130,7 @@ def test_lerobot_trains_on_it_and_evaluates_the_result(whole, tmp_path):
     run(
         "lerobot.scripts.lerobot_eval",
         *("--policy.path=trained/checkpoints/last/pretrained_model", "--output_dir=judged"),
-        *("--env.type=envhub", "--env.trust_remote_code=true", "--env.task=PickAndStack-v0"),
+        *("--env.type=envhub", "--env.trust_remote_code=true", "--env.task=PickAndStack-v1"),
         f"--env.hub_path={run('so101_envs.integrations.lerobot').splitlines()[-1]}",
         f"--env.make_env_kwargs={json.dumps(short)}",
         *("--eval.batch_size=2", "--eval.n_episodes=2"),
@@ -244,7 +244,7 @@ def test_memory_does_not_hold_the_frames():
     from so101_envs.collect.recorder import Recorder
 
     keywords = {"cameras": ("front",), "resolution": 128, "backend": "mujoco"}
-    recorder = Recorder(Job.checked(2, 0, None, False, max_episode_steps=60, **keywords), 2)
+    recorder = Recorder(Job.checked(keywords | {"max_episode_steps": 60}, None, episodes=2), 2)
     recorder.record(range(2))
     tracemalloc.start()
     recorder.record(range(2))
@@ -267,27 +267,25 @@ def test_wrong_use_leaves_a_folder_that_can_be_used(tmp_path, capsys, flag, mess
     assert collect(tmp_path, *STATE_ONLY, "--episodes=1") == 0
 
 
-@pytest.mark.parametrize(
-    ("version", "flags"), [(1, []), (2, ["--task=Lift-v1", "--control-hz=30"])]
-)
-def test_a_stored_unfinished_dataset_is_finished(version, flags, tmp_path):
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_a_stored_unfinished_dataset_is_finished(version, tmp_path):
     out = shutil.copytree(DATA / f"collect-v{version}", tmp_path / "out")
     with np.load(out / "unfinished/shard-0-1.npz") as shard:
         actions = shard["frames/action"]
-    assert collect(out, *flags, "--episodes=2", "--resolution=16", "--max-episode-steps=3") == 0
-    assert record_of(out)["version"] == version
+    assert collect(out, "--resume") == 0
+    assert record_of(out)["version"] == 3
     frames = contents(out)
     assert_same(frames["action"][:3], actions)
     assert frames["observation.images.wrist"].shape == (6, 3, 16, 16)
 
 
-def test_a_dataset_of_v1_works_on_each_real_arm(real, tmp_path, capsys):
+def test_a_dataset_works_on_each_real_arm(real, tmp_path, capsys):
     flags = ["--task=PickAndStack-v1", "--cameras", "--backend=mujoco", "--control-hz=30"]
     flags += ["--episodes=32", "--worlds=32"]
     out = tmp_path / "data"
     assert collect(out, *flags) == 0
     frames, record = contents(out), record_of(out)
-    assert load(out).fps == 30 and record["version"] == 2
+    assert load(out).fps == 30 and record["version"] == 3
     assert record["settings"]["calibration"]["travel_deg"][-1] == 128
     episodes = [frames["action"][frames["episode_index"] == i] for i in range(32)]
     keywords = {"action_mode": "joint_position", "autoreset_mode": "Disabled", "control_hz": 30}
@@ -307,7 +305,6 @@ def test_a_dataset_of_v1_works_on_each_real_arm(real, tmp_path, capsys):
 def test_a_dataset_says_what_its_numbers_mean(whole, real, tmp_path):
     from so101_envs.real.logs import read_log
 
-    assert record_of(whole[0])["version"] == 1
     path = real / "calibration/follower_3.json"
     flags = [*STATE_ONLY, "--task=Lift-v1", "--episodes=1", f"--calibration={path}"]
     assert collect(tmp_path, *flags) == 0

@@ -5,10 +5,10 @@ import mujoco
 import pytest
 import torch
 
+from helpers import scene_of
 from robots import everything, random_state, random_tree
 from so101_envs import dynamics
 from so101_envs.robots.sources import ASSETS
-from so101_envs.tasks.scenes import scene_of
 
 INERTIAL = '<inertial><mass value="1"/><inertia ixx="1" iyy="1" izz="1"/></inertial>'
 URDF = f"""<?xml version="1.0"?>
@@ -23,7 +23,7 @@ TENDON = (
 
 
 def test_an_arm_out_of_a_scene_and_afloat():
-    scene = scene_of()
+    scene = scene_of(servo="ideal")  # as the file has it
     arm = dynamics.load(scene.model, root="base")
     assert arm.joint_names == scene.robot.servos and "red_cube" not in arm.frame_names
     q = random_state(dynamics.load(scene.model))[0]

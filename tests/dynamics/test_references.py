@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import torch
 
+from helpers import scene_of
 from robots import TOLERANCES, assert_close, by_mujoco, everything, random_state, random_tree
 from so101_envs import dynamics
-from so101_envs.tasks.scenes import scene_of
 
 MJCFS = [
     "robotstudio_so101/so101.xml",

@@ -20,7 +20,7 @@ from so101_envs import Camera, Intrinsics
         ({"resolution": (64, 0)}, "resolution must be"),
         ({"resolution": 6.5}, "resolution must be"),
         ({"modalities": ("colour",)}, "unknown modality"),
-        ({"worlds": 0}, "num_envs must be .* at least 1"),
+        ({"worlds": 0}, "num_envs must be at least 1"),
         ({"worlds": 10**10}, "num_envs=10000000000 does not fit"),
         ({"worlds": 10**5, "cameras": ("front",), "resolution": 4096}, "GiB is free"),
         ({"action_repeat": True}, "action_repeat must be"),
@@ -50,7 +50,7 @@ def test_a_bad_keyword_is_named(keywords, message):
     ("define", "message"),
     [
         (lambda: Camera("a", (0, 0, 1)), "exactly one of quat and look_at"),
-        (lambda: Camera("a", (0, 1), look_at=(0, 0, 0)), "pos must be 3 finite"),
+        (lambda: Camera("a", (0, 1), look_at=(0, 0, 0)), "pos must be 3 numbers"),
         (lambda: Camera("a", (0, 0, 1), look_at=(0, 0, 1)), "own position"),
         (lambda: Camera("a", (0, 0, 1), quat=(0, 0, 0, 0)), "quat is zero"),
         (lambda: Camera("a", (0, 0, 1), quat=(1, 0, 0, 0), fovy_deg=180), "fovy_deg"),

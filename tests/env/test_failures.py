@@ -10,7 +10,6 @@ from helpers import RED, assert_same, edited_arm, expert_states, idle, make
 from so101_envs import CapacityError, DivergenceError
 
 # Both cubes at rest take 8 contacts and 38 rows; a gripper closed on red takes more.
-RESTING = {"nconmax": 9, "njmax": 44}
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +24,7 @@ def one_grasping():
 
 
 def test_too_many_rows_names_the_world_and_a_value_that_works(backend, one_grasping, tmp_path):
-    env = make(3, njmax=RESTING["njmax"], **backend)
+    env = make(3, njmax=44, **backend)
     env.set_state(one_grasping)
     with pytest.raises(
         CapacityError, match=r"world 1 needed .* njmax is 44; pass njmax="
@@ -45,7 +44,7 @@ def test_too_many_rows_names_the_world_and_a_value_that_works(backend, one_grasp
 
 
 def test_too_many_contacts(backend, one_grasping):
-    env = make(3, nconmax=RESTING["nconmax"], **backend)
+    env = make(3, nconmax=8, **backend)
     env.set_state(one_grasping)
     pooled = backend["backend"] == "warp"
     message = (
@@ -74,7 +73,11 @@ def test_an_overflow_in_one_substep_alone_is_caught(backend):
 
 
 def test_a_full_arena_on_the_cpu_is_an_overflow(tmp_path, one_grasping):
-    env = make(3, model=edited_arm(tmp_path, "<default>", '<size memory="24K"/><default>'))
+    env = make(
+        3,
+        backend="mujoco",
+        model=edited_arm(tmp_path, "<default>", '<size memory="24K"/><default>'),
+    )
     env.set_state(one_grasping)
     with pytest.raises(CapacityError, match="arena"):
         env.step(idle(env))
@@ -102,7 +105,7 @@ def test_divergence_carries_the_state_before_it(backend, tmp_path, monkeypatch):
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 @pytest.mark.parametrize("cause", ["overflow", "divergence"])
 def test_truncate_ends_only_the_failed_world(backend, one_grasping, cause, mode):
-    options = {"on_failure": "truncate", "autoreset_mode": mode, "njmax": RESTING["njmax"]}
+    options = {"on_failure": "truncate", "autoreset_mode": mode, "njmax": 44}
     env, reference = make(3, **options, **backend), make(3, **backend)
     state = one_grasping[:] if cause == "overflow" else exploding(env)
     state.settled[1] = 10

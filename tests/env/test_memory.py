@@ -9,7 +9,7 @@ import pytest
 import warp as wp
 from PIL import Image
 
-from helpers import make
+from helpers import EXAMPLES, make
 from so101_envs import randomization as dr
 from so101_envs.env import memory
 
@@ -21,7 +21,7 @@ def held_by_warp():
 
 def estimated_and_real(worlds, **keywords):
     before = held_by_warp()
-    env = make(worlds, **keywords)
+    env = make(worlds, nconmax=128, njmax=300, **keywords)
     env.reset(seed=0)
     env.render()
     simulation = env.simulation
@@ -38,7 +38,7 @@ def estimated_and_real(worlds, **keywords):
     ],
 )
 def test_what_a_world_adds_is_estimated_within_a_fifth(keywords):
-    estimated, real = estimated_and_real(3, **keywords) - estimated_and_real(1, **keywords)
+    estimated, real = estimated_and_real(66, **keywords) - estimated_and_real(64, **keywords)
     assert estimated == pytest.approx(real, rel=0.2)
 
 
@@ -63,3 +63,15 @@ def test_a_lone_picture_counts_at_the_size_at_which_it_is_loaded(tmp_path):
         sizes.append(estimated_and_real(1, cameras="wrist", resolution=8, randomization=visual))
     estimated, real = sizes[1] - sizes[0]
     assert estimated == pytest.approx(real, rel=0.05)
+
+
+@pytest.mark.parametrize("task", ["Lift-v1", f"{EXAMPLES}/custom_task_torch.py:TASK"])
+def test_closing_frees_the_video_renderer_and_the_task(task):
+    make(1, task).close()  # whatever the first one leaves in caches
+    before = held_by_warp()
+    env = make(64, task, render_mode="rgb_array", render_resolution=64)
+    env.reset(seed=0)
+    env.render()
+    in_use = held_by_warp() - before
+    env.close()
+    assert held_by_warp() - before < 0.005 * in_use

@@ -47,7 +47,9 @@ def test_making_an_environment_leaves_another_threads_steps_alone(device):
 
 
 def test_ctrl_c_at_any_stage_leaves_the_worlds_as_they_were():
-    env, plain = (make(action_repeat=8, randomization="physics") for _ in range(2))
+    env, plain = (
+        make(backend="mujoco", action_repeat=8, randomization="physics") for _ in range(2)
+    )
     for each in (env, plain):
         expert_states(each, 2)
     stages = env.simulation._stages

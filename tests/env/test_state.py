@@ -100,7 +100,7 @@ def test_a_quaternion_of_any_length_is_the_same_turn():
 def test_the_sample_of_format_1_opens_whole():
     state = State.load(DATA / "state-v1.npz")
     assert (state.robot, state.qpos.shape, state.steps.tolist()) == ("so101", (2, 20), [45, 45])
-    env = make(2)
+    env = make(2, servo="ideal")
     env.set_state(state)
     assert_same(env.get_state(), state)
 
@@ -108,8 +108,17 @@ def test_the_sample_of_format_1_opens_whole():
 def test_the_sample_of_format_2_opens_whole():
     state = State.load(DATA / "state-v2.npz")
     stored = np.load(DATA / "state-v2.npz")
-    assert_same(state.physics, stored["physics"])
+    assert state.physics.tobytes() == stored["physics"].tobytes()
+    assert_same(state.physics["object_mass_kg"], stored["physics"]["cube_mass_kg"])
     assert (state.earlier_ctrl[:, 0] != state.earlier_ctrl[:, 4]).any()
+    env = make(2, servo="ideal", randomization="physics")
+    env.set_state(state)
+    assert_same(env.get_state(), state)
+
+
+def test_the_sample_of_format_4_opens_whole():
+    state = State.load(DATA / "state-v4.npz")
+    assert state.touches.any() and np.load(DATA / "state-v4.npz")["version"] == 4
     env = make(2, randomization="physics")
     env.set_state(state)
     assert_same(env.get_state(), state)
@@ -124,12 +133,12 @@ def test_the_sample_of_format_3_opens_whole():
     assert_same(env.get_state(), state)
 
 
-def test_a_state_fits_any_version_of_its_task_and_no_other_task():
+def test_a_state_fits_any_servo_and_no_other_task():
     state = State.load(DATA / "state-v2.npz")
-    later = make(2, task="PickAndStack-v1", randomization="physics")
+    later = make(2, randomization="physics")
     later.set_state(state)
     assert_same(later.get_state().qpos, state.qpos)
-    with pytest.raises(ValueError, match=r"of the task so101_envs/PickAndStack-v0, not .*Place"):
+    with pytest.raises(ValueError, match=r"of the task so101_envs/PickAndStack-v1, not .*Place"):
         make(2, task="PickAndPlace-v1", randomization="physics").set_state(state)
 
 

@@ -78,7 +78,7 @@ def test_lerobots_evaluation_counts_the_successes_of_one_batch(worker):
     hub = HubEnvConfig(
         hub_path=lerobot.__path__[0], trust_remote_code=True, make_env_kwargs=keywords
     )
-    envs = make_env(hub, n_envs=3, use_async_envs=worker)["pick_and_stack"][0]
+    envs = make_env(hub, n_envs=3, use_async_envs=worker)["PickAndStack-v1"][0]
     assert len(envs._envs) == 1 and envs.descriptor.fps == 10
     assert envs.descriptor.action_feature.names == follower.names
     results = eval_policy(envs, policy, *[Unchanged()] * 4, 3, start_seed=7)
@@ -112,6 +112,7 @@ def test_the_evaluation_takes_a_task_a_rate_and_a_calibration(real):
 
 
 def test_the_wrapper_by_itself():
+    from so101_envs import Follower
     from so101_envs.integrations.lerobot import LeRobotEnv
 
     needs = {"action_mode": "joint_position", "autoreset_mode": "Disabled"}
@@ -123,13 +124,17 @@ def test_the_wrapper_by_itself():
         envs.reset(seed=0)
         observation = envs.step(envs.action_space.high)[0]
         assert observation.keys() == keys and observation in envs.observation_space
-        limits = envs.unwrapped.mj_model.jnt_range[:6, 1]
+        limits = Follower().to_radians(envs.single_action_space.high)
         np.testing.assert_allclose(observation["environment_state"][0, 6:12], limits, atol=1e-4)
-    usual, model = (LeRobotEnv(make(1, "Lift-v1", **needs), c) for c in (None, "model"))
-    openings = [env.reset(seed=0)[0]["agent_pos"][0, -1] for env in (usual, model)]
-    assert openings[1] / openings[0] == pytest.approx(128 / 110, rel=1e-4)
     assert envs.call("_max_episode_steps") == (400, 400)
     with pytest.raises(ValueError, match="action_mode='joint_position' and autoreset_mode"):
         LeRobotEnv(make(1))
     with pytest.raises(ValueError, match="modalities"):
         LeRobotEnv(make(1, cameras="front", modalities=("depth",), **needs))
+
+
+def test_an_unknown_task_is_refused():
+    from so101_envs.integrations.lerobot.env import vector_env_fns
+
+    with pytest.raises(ValueError, match="did you mean 'Lift-v1'"):
+        vector_env_fns("lift", 1)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from helpers import ENV_ID, assert_same, make, stacked
+from helpers import ENV_ID, TASKS, assert_same, make, stacked
 from so101_envs.env.transfer import to_numpy
 
 LIMIT = 12
@@ -76,6 +76,27 @@ def test_sb3(keywords):
     assert buffer.dones.sum() == buffer.dones[ENDS, range(3)].sum() == 3
     assert buffer.timeouts[ENDS, range(3)].tolist() == TIMED_OUT and buffer.timeouts.sum() == 1
     assert list(model.ep_success_buffer) == [True, True, False]
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_sb3_serves_every_task(task):
+    pytest.importorskip("stable_baselines3")
+    from so101_envs.integrations.sb3 import Sb3Env
+
+    envs = make(2, task, autoreset_mode="SameStep", max_episode_steps=2)
+    (env := Sb3Env(envs)).reset()
+    for _ in range(2):
+        _, _, done, infos = env.step(np.zeros((2, 6), np.float32))
+    assert done.all() and {*envs.task.info, "is_success", "terminal_observation"} <= set(infos[0])
+
+
+def test_skrl_does_not_step_until_it_is_connected():
+    pytest.importorskip("skrl")
+    from so101_envs.integrations.skrl import SkrlEnv
+
+    (env := SkrlEnv(make(2, autoreset_mode="SameStep", output="torch"))).reset()
+    with pytest.raises(ValueError, match="connect"):
+        env.step(torch.zeros(2, 6))
 
 
 def test_sb3_seeds_and_renders():

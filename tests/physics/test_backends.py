@@ -17,7 +17,7 @@ from so101_envs.physics.substep import can_branch
 
 
 def test_mujoco_backend_is_a_plain_loop_to_the_last_bit():
-    env = make(1, terminate_on_success=False)
+    env = make(1, backend="mujoco", servo="ideal", terminate_on_success=False)
     states = expert_states(env, 70)
     data = mujoco.MjData(env.mj_model)
     data.qpos[:] = states[0].qpos[0]
@@ -29,7 +29,9 @@ def test_mujoco_backend_is_a_plain_loop_to_the_last_bit():
 
 @pytest.mark.parametrize("robot", ["so101", "rebot"])
 def test_our_substeps_match_mjw_step(device, robot):
-    env = make(3, backend="warp", device=device, robot=robot, terminate_on_success=False)
+    env = make(
+        3, backend="warp", device=device, robot=robot, servo="ideal", terminate_on_success=False
+    )
     assert can_branch(env.mj_model)
     states = expert_states(env, 64)
     model = put_model(env.mj_model)

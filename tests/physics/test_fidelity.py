@@ -1,11 +1,11 @@
-"""What speed may not cost. These figures define the physics of -v0."""
+"""What speed may not cost."""
 
 import mujoco
 import numpy as np
 import pytest
 
 import so101_envs
-from helpers import DATA, RED, expert_states, idle, make, stacked
+from helpers import RED, expert_states, idle, make, stacked
 
 
 def test_a_held_cube_does_not_slip(backend):
@@ -67,12 +67,3 @@ def test_controls_from_builtin_stack_on_menagerie(menagerie):
     for state in states[1:]:
         info = env.step(2 * (state.ctrl - low) / (high - low) - 1)[4]
     assert info["is_success"].mean() >= 0.9
-
-
-def test_v0_still_moves_as_it_did():
-    """A stored grasp, lifted by fixed actions. If this fails, results are no longer comparable."""
-    env = make(2, autoreset_mode="Disabled")
-    env.set_state(so101_envs.State.load(DATA / "state-v1.npz"))
-    for _ in range(15):
-        env.step(np.tile([0.5, -0.5, 0.0, 0.0, 0.5, -1.0], (2, 1)))
-    np.testing.assert_allclose(env.get_state().qpos, np.loadtxt(DATA / "lifted-v0.txt"), atol=1e-4)

@@ -88,7 +88,7 @@ def test_a_state_in_mid_motion_carries_on_exactly_on_every_back_end(
     assert np.abs(state.setpoint_vel).max() > 0.5
     for action in actions[6:]:
         expected, observation = cpu.step(action)[0], other.step(action)[0]
-    exact = backend["backend"] == "mujoco"
+    exact = backend == {"backend": "fused", "device": "cpu"}
     np.testing.assert_allclose(observation[:, :12], expected[:, :12], atol=0 if exact else 2e-3)
     np.testing.assert_allclose(other.get_state().qpos, cpu.get_state().qpos, atol=2e-4)
 
@@ -133,7 +133,8 @@ def test_sim2real_takes_in_both_presets_and_own_stays_near_one():
             assert values.min() - 0.02 * np.ptp(values) <= value <= values.max(), name
     near = reach(64, servo="sts3215_12v", randomization=dr.ServoParameters(cover="own")).drawn()
     assert 5.7 < near["servo_stall_torque_nm"].min() < near["servo_stall_torque_nm"].max() < 7.1
-    assert not [name for name in make(1, randomization="physics").drawn() if "servo_" in name]
+    ideal = make(1, servo="ideal", randomization="physics")
+    assert not [name for name in ideal.drawn() if "servo_" in name]
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -141,15 +142,15 @@ def test_sim2real_takes_in_both_presets_and_own_stays_near_one():
 def test_the_experts_suit_each_servo_and_rate(task, servo, hz):
     env = make(12, task, servo=servo, control_hz=hz, autoreset_mode="Disabled")
     env.reset(seed=1)
-    assert success_rate(env, env.config.max_episode_steps) > 0.9
+    assert success_rate(env, env.max_episode_steps) > 0.9
 
 
 @pytest.mark.parametrize(("hz", "substeps"), [(10, 50), (29.97, 17), (30, 17), (50, 10), (100, 5)])
 def test_times_stay_in_seconds(hz, substeps):
     env = make(1, "Reach-v1", control_hz=hz, terminate_on_success=False, randomization="physics")
     assert env.mj_model.opt.timestep == pytest.approx(1 / hz / substeps)
-    assert env.metadata["render_fps"] == hz and env.config.max_episode_steps == np.ceil(4 * hz)
-    assert make(1, "Reach-v1", control_hz=hz, max_episode_steps=200).config.max_episode_steps == 200
+    assert env.metadata["render_fps"] == hz and env.max_episode_steps == np.ceil(4 * hz)
+    assert make(1, "Reach-v1", control_hz=hz, max_episode_steps=200).max_episode_steps == 200
     states = expert_states(env, round(3 * hz))
     assert max(state.settled[0] for state in states) / hz == pytest.approx(0.2, abs=0.01)
     assert reach(64, control_hz=hz, randomization="physics").drawn()["delay_steps"].max() <= hz / 25
@@ -174,14 +175,14 @@ def test_a_user_sets_the_step_and_the_lead():
     assert max(leads) == pytest.approx(0.025, abs=1e-6)
 
 
-def test_the_defaults_by_version_and_robot():
+def test_the_defaults_by_robot():
     def stiffness(task, **keywords):
         return gym.make(task, backend="mujoco", **keywords).unwrapped.mj_model.actuator_gainprm[
             0, 0
         ]
 
-    assert stiffness(ENV_ID) == stiffness("so101_envs/Lift-v1", servo="ideal") == 998.22
-    assert stiffness("so101_envs/Lift-v1") == pytest.approx(10.6, abs=0.1)
+    assert stiffness(ENV_ID, servo="ideal") == 998.22
+    assert stiffness(ENV_ID) == pytest.approx(10.6, abs=0.1)
     assert stiffness(ENV_ID, servo="sts3215_12v") == pytest.approx(17.8, abs=0.1)
     assert stiffness("so101_envs/Lift-v1", robot="rebot") == stiffness(ENV_ID, robot="rebot")
 
@@ -206,7 +207,7 @@ def test_the_sample_of_a_servo_file_opens_whole_and_a_preset_fills_in_the_rest(t
         ({"file": 'version = 1\npreset = "sts3215"\nlatency = 0'}, "did you mean 'latency_s'"),
         ({"file": "version = 2"}, "upgrade"),
         ({"control_hz": 9}, "from 10 to 100"),
-        ({"control_hz": "30"}, "from 10 to 100"),
+        ({"control_hz": "30"}, "must be a number"),
         ({"joint_step_rad": 3}, "radians"),
         ({"joint_lead_rad": [0.1, 0.1]}, "each of the 6 servos"),
     ],

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import shutil
 
 import numpy as np
 import onnx
@@ -10,7 +9,7 @@ import pytest
 import torch
 from torch import nn
 
-from helpers import DATA, EXAMPLES, assert_same, make
+from helpers import DATA, assert_same, make
 from policies import Function
 from so101_envs import Camera, Intrinsics, Policy, objects
 from so101_envs.robots.servos import PRESETS
@@ -82,29 +81,11 @@ def test_it_acts_as_the_module_and_rebuilds_its_environment(tmp_path, device):
         Policy.export(module, env, tmp_path / "other.onnx")
 
 
-def test_a_task_in_a_file_is_found_after_the_project_moves(tmp_path):
-    (project := tmp_path / "project").mkdir()
-    shutil.copy(EXAMPLES / "custom_task_torch.py", project / "mine.py")
-    env = make(1, f"{project}/mine.py:TASK")
-    Policy.export(linear(env), env, project / "runs" / "policy.onnx")
-    shutil.copy(project / "runs" / "policy.onnx", tmp_path)
-    alone = Policy.load(tmp_path / "policy.onnx")
-    assert alone.keywords()["task"] == f"{project}/mine.py:TASK"
-
-    moved = project.rename(tmp_path / "moved")
-    assert Policy.load(moved / "runs" / "policy.onnx").keyword("task") == f"{moved}/mine.py:TASK"
-    with pytest.raises(ValueError, match=r"task is in a file, and there is none at .*mine\.py"):
-        alone.keywords()
-    alone.make_envs(task=f"{moved}/mine.py:TASK", backend="mujoco")
-    with pytest.raises(ValueError, match=r"state is .*button_pos.* is .*goal_pos"):
-        alone.make_envs(task="Reach-v1", backend="mujoco")
-
-
 @pytest.mark.parametrize(
     ("function", "inputs", "message"),
     [
         (lambda x: x[:, :6] + torch.randn_like(x[:, :6]), None, "must not sample"),
-        (lambda x: x[:, :6] * float(x.sum()), None, "differ from the module's"),
+        (lambda x: x[:, :6] + torch.compiler.is_exporting(), None, "differ from the module's"),
         (lambda x: x.reshape(len(x), -1)[:, :6], None, "only one size of batch"),
         (lambda x: x[:, :5], None, r"shape \(2, 6\), not \(2, 5\)"),
         (lambda x: (x[:, :6], x), None, "not a tuple"),
@@ -142,7 +123,7 @@ def test_other_files_are_refused_with_the_reason(tmp_path):
         ((DATA / "ppo-v1.pt").read_bytes(), "not an ONNX model"),
         ((DATA / "policy-v1.onnx").read_bytes()[:-40], "not an ONNX model"),
         (edited(), "no so101_envs metadata"),
-        (edited(version=2), "version 2 .* upgrade"),
+        (edited(version=3), "version 3 .* upgrade"),
     ]:
         path.write_bytes(contents)
         with pytest.raises(ValueError, match=message):

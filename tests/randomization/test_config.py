@@ -51,7 +51,7 @@ def test_toml_as_people_save_it(tmp_path):
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        ('type = "cube_mas"', "component 1: unknown type 'cube_mas' .did you mean 'cube_mass'"),
+        ('type = "cube_mas"', "component 1: unknown type 'cube_mas' .did you mean 'object_mass'"),
         ('type = "cube_mass"\nmass = 1', "'mass' .did you mean 'mass_kg'"),
         (
             'type = "cube_mass"\nmass_kg = [-1, 0.1]',
@@ -83,7 +83,7 @@ def test_a_wrong_component_is_named(tmp_path, body, words):
     ("content", "words"),
     [
         (b"", "no version"),
-        (b"version = 2", "upgrade"),
+        (b"version = 3", "upgrade"),
         (b"version = 1\ncomponents = []", "did you mean 'component'"),
         (b'version = 1\n[component]\ntype = "color"', r"\[\[component\]\]"),
         ("version = 1".encode("utf-16"), "not UTF-8"),
@@ -123,3 +123,35 @@ def test_the_docs_list_every_component_and_field():
         inherited = {field.name for field in dataclasses.fields(cls.__base__)}
         for name in set(inspect.signature(cls).parameters) - inherited:
             assert f"`{name}`" in row, (kind_of(cls), name)
+
+
+def test_a_stored_preset_means_what_it_did():
+    stored = Randomization.load(DATA / "randomization-v1-sim2real.toml")
+    assert stored == Randomization.preset("sim2real")
+
+
+def test_a_stored_range_for_cubes_is_still_for_cubes_alone(tmp_path):
+    path = tmp_path / "r.toml"
+    path.write_text('version = 1\n[[component]]\ntype = "cube_mass"\nmass_kg = 0.2\n')
+    masses = make(1, "PickAndPlace-v1", randomization=path).drawn()["object_mass_kg"]
+    assert masses.tolist() == [[0.2, 0.1]]
+
+
+def test_the_version_2_sample_opens_whole():
+    assert Randomization.load(DATA / "randomization-v2.toml").components == (
+        dr.ObjectMass(mass_kg=(0.04, 0.12), kinds="cube"),
+        dr.ActionDelay(steps=(0, 2)),
+        dr.Color(exclude="@objects"),
+    )
+
+
+def test_a_value_means_one_thing():
+    def drawn(component, **keywords):
+        return make(200, "Lift-v1", randomization=component, **keywords).drawn()
+
+    masses = drawn(dr.ObjectMass(mass_kg=(0.04, 0.12)))["object_mass_kg"]
+    assert 0.04 <= masses.min() < 0.045 and 0.115 < masses.max() <= 0.12
+    assert drawn(dr.ActionDelay(steps=(0, 2)), control_hz=30)["delay_steps"].max() == 2
+    assert drawn(dr.ActionDelay(delay_s=(0, 0.04)), control_hz=30)["delay_steps"].max() == 1
+    with pytest.raises(ValueError, match="red_cube"):
+        drawn(dr.Color(exclude=("red_cube", "blue_cube")), cameras="front", resolution=4)

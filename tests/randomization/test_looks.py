@@ -7,11 +7,10 @@ from PIL import Image
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from helpers import DATA, assert_same, idle, make, posed
+from helpers import DATA, assert_same, idle, make, posed, scene_of
 from so101_envs import ModelRenderer
 from so101_envs import randomization as dr
 from so101_envs.randomization import Randomization
-from so101_envs.tasks.scenes import scene_of
 
 MODEL = scene_of().model
 HOME = MODEL.key_qpos[0]
@@ -249,13 +248,13 @@ def test_the_tracker_agrees_with_mujoco_and_the_segmentation(device):
 
 
 def test_the_cameras_show_each_cubes_size(backend):
-    size = dr.CubeSize(cubes="red_cube", edge_m=(0.02, 0.06))
+    size = dr.ObjectSize(objects="red_cube", size_m=(0.02, 0.06))
     keywords = {"cameras": "front", "resolution": 128, "track": ["red_cube"], **backend}
     env, nominal = make(6, randomization=size, **keywords), make(6, **keywords)
     observation = env.reset(seed=0)[0]
     assert observation in env.observation_space
     ratio = observation["front_tracks"][:, 0, 7] / nominal.reset(seed=0)[0]["front_tracks"][:, 0, 7]
-    np.testing.assert_allclose(ratio, (env.drawn()["cube_edge_m"][:, 0] / 0.044) ** 2, rtol=0.2)
+    np.testing.assert_allclose(ratio, (env.drawn()["object_size_m"][:, 0] / 0.044) ** 2, rtol=0.2)
 
 
 def test_draws_last_for_an_episode_or_a_frame_and_a_final_frame_keeps_its_own(backend):

@@ -5,18 +5,17 @@ import numpy as np
 import pytest
 
 import so101_envs
-from helpers import assert_same, expert_states, idle, make, stacked, success_rate
+from helpers import assert_same, expert_states, idle, make, scene_of, stacked, success_rate
 from so101_envs import randomization as dr
 from so101_envs.randomization import Randomization
 from so101_envs.scene.engine import lean_model
-from so101_envs.tasks.scenes import scene_of
 
 PRESET_RANGES = {
-    "cube_edge_m": dr.CubeSize().edge_m,
-    "cube_mass_kg": dr.CubeMass().mass_kg,
-    "cube_friction": dr.CubeFriction().friction,
+    "object_size_m": (0.04, 0.048),
+    "object_mass_kg": (0.04, 0.12),
+    "object_friction": (0.8, 1.5),
     "payload_kg": dr.Payload().mass_kg,
-    "delay_steps": dr.ActionDelay().steps,
+    "delay_steps": (0, 2),
     "offset_rad": dr.CalibrationOffset().offset_rad,
     "gain_scale": dr.ServoGain().scale,
     "damping_scale": dr.Damping().scale,
@@ -26,14 +25,14 @@ PRESET_RANGES = {
 
 def compiled_with(physics):
     """The scene, with these values put in by MuJoCo's own compiler."""
-    scene = scene_of()
+    scene = scene_of(servo="ideal")
     spec = scene.spec
     for which, name in enumerate(("red_cube", "blue_cube")):
         geom = spec.geom(name)
-        geom.size = [physics["cube_edge_m"][which] / 2] * 3
+        geom.size = [physics["object_size_m"][which] / 2] * 3
         geom.mass, geom.friction[0] = (
-            physics["cube_mass_kg"][which],
-            physics["cube_friction"][which],
+            physics["object_mass_kg"][which],
+            physics["object_friction"][which],
         )
     spec.body("gripper").mass += physics["payload_kg"]
     for i, name in enumerate(scene.robot.servos):
@@ -45,11 +44,11 @@ def compiled_with(physics):
 
 
 def test_a_world_moves_as_a_model_compiled_with_its_values(backend):
-    wide = [dr.CubeSize(edge_m=(0.03, 0.052)), dr.CubeMass(mass_kg=(0.02, 0.3))]
-    wide += [dr.CubeFriction(), dr.ServoGain(scale=(0.05, 1)), dr.Damping(), dr.JointFriction()]
+    wide = [dr.ObjectSize(size_m=(0.03, 0.052)), dr.ObjectMass(mass_kg=(0.02, 0.3))]
+    wide += [dr.ObjectFriction(), dr.ServoGain(scale=(0.05, 1)), dr.Damping(), dr.JointFriction()]
     wide.append(dr.Payload(mass_kg=(0.1, 0.2)))
-    states = expert_states(make(2, randomization=wide), 60)
-    env = make(2, randomization=wide, **backend)
+    states = expert_states(make(2, servo="ideal", randomization=wide), 60)
+    env = make(2, servo="ideal", randomization=wide, **backend)  # which is MuJoCo's own
     errors = {True: [], False: []}
     for state in states[1::6]:
         state.qvel[:, -6:] += (0.3, 0, 0, 0, 0, 9.0)  # blue slides and spins
@@ -73,7 +72,7 @@ def test_a_world_moves_as_a_model_compiled_with_its_values(backend):
 @pytest.mark.parametrize("robot", ["so101", "rebot"])
 def test_a_payload_gives_the_arm_the_invweights_that_mujoco_would(robot):
     payload = dr.Payload(mass_kg=(0.02, 0.5))
-    env = make(3, "Reach-v1", robot=robot, servo="ideal", randomization=payload)
+    env = make(3, "Reach-v1", backend="mujoco", robot=robot, servo="ideal", randomization=payload)
     env.reset(seed=0)
     env.step(idle(env))
     batch, gripper = env.simulation.backend._batch, env.simulation.scene.robot.gripper.body
@@ -90,20 +89,23 @@ def test_friction_reaches_the_grasp(model, request):
     if model == "menagerie":
         request.getfixturevalue("menagerie")
     env = make(2, model=model, randomization="physics", autoreset_mode="Disabled")
-    states = expert_states(make(1, model=model), 70)
+    states = expert_states(make(1, model=model), 90)
     held = max(states, key=lambda state: state.qpos[0, 8])[[0, 0]]
     assert held.qpos[0, 8] > 0.06
-    held.physics["cube_mass_kg"][:, 0] = 0.9
-    held.physics["cube_friction"][:, 0] = (0.1, 2.0)
+    held.physics["object_mass_kg"][:, 0] = 0.9
+    held.physics["object_friction"][:, 0] = (0.1, 2.0)
     env.set_state(held)
     for _ in range(25):
-        env.step(idle(env))
-    slippery, grippy = held.qpos[:, 8] - env.get_state().qpos[:, 8]
-    assert slippery > 0.01 and grippy < 0.005
+        observation = env.step(idle(env))[0]
+    slippery, grippy = observation[:, env.observation_layout["grasp_to_red"]][:, 2]
+    assert slippery < grippy - 0.01
 
 
 def test_success_follows_the_cubes_size():
-    sizes = [dr.CubeSize(cubes="red_cube", edge_m=0.02), dr.CubeSize(cubes="blue*", edge_m=0.03)]
+    sizes = [
+        dr.ObjectSize(objects="red_cube", size_m=0.02),
+        dr.ObjectSize(objects="blue*", size_m=0.03),
+    ]
     env = make(1, randomization=sizes)
     env.reset(seed=0)
     np.testing.assert_allclose(env.get_state().qpos[0, [8, 15]], (0.01, 0.015))
@@ -122,7 +124,7 @@ def test_a_delayed_arm_does_the_same_later(backend):
         observations = np.array([env.step(action)[0][0] for _ in range(12)])
         assert np.ptp(observations[:, 6:12], axis=0).max() == 0  # the arm knows what it has sent
         paths.append(observations[:, 0])
-    assert np.abs(paths[1][:3]).max() < 1e-4 < paths[0][0]
+    assert np.abs(paths[1][:3]).max() < 1e-4 < paths[0][2]
     np.testing.assert_allclose(paths[1][3:], paths[0][:-3], atol=1e-3)
 
 
@@ -132,8 +134,8 @@ def test_an_offset_moves_the_joint_and_not_its_reading():
     env.reset(seed=0)
     for _ in range(40):
         observation = env.step(np.array([[0.0, -0.3, 0.2, 0.8, -0.5, 0.0]]))[0][0]
-    assert env.get_state().qpos[0, 0] == pytest.approx(-0.1, abs=1e-3)
-    np.testing.assert_allclose(observation[[0, 6]], 0, atol=1e-3)
+    assert env.get_state().qpos[0, 0] == pytest.approx(observation[0] - 0.1)
+    np.testing.assert_allclose(observation[[0, 6]], 0, atol=0.02)  # friction stops it short
 
 
 def test_an_encoder_is_noisy_and_stepped():
@@ -160,7 +162,7 @@ def test_draws_are_uniform_and_neighbouring_seeds_independent():
     for seed in (0, 1, None):  # the last is seed 1's next episode
         env.reset(seed=seed)
         draws.append(env.drawn())
-    masses = np.concatenate([each["cube_mass_kg"].T for each in draws])
+    masses = np.concatenate([each["object_mass_kg"].T for each in draws])
     assert np.histogram(masses, 8, (0.04, 0.12))[0].min() > 0.9 * masses.size / 8
     assert np.bincount(draws[0]["delay_steps"].astype(int)) == pytest.approx([667] * 3, abs=70)
     series = [*masses, np.roll(masses[0], 1), np.roll(masses[0], -1), *draws[0]["gain_scale"].T]
@@ -168,13 +170,13 @@ def test_draws_are_uniform_and_neighbouring_seeds_independent():
 
 
 def test_a_component_draws_the_same_beside_others_and_as_often_as_asked():
-    alone = make(randomization=dr.CubeMass())
+    alone = make(randomization=dr.ObjectMass())
     among = make(randomization=Randomization.preset("physics") + dr.Damping(every="frame"))
     for env in (alone, among):
         env.reset(seed=0)
     first = among.drawn()
     among.step(idle(among))
-    assert_same(alone.drawn()["cube_mass_kg"], among.drawn()["cube_mass_kg"])
+    assert_same(alone.drawn()["object_mass_kg"], among.drawn()["object_mass_kg"])
     assert (first["damping_scale"] != among.drawn()["damping_scale"]).all()
 
 
@@ -199,7 +201,7 @@ def test_a_saved_state_restores_every_draw(tmp_path, backend):
 def test_a_state_whose_physics_cannot_be_kept_is_refused():
     env = make(randomization="physics")
     env.reset(seed=0)
-    with pytest.raises(ValueError, match=r"cube_edge_m.*randomization='physics'"):
+    with pytest.raises(ValueError, match=r"object_size_m.*randomization='physics'"):
         make().set_state(env.get_state())
     state = env.get_state()
     state.physics["delay_steps"][0] = 99
@@ -234,7 +236,7 @@ def test_every_corner_of_the_preset_stays_finite(backend, robot):
     state = env.get_state()
     for (name, where), ends in zip(axes, corners.T, strict=True):
         state.physics[name].T[where] = np.take(PRESET_RANGES[name], ends)
-    state.qpos[:, [-12, -5]] = state.physics["cube_edge_m"] / 2
+    state.qpos[:, [-12, -5]] = state.physics["object_size_m"] / 2
     env.set_state(state)
     assert success_rate(env) > 0.9  # a step raises if any world diverges or overflows
     random = np.random.default_rng(0)

@@ -6,12 +6,11 @@ import pytest
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from helpers import DATA, make
+from helpers import DATA, make, scene_of
 from so101_envs import Camera, Intrinsics, ModelRenderer
 from so101_envs.cli import main
 from so101_envs.real.calibration import overlay
 from so101_envs.real.calibration.fit import fit_camera
-from so101_envs.tasks.scenes import scene_of
 
 SIZE = (720, 1280)
 TRUE = Camera("front", (0.6, -0.25, 0.4), look_at=(0.15, 0.0, 0.15), fovy_deg=48.0)
@@ -145,7 +144,7 @@ def test_csv_as_spreadsheets_save_it(calibrate):
         assert calibrate(content, "--force")[1]["camera"] == expected
 
     degrees = [[*np.degrees(row[:6]), *row[6:]] for row in rows]
-    follower = [[*row[:5], (row[5] + 10) / 1.1, *row[6:]] for row in degrees]
+    follower = [[*row[:5], (row[5] + 10) / 1.28, *row[6:]] for row in degrees]
     keys = [f"{name}.pos" for name in header[:6]] + header[6:]
     for units, table in (("degrees", [header, *degrees]), ("lerobot", [keys, *follower])):
         found = calibrate(as_csv(table), "--force", f"--units={units}")[1]["camera"]
@@ -218,7 +217,7 @@ def test_camera_files(tmp_path):
     for old, new, words in (
         ("fovy_deg", "fovy", "did you mean 'fovy_deg'"),
         ("version = 1", "version = 2", "upgrade"),
-        ('name = "top"', "", "lacks name"),
+        ('name = "top"', "", "name is missing"),
         ('"base"', "3", "body"),
     ):
         (tmp_path / "bad.toml").write_text(text.replace(old, new))

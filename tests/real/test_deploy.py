@@ -38,7 +38,7 @@ def deployed(policy, calibration=None, seed=0, **keywords):
 
     with contextlib.closing(Rig(policy, calibration, backend="mujoco", **keywords)) as rig, rig.arm:
         rig.virtual.reset(seed)
-        path, controller = [], Controller.of_policy(policy, rig.arm.calibration)
+        path, controller = [], Controller(rig.config, rig.arm.calibration)
         rig.virtual.listeners.append(lambda: path.append(rig.env.get_state().qpos[0]))
         yield rig, Deployment(policy, rig.arm, controller, rig.virtual), path
 

@@ -27,9 +27,8 @@ def test_its_targets_are_the_simulators(tmp_path, mode):
     width = 6 + (mode == "ee_delta")
     policy = policy_of(tmp_path, lambda x: x[:, :width], joint_lead_rad=0.15, **keywords)
     env = make(1, "Lift-v1", joint_lead_rad=0.15, **keywords)
-    controller = Controller.of_policy(
-        policy, Calibration.of_travel("wide", [360] * 6), table_height_m=-1
-    )
+    wide = Calibration.of_travel("wide", [360] * 6)
+    controller = Controller(policy.arm_config(table_height_m=-1), wide)
     state, _ = env.reset(seed=0)
     np.testing.assert_allclose(controller.home, state[0, 6:12], atol=1e-6)
     for action in np.random.default_rng(0).uniform(-1.5, 1.5, (8, width)).repeat(3, axis=0):
@@ -81,7 +80,7 @@ def test_a_dive_stays_above_the_table_and_ends_near_it(pose):
     low, high = env.mj_model.jnt_range[:6].T
     heights = {}
     for table_m in (-1, 0.04):
-        controller = Controller(env.config, TYPICAL, table_height_m=table_m)
+        controller = Controller(env.config, TYPICAL, clearance_m=table_m)
         state, heights[table_m] = env.reset(seed=0)[0], []
         for _ in range(150):
             state = step_through(controller, env, state, 2 * (pose - low) / (high - low) - 1)[0]
@@ -94,7 +93,7 @@ def test_a_dive_stays_above_the_table_and_ends_near_it(pose):
 def test_a_hand_that_begins_too_low_is_lifted_even_at_a_low_speed():
     env = make(1, "Reach-v1", action_mode="joint_delta")
     env.reset(seed=0)
-    controller = Controller(env.config, TYPICAL, 0.02, table_height_m=lowest_corner(env) + 0.02)
+    controller = Controller(env.config, TYPICAL, 0.02, clearance_m=lowest_corner(env) + 0.02)
     home = controller.home
     assert controller.act(np.zeros(6), home, home)[1] < home[1]  # the shoulder leans back
 

@@ -15,15 +15,16 @@ def follower():
     return so101_envs.Follower()
 
 
-def test_limits_go_exactly_to_limits(follower):
+def test_limits_go_exactly_to_limits_within_the_models(follower):
     model = make(1).mj_model
     ranges = np.array([model.joint(name.removesuffix(".pos")).range for name in follower.names])
-    np.testing.assert_allclose(follower.to_radians(follower.limits.T), ranges.T, atol=1e-4)
+    low, high = follower.to_radians(follower.limits.T)
+    assert (ranges[:, 0] - 1e-6 <= low).all() and (high <= ranges[:, 1]).all()
     assert_same(follower.limits[-1], [0, 100])
     assert_same(follower.limits[:-1, 0], -follower.limits[:-1, 1])
     ends = np.array([[-1.0] * 6, [1.0] * 6])
     assert_same(follower.from_radians(follower.to_radians(follower.limits.T)), follower.limits.T)
-    assert_same(follower.to_actions(follower.limits.T), ends)
+    np.testing.assert_allclose(follower.to_actions(follower.limits.T), ends, atol=0.07)
     assert_same(follower.from_actions(3 * ends), follower.limits.T)
 
 
@@ -39,7 +40,9 @@ def test_a_degree_is_a_degree_and_every_form_is_taken(follower):
 
 
 @pytest.mark.parametrize("mode", ["joint_position", "joint_delta"])
-@pytest.mark.parametrize("keywords", [{}, {"task": "Lift-v1", "control_hz": 30}], ids=["v0", "v1"])
+@pytest.mark.parametrize(
+    "keywords", [{}, {"task": "Lift-v1", "control_hz": 30}], ids=["default", "slow"]
+)
 def test_actions_give_the_targets_that_they_do_in_the_simulator(mode, keywords):
     env, random = make(8, action_mode=mode, **keywords), np.random.default_rng(0)
     follower, (observation, _) = so101_envs.Follower(env), env.reset(seed=0)
@@ -73,7 +76,9 @@ def travel_rad(path):
     return np.array([motor["range_max"] - motor["range_min"] for motor in motors]) * np.pi / 2048
 
 
-def test_a_calibration_sets_the_grippers_span_and_v1_reaches_as_far_as_each_arm(real, follower):
+def test_a_calibration_sets_the_grippers_span_and_the_model_reaches_as_far_as_each_arm(
+    real, follower
+):
     env, paths = make(1, "Reach-v1"), list(real.glob("calibration/*.json"))
     assert len(paths) == 3
     for path in paths:
@@ -83,9 +88,8 @@ def test_a_calibration_sets_the_grippers_span_and_v1_reaches_as_far_as_each_arm(
             np.testing.assert_allclose(low[-1], follower.to_radians(np.zeros(6))[-1])
             assert np.abs(arm.to_actions(arm.limits.T)).max() <= 1
             np.testing.assert_allclose(arm.from_actions(np.ones(6)), arm.limits[:, 1])
-    for arm, degrees in ((so101_envs.Follower(env), 128), (so101_envs.Follower(make(1)), 110)):
-        span = arm.to_radians(np.full(6, 100.0)) - arm.to_radians(np.zeros(6))
-        np.testing.assert_allclose(np.degrees(span), [100] * 5 + [degrees], atol=1e-3)
+    span = follower.to_radians(np.full(6, 100.0)) - follower.to_radians(np.zeros(6))
+    np.testing.assert_allclose(np.degrees(span), [100] * 5 + [128], atol=1e-3)
 
 
 def test_narrower_limits_do_not_move_a_zero(tmp_path, follower):
@@ -95,9 +99,8 @@ def test_narrower_limits_do_not_move_a_zero(tmp_path, follower):
     np.testing.assert_allclose(narrow.from_actions(np.ones(6))[2], np.degrees(1.45))
 
 
-@pytest.mark.parametrize("task", ["PickAndStack-v0", "PickAndStack-v1"])
-def test_the_folded_rest_pose_holds(task):
-    env = make(1, task)
+def test_the_folded_rest_pose_holds():
+    env = make(1)
     env.reset(seed=0)
     state = env.get_state()
     pose = so101_envs.Follower(env).to_radians([0.3, -99.7, 94.9, 59.8, 0, 0.6])

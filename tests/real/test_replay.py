@@ -212,14 +212,12 @@ def test_a_fit_to_one_real_log_predicts_the_other(run, real):
     assert run("replay", real / "logs/spiral.csv", "--servo", "my_arm.toml")["rms_deg"] < 0.75
 
 
-@pytest.mark.parametrize("task", ["PickAndStack-v0", "Reach-v1"])
-def test_no_real_pose_collides_with_itself_and_v1_reaches_them_all(real, task):
-    model = make(1, task).mj_model
+def test_no_real_pose_collides_with_itself_or_is_out_of_range(real):
+    model = make(1).mj_model
     poses = np.vstack([read_log(path).episodes[0].reading for path in real.glob("logs/*.csv")])
     arm = model.body_rootid[model.geom_bodyid] == model.body("base").id
     for pose in poses:
         data = posed(model, [*pose, *model.key_qpos[0, 6:]])
         assert not arm[data.contact.geom].all(axis=1).any()
-    if task.endswith("v1"):
-        low, high = model.jnt_range[:6].T
-        assert (low <= poses).all() and (poses <= high).all()
+    low, high = model.jnt_range[:6].T
+    assert (low <= poses).all() and (poses <= high).all()

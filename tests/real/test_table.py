@@ -6,9 +6,9 @@ import io
 import numpy as np
 import pytest
 
+from helpers import scene_of
 from so101_envs.real.calibration.correspondences import read_correspondences
 from so101_envs.real.table import Table
-from so101_envs.tasks.scenes import scene_of
 
 COLUMNS = list("abcdef")
 NOTES = ["", "pose 9", '5" up', 'a "b"', "two\nlines, 1, 2", "x;y|z", "höher", "'", "=1+1"]

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import warp as wp
 
+from helpers import scene_of
 from so101_envs.bench.generated import lumpy_ball
-from so101_envs.tasks.scenes import scene_of
 from so101_renderers import Mesh, Primitive
 from so101_renderers.geometry import library
 from so101_renderers.geometry.simplify import simplify

@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from helpers import DATA, assert_same, expert_states, idle, make, posed
+from helpers import DATA, assert_same, expert_states, idle, make, posed, scene_of
 from so101_envs import Camera, Intrinsics
 from so101_envs.rendering.model_renderer import ModelRenderer
-from so101_envs.tasks.scenes import scene_of
 
 GEOMETRY = ("depth", "segmentation", "normals")
 RENDERERS = pytest.mark.parametrize("renderer", ["btrace", "brast"])
@@ -210,4 +209,4 @@ def test_slow_cameras_repeat_a_frame_but_never_across_a_reset(backend):
         later = [env.step(idle(env) + np.array([1, 0, 0, 0, 1, 0]))[0] for _ in range(9)]
         frames.append(np.array([observation["wrist_rgb"] for observation in (first, *later)]))
     assert_same(frames[1], frames[0][[0, 0, 0, 3, 3, 3, 6, 7, 8, 8]])
-    assert np.any(frames[0][1] != frames[0][0])
+    assert np.any(frames[0][4] != frames[0][3])

@@ -149,9 +149,8 @@ def test_an_mjcfs_own_cameras_are_chosen_by_name(tmp_path):
     own = '<camera name="top" pos=".2 .3 .7"/><camera name="front" pos=".2 .3 .9"/>'
     model = edited_arm(tmp_path, "<worldbody>", f"<worldbody>{own}")
     keywords = {"model": model, "modalities": ("depth",), "resolution": 9}
-    for task, is_kept in (("PickAndStack-v1", True), ("PickAndStack-v0", False)):
-        seen = make(1, task, cameras=("top", "front"), **keywords).reset(seed=0)[0]
-        assert seen["top_depth"][0, 4, 4, 0] == pytest.approx(0.7, abs=1e-3)
-        assert (abs(seen["front_depth"][0, 4, 4, 0] - 0.9) < 1e-3) == is_kept
+    seen = make(1, cameras=("top", "front"), **keywords).reset(seed=0)[0]
+    assert seen["top_depth"][0, 4, 4, 0] == pytest.approx(0.7, abs=1e-3)
+    assert seen["front_depth"][0, 4, 4, 0] == pytest.approx(0.9, abs=1e-3)
     with pytest.raises(ValueError, match="did you mean 'top'"):
         make(1, cameras=("tpo",), **keywords)

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from helpers import make
+from helpers import make, scene_of
 from so101_envs import Camera, Intrinsics, ModelRenderer
-from so101_envs.tasks.scenes import scene_of
 from so101_renderers import BRast, BTrace
 
 BENT = Camera(
@@ -17,16 +16,10 @@ BENT = Camera(
 
 
 @pytest.mark.parametrize(
-    ("task", "given", "name", "kind"),
-    [
-        ("PickAndStack-v0", {}, "btrace", BTrace),
-        ("PickAndStack-v0", {"renderer": "auto"}, "brast", BRast),
-        ("PickAndStack-v1", {}, "brast", BRast),
-        ("PickAndStack-v1", {"renderer": "btrace"}, "btrace", BTrace),
-    ],
+    ("given", "name", "kind"), [({}, "brast", BRast), ({"renderer": "btrace"}, "btrace", BTrace)]
 )
-def test_v0_keeps_btrace_and_other_tasks_choose(task, given, name, kind):
-    env = make(1, task, cameras="wrist", **given)
+def test_the_renderer_is_brast_unless_another_is_named(given, name, kind):
+    env = make(1, cameras="wrist", **given)
     assert env.renderer == name and type(env.simulation.cameras.renderer.renderer) is kind
 
 

@@ -4,10 +4,9 @@ import mujoco
 import numpy as np
 import pytest
 
-from helpers import expert_states, make, posed
+from helpers import expert_states, make, posed, scene_of
 from so101_envs.rendering.model_renderer import ModelRenderer
 from so101_envs.robots.sources import ASSETS
-from so101_envs.tasks.scenes import scene_of
 
 
 def assert_same_dynamics(ours, theirs):
@@ -73,7 +72,7 @@ def test_every_model_gets_the_task_s_figures(model, request):
     scene = scene_of(model=model).model
     assert scene.opt.timestep == 0.002
     assert scene.camera("front").id != scene.camera("wrist").id
-    assert np.all(scene.actuator_forcerange == [-2.94, 2.94])
+    assert np.all(scene.actuator_forcerange == scene_of().model.actuator_forcerange)
     assert scene.neq == 0
     for cube in ("red_cube", "blue_cube"):
         assert scene.body(cube).mass == pytest.approx(0.08)

@@ -5,9 +5,8 @@ import warnings
 import numpy as np
 import pytest
 
-from helpers import assert_same, edited_arm, expert_states, make
+from helpers import assert_same, edited_arm, expert_states, make, scene_of
 from so101_envs.robots.sources import ASSETS
-from so101_envs.tasks.scenes import scene_of
 
 WORLD = "<worldbody>"
 MUG = '<body name="mug" pos="{} 0 .04">{}<geom name="mug" size=".03"/></body>'
@@ -40,13 +39,13 @@ MUG = '<body name="mug" pos="{} 0 .04">{}<geom name="mug" size=".03"/></body>'
 )
 def test_a_difference_is_named(tmp_path, old, new, words):
     with pytest.warns(UserWarning, match=words):
-        scene_of(model=edited_arm(tmp_path, old, new))
+        scene_of(model=edited_arm(tmp_path, old, new), servo="ideal")  # the file's own
 
 
 def test_a_model_that_is_as_assumed_gets_no_warning(tmp_path):
     room = '<geom type="plane" pos="0 0 -.7" size="2 2 1"/>' + MUG.format(0.4, "")
     with warnings.catch_warnings(action="error"):
-        for task in ("PickAndStack-v0", "PickAndPlace-v1"):
+        for task in ("PickAndStack-v1", "PickAndPlace-v1"):
             scene_of(task, model=edited_arm(tmp_path, WORLD, WORLD + room))
             scene_of(task, robot="rebot", model=ASSETS / "rebot.xml")
 

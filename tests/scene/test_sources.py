@@ -6,8 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from robot_descriptions._repositories import REPOSITORIES
 
-from helpers import edited_arm, make
-from so101_envs.tasks.scenes import scene_of
+from helpers import edited_arm, make, scene_of
 
 
 @pytest.fixture

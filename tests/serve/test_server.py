@@ -16,7 +16,7 @@ import pytest
 import warp as wp
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from helpers import DATA, assert_same, expert_states, make
+from helpers import DATA, assert_same, expert_states, make, scene_of
 from so101_envs import Camera, Intrinsics, ModelRenderer
 from so101_envs import randomization as dr
 from so101_envs.cli import main
@@ -28,7 +28,6 @@ from so101_envs.serve import RenderClient, engine, protocol, wire
 from so101_envs.serve.protocol import messages
 from so101_envs.serve.server import Listener, Server
 from so101_envs.serve.service import Limits, Service
-from so101_envs.tasks.scenes import scene_of
 
 MODEL = scene_of().model
 VISUAL = Randomization.preset("visual")

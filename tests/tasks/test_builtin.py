@@ -20,7 +20,7 @@ ITEMS = {
 def expert_rate(task, worlds=32, **keywords):
     env = make(worlds, task, autoreset_mode="Disabled", **keywords)
     env.reset(seed=3)
-    return success_rate(env, env.config.max_episode_steps // env.config.action_repeat)
+    return success_rate(env, env.max_episode_steps // env.config.action_repeat)
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -166,8 +166,3 @@ def test_three_cubes_must_stand_in_their_order():
         for level, colour in enumerate(order.split()):
             state.qpos[world, at(env, f"{colour}_cube")[0]] = (0.2, 0.15, 0.015 + 0.03 * level)
     assert succeeds(env, state) == [True, False, False]
-
-
-def test_the_released_task_keeps_its_cubes():
-    with pytest.raises(so101_envs.TaskError, match="for other objects, use PickAndStack-v1"):
-        make(objects={"red_cube": objects.Box(0.03)})

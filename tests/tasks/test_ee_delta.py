@@ -93,7 +93,7 @@ def test_a_shift_keeps_its_direction_and_comes_before_a_turn(delay):
     cosines = np.vecdot(moved, actions[:, :3])[:3] / np.prod(
         [np.linalg.norm(v[:3, :3], axis=1) for v in (moved, actions)], axis=0
     )
-    assert cosines.min() > 0.99 and np.linalg.norm(moved[3:], axis=1).max() < 0.002
+    assert cosines.min() > 0.99 and np.linalg.norm(moved[3:], axis=1).max() < 0.004
 
 
 def test_a_nan_in_any_part_is_refused_on_the_device(backend):

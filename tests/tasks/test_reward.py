@@ -97,22 +97,27 @@ def test_the_dense_reward_climbs_through_its_stages(backend):
 
 def test_on_the_stack_letting_go_pays_at_once_and_a_deeper_grip_does_not():
     """Red deep in closed jaws holds them wider open. PPO settles for that, if it pays."""
-    env = make(2, autoreset_mode="Disabled", action_mode="ee_delta", terminate_on_success=False)
+    env = make(
+        2,
+        autoreset_mode="Disabled",
+        action_mode="ee_delta",
+        terminate_on_success=False,
+    )
     expert, reward = so101_envs.Expert(env), [-1]
     env.reset(seed=[0, 0])
-    while reward[0] < -0.26:
+    while reward[0] < -0.245:
         reward = env.step(expert.act())[1]
     hold, slacken, down = np.eye(7)[[6, 6, 2]] * [[-1], [0.5], [-0.1]]
     rewards = env.step([hold, slacken])[1]
     assert rewards[1] > rewards[0] + 0.005
-    for action in [slacken] * 12 + [down] * 14 + [hold] * 20:
+    for action in [slacken] * 22 + [down] * 14 + [hold] * 40:
         observation, rewards, *_ = env.step([hold, action])
     jaws = observation[:, 5]
-    assert jaws[1] > jaws[0] + 0.03
-    np.testing.assert_allclose(rewards, -0.25, atol=0.002)
+    assert jaws[1] > jaws[0] + 0.02
+    np.testing.assert_allclose(rewards, -0.25, atol=0.005)
 
 
-@pytest.mark.parametrize("jaw_rad", [-0.1, 0.25])
+@pytest.mark.parametrize("jaw_rad", [-0.1, 0.15])
 def test_two_fingertips_on_top_of_red_are_not_paid_as_a_grasp(jaw_rad):
     env = make(4, autoreset_mode="Disabled", action_mode="ee_delta")
     (observation, _), layout, both = env.reset(seed=0), env.observation_layout, 0

@@ -64,7 +64,7 @@ def test_with_no_browser_it_reads_nothing(attach, monkeypatch):
 
 def test_it_leaves_pythons_generator_alone():
     script = """import random, gymnasium, so101_envs
-env = gymnasium.make_vec("so101_envs/PickAndStack-v0", backend="mujoco")
+env = gymnasium.make_vec("so101_envs/PickAndStack-v1", backend="mujoco")
 before = random.getstate()
 so101_envs.Viewer(env, port=0)
 from websockets.asyncio import connection
@@ -127,12 +127,12 @@ def test_contact_forces_hold_the_stack_up(watched, attach):
     env = make(1, randomization="physics")
     timeline = attach(env).timeline
     env.reset(seed=0)
-    env.set_state(stacked(env, offset=(0, 0, env.drawn()["cube_edge_m"].mean())))
+    env.set_state(stacked(env, offset=(0, 0, env.drawn()["object_size_m"].mean())))
     for _ in range(9):
         env.step(idle(env))
     timeline.contact_solver.solve(timeline.snapshots[-1].state)
     places, forces = timeline.contact_solver.forces()
-    weight = 9.81 * env.drawn()["cube_mass_kg"].sum()
+    weight = 9.81 * env.drawn()["object_mass_kg"].sum()
     np.testing.assert_allclose(forces[places[:, 2] < 0.01].sum(0), (0, 0, weight), atol=0.02)
 
 
@@ -216,7 +216,7 @@ def test_a_users_policy_drives_and_may_fail(tmp_path, watched, monkeypatch):
     )
     env = make()
     viewer = Standalone(env, 0, 0, load_policy(f"{tmp_path}/mine.py:act"), "127.0.0.1", 0)
-    for _ in range(6):
+    for _ in range(15):
         viewer._step()
     assert viewer.playback.paused and "AssertionError" in viewer.playback.page._notice.content
     viewer._driver.mode.value, before = driving.RANDOM, viewer._observation

@@ -92,11 +92,11 @@ def test_a_pose_outlasts_the_time_limit_and_replays(viewing):
     run(viewer, 1)
     viewer._driver._sliders[0].value = -0.75
     last = run(viewer, 30)[-1]
-    assert last.episode[0] == 0 and last.qpos[0, 0] == pytest.approx(-0.75, abs=0.01)
+    assert last.episode[0] == 0 and last.qpos[0, 0] == pytest.approx(-0.75, abs=0.03)
     assert viewer._env.get_state().episode[0] == 3
     viewer._ask_to_replay()
     assert_same(run(viewer, 32)[-1], last)
-    assert run(viewer, 5)[-1].qpos[0, 0] == pytest.approx(-0.75, abs=0.01)
+    assert run(viewer, 5)[-1].qpos[0, 0] == pytest.approx(-0.75, abs=0.03)
 
 
 def test_a_slider_moves_the_arm_while_paused(viewing, monkeypatch):

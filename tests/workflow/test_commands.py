@@ -10,7 +10,7 @@ from helpers import EXAMPLES, TASKS, edited_arm
 from so101_envs.cli import main
 from so101_envs.physics import mjwarp
 
-STACK_CHECK = r"stack check: xy_err=0\.00\d+ dz=0\.04\d+"
+STACK_CHECK = r"success check: xy_err=0\.00\d+ dz=0\.04\d+"
 
 
 def report(capsys, *arguments):
@@ -31,7 +31,7 @@ def test_run_passes_all_three_stages(scene, tmp_path, capsys, monkeypatch, reque
     assert len(re.findall(STACK_CHECK, said)) == (2 if "menagerie" in scene else 3)
     assert "Warp's CPU device" in said and "all three stages passed" in said
     assert [path.name for path in tmp_path.iterdir()] == ["pictures"]
-    assert Image.open(tmp_path / "pictures" / "stack.gif").n_frames > 10
+    assert Image.open(tmp_path / "pictures" / "episodes.gif").n_frames > 10
     assert Image.open(tmp_path / "pictures" / "contact_sheet.png").size == (1584, 264)
 
 
@@ -44,7 +44,7 @@ def test_run_passes_all_three_stages(scene, tmp_path, capsys, monkeypatch, reque
 def test_run_passes_for_every_task(task, device, tmp_path, capsys):
     flags = ("--task", task, "--device", device, "--worlds=2", "--out", tmp_path)
     status, found = report(capsys, "run", *flags)
-    assert (status, list(found["stages"])) == (0, ["stack", "parity", "batch"])
+    assert (status, list(found["stages"])) == (0, ["reference", "parity", "batch"])
     assert "torch" in task or found["stages"]["batch"]["success_rate"] == 1
 
 
@@ -57,8 +57,8 @@ def test_a_tasks_default_limits_have_room_for_a_crowd(task, capsys):
 
 def test_run_stops_at_the_first_stage_that_fails(tmp_path, capsys):
     weak = edited_arm(tmp_path, 'forcerange="-2.94 2.94"', 'forcerange="-0.1 0.1"')
-    status, found = report(capsys, "run", "--model", weak)
-    assert (status, list(found["stages"]), found["passed"]) == (1, ["stack"], False)
+    status, found = report(capsys, "run", "--model", weak, "--servo", "ideal")
+    assert (status, list(found["stages"]), found["passed"]) == (1, ["reference"], False)
 
 
 def test_parity_holds_over_several_seeds(device, tmp_path, capsys):
@@ -73,7 +73,7 @@ def test_parity_holds_over_several_seeds(device, tmp_path, capsys):
     ("field", "factor", "failure"),
     [
         ("timestep", 1.25, "the joints differ"),
-        ("geom_friction", 0.03, "the cubes differ"),
+        ("geom_friction", 0.03, "the objects differ"),
         ("geom_friction", 0.9, "the models differ in geom_friction"),
     ],
 )

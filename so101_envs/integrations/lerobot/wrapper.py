@@ -13,12 +13,6 @@ from so101_envs.real.follower import NAMES, Follower
 from so101_envs.real.units import CalibrationChoice
 
 ROBOT_TYPE = "so_follower"
-# What `collect` records and `lerobot-eval` shows, unless they are told otherwise.
-DEFAULTS: dict[str, Any] = {
-    "cameras": ("front", "wrist"),
-    "resolution": 128,
-    "action_mode": "joint_position",
-}
 
 
 class LeRobotView:
@@ -61,7 +55,7 @@ class LeRobotEnv(VectorWrapper):
         super().__init__(envs)
         self.task = self.task_description = base.task.sentence
         self._view = LeRobotView(base, calibration)
-        self._max_episode_steps = base.config.max_episode_steps
+        self._max_episode_steps = base.max_episode_steps
         # A reading may pass a limit a little, by noise or under load.
         parts: dict[str, Any] = {"agent_pos": spaces.Box(-360.0, 360.0, (len(NAMES),), np.float32)}
         ours: Any = envs.single_observation_space

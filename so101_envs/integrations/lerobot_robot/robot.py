@@ -9,11 +9,13 @@ from lerobot.robots import RobotConfig
 from lerobot.robots.sim_robot import SimRobot, SimRobotConfig
 
 from so101_envs._support.references import with_absolute_file
-from so101_envs.config import BUILTIN_CAMERAS, Config, image_size
+from so101_envs.config import image_size
 from so101_envs.integrations import lerobot as hub
 from so101_envs.integrations.lerobot_robot.keyboard import Keyboard
+from so101_envs.keywords import make_config
 from so101_envs.real.follower import NAMES
 from so101_envs.real.units import calibration_named
+from so101_envs.scene.config import BUILTIN_CAMERAS
 from so101_envs.tasks import registry
 
 _NO_TIME_LIMIT = 2**31 - 1  # LeRobot needs a number, and its commands have a limit of their own
@@ -69,10 +71,10 @@ class SO101Sim(SimRobot):
             "max_episode_steps": _NO_TIME_LIMIT,
             "on_failure": "truncate",
         } | config.keywords
-        env_config = Config.from_keywords(task=task.name, **keywords)
+        env_config = make_config(keywords, {"task": task.name})
         if env_config.action_repeat != 1 or env_config.control_hz != config.fps:
             raise ValueError("give the rate as --robot.fps, and not among --robot.keywords")
-        calibration = calibration_named(config.calibration, task.is_v0)
+        calibration = calibration_named(config.calibration)
         reference = with_absolute_file(config.task) if ".py:" in config.task else task.name
         env = HubEnvConfig(
             hub_path=hub.__path__[0],

@@ -9,10 +9,10 @@ import numpy as np
 import warp as wp
 from PIL import Image
 
+from so101_envs.camera import centred_box, same_shape
 from so101_envs.randomization import looks, optics
 from so101_envs.randomization.visual.plan import Plan, Stage, flip, pick
 from so101_envs.randomization.visual.selection import geom_groups
-from so101_envs.rendering.camera import centred_box, same_shape
 from so101_envs.scene.cameras import crop_of
 from so101_renderers.randomize import pictures
 

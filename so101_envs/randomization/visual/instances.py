@@ -4,6 +4,7 @@ The tags of the model's pieces come first, and then a tag for each possible dist
 """
 
 import colorsys
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -33,6 +34,7 @@ DISTRACTOR_SHAPES = (
     Primitive("capsule", 1.0),
 )
 _CAPSULE = 3
+_ORANGE_TO_GREEN = (0.1, 0.45)
 _HUE_MARGIN = 0.15
 
 
@@ -150,9 +152,9 @@ def _clear_of_objects(plan: Plan, low: float, high: float) -> tuple[float, float
 
 
 def _plan_distractors(plan: Plan, label: str, component: looks.Distractors) -> None:
+    if component.hue is None:
+        component = dataclasses.replace(component, hue=_clear_of_objects(plan, *_ORANGE_TO_GREEN))
     spans, most, before = spans_of(component, size_m=3), component.count[1], plan.distractors
-    if component.hue == looks.Distractors().hue:
-        spans["hue"] = Span(_clear_of_objects(plan, *component.hue))
     at = plan.draw(label, component, {"count": spans.pop("count")})
     spans |= {"shape": pick(len(DISTRACTOR_SHAPES)), "yaw_rad": Span((0.0, math.tau))}
     columns = plan.draw_each(label, range(most), component, spans)

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import mujoco
 
 from so101_envs._support.messages import matching
-from so101_envs.randomization.looks import OnGeoms
-from so101_envs.randomization.presets import CUBES
+from so101_envs.randomization.looks import OBJECTS, OnGeoms
 from so101_envs.scene.naming import geom_names, object_names
 
 # The SO-101's CAD models name these two materials differently, or not at all.
@@ -21,11 +20,13 @@ def geom_groups(
     own = geom_names(model)
     aliases = {geom: _aliases(model, geom, own[geom]) for geom in visible}
     known = dict.fromkeys(names[per] for per in aliases[visible[0]] for names in aliases.values())
-    chosen = matching(f"name in {label}.names:", component.names, known)
-    exclude = [name for name in component.exclude if name in known or name not in CUBES]
-    if set(CUBES).issubset(component.exclude):
-        exclude += object_names(model)
-    spared = matching(f"name in {label}.exclude:", exclude, known)
+    objects = set(object_names(model))
+
+    def named(field: str) -> set[str]:
+        found = matching(f"name in {label}.{field}:", getattr(component, field), [*known, OBJECTS])
+        return found | objects if OBJECTS in found else found
+
+    chosen, spared = named("names"), named("exclude")
     groups = defaultdict(list)
     for geom, names in aliases.items():
         if chosen.intersection(names.values()) and spared.isdisjoint(names.values()):

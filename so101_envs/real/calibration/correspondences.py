@@ -10,7 +10,7 @@ import numpy as np
 
 from so101_envs._support.messages import one_of
 from so101_envs.real.table import Row, Table, plain
-from so101_envs.real.units import MODEL, Calibration, calibration_named
+from so101_envs.real.units import Calibration, calibration_named
 from so101_envs.scene.build import Scene
 from so101_envs.scene.naming import body_names
 
@@ -89,7 +89,7 @@ def _joints(
     names, limits = scene.robot.servos, scene.servo_limits
     values = np.array([table.number(row, name) for name in names])
     if units == "lerobot":
-        calibration = calibration or calibration_named(MODEL)
+        calibration = calibration_named(calibration)
         values, limits = calibration.to_radians(values), calibration.limits_rad
     elif units == "degrees":
         turns = scene.model.jnt_type[scene.servo_joints] == mujoco.mjtJoint.mjJNT_HINGE

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import OptimizeResult, approx_fprime, least_squares
 from scipy.spatial.transform import Rotation
 
-from so101_envs.rendering.camera import Intrinsics
+from so101_envs.camera import Intrinsics
 from so101_renderers import LensModel
 
 LENSES = ("pinhole", "plain", "fisheye")

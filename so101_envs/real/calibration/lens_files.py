@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import yaml
 
 from so101_envs._support.documents import read_text
-from so101_envs.rendering.camera import Intrinsics
+from so101_envs.camera import Intrinsics
 
 # What those programs call each thing, in lower case with no underscores.
 _KEYS = {

@@ -5,25 +5,20 @@ import dataclasses
 import numpy as np
 import warp as wp
 
-from so101_envs.config import ENV_ID, Config
+from so101_envs.config import Config
 from so101_envs.control.actions import next_target
 from so101_envs.control.hand_actions import HAND_ACTIONS, to_joint_actions
 from so101_envs.control.limits import step_and_lead
 from so101_envs.control.params import EnvParams, make_params
 from so101_envs.physics.backend import Motion, make_motion
 from so101_envs.physics.kinematics import update_poses
-from so101_envs.policy.file import Policy
 from so101_envs.randomization.parameters import Parameters
 from so101_envs.real.deploy.table import TableGuard
 from so101_envs.real.units import Calibration
-from so101_envs.robots.profiles import SO101
-from so101_envs.robots.servos import IDEAL, PRESETS, servo_named
-from so101_envs.robots.sources import MODELS
+from so101_envs.robots.profiles import MODELS, SO101
 from so101_envs.scene.build import build_scene
 
 wp.set_module_options({"enable_backward": False})
-
-_KEYWORDS = ("model", "servo", "control_hz", "action_mode", "joint_step_rad", "joint_lead_rad")
 
 
 @wp.kernel
@@ -40,10 +35,10 @@ class Controller:
     """Runs the simulator's own action kernels, on the CPU, with the real arm's readings.
 
     Args:
-        config: Its task, model, servo, rate, action mode, step and lead are used.
+        config: Its arm, its desk and its actions are used.
         calibration: No target goes beyond this arm's travel.
         speed: The share of the step that a target may move in a period.
-        table_height_m: The table's height above the underside of the base.
+        clearance_m: How far above the table the hand stays.
 
     Attributes:
         scene: The arm alone.
@@ -56,22 +51,24 @@ class Controller:
         config: Config,
         calibration: Calibration,
         speed: float = 1.0,
-        table_height_m: float = 0.0,
+        clearance_m: float = 0.0,
     ) -> None:
-        self.scene = scene = build_scene(
-            {},
-            (),
-            model="builtin" if config.model in MODELS else config.model,  # the same joints
-            servo=servo_named(config.servo or IDEAL) or PRESETS[SO101.servo],
-            control_hz=config.control_hz,
-            is_v0=config.task == ENV_ID,
-        )
-        step, lead = step_and_lead(scene, config.joint_step_rad, config.joint_lead_rad)
+        step, lead = step_and_lead(config)
         self._step, self._lead = speed * step, np.maximum(lead, SO101.real_servo_lead)
-        config = dataclasses.replace(config, joint_step_rad=self._step, joint_lead_rad=lead)
+        config = dataclasses.replace(
+            config,
+            model="builtin" if config.model in MODELS else config.model,  # the same joints
+            servo=config.servo_model or SO101.servo,
+            joint_step_rad=tuple(self._step),
+            joint_lead_rad=tuple(lead),
+            cameras=(),
+            resolution=(1, 1),
+            track=(),
+        )
+        self.scene = scene = build_scene(config)
         self._limits = scene.servo_limits.clip(*np.hsplit(calibration.limits_rad, 2))
         self.home = scene.model.key_ctrl[0, scene.servos].clip(*self._limits.T)
-        self._guard, self.periods_at_table = TableGuard(scene, table_height_m), 0
+        self._guard, self.periods_at_table = TableGuard(scene, clearance_m), 0
         self._qpos, self._ctrl = scene.model.jnt_qposadr[scene.servo_joints], scene.servos
         with wp.ScopedDevice("cpu"):
             self._params = make_params(scene, config, Parameters.of_scene(scene))
@@ -85,11 +82,6 @@ class Controller:
             servos = self._params.servos.numpy()
             servos["low"], servos["high"] = self._limits.T
         self.as_simulated(np.zeros(width), self.home, self.home)  # compiles
-
-    @classmethod
-    def of_policy(cls, policy: Policy, calibration: Calibration, **options: float) -> "Controller":
-        keywords = {name: policy.keyword(name) for name in _KEYWORDS}
-        return cls(Config(task=policy.metadata["task"]["id"], **keywords), calibration, **options)
 
     def reset(self) -> None:
         """Begin a run, with no memory of the last."""

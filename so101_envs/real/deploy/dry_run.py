@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from so101_envs.config import ENV_ID
+from so101_envs.config import Config
 from so101_envs.policy.file import Policy
 from so101_envs.real.deploy.frames import View, views_of
 from so101_envs.rendering.model_renderer import ModelRenderer
@@ -16,13 +17,14 @@ _TILE_HEIGHT, _LABEL_HEIGHT, _GAP = 256, 22, 4
 _COLUMNS = ("real", "simulated", "both", "real, as the policy sees it", "simulated, likewise")
 
 
-def compare(policy: Policy, positions: np.ndarray, frames: Mapping[str, np.ndarray]) -> Image.Image:
+def compare(
+    policy: Policy, config: Config, positions: np.ndarray, frames: Mapping[str, np.ndarray]
+) -> Image.Image:
     """Draw a row for each camera. The objects' poses are unknown, so our table is bare."""
-    parts = {name: policy.keyword(name) for name in ("model", "cameras")}
-    scene = build_scene({}, (), is_v0=policy.metadata["task"]["id"] == ENV_ID, **parts)
+    scene = build_scene(config)
     qpos, views = scene.model.key_qpos[:1].copy(), views_of(policy)
     qpos[0, scene.model.jnt_qposadr[scene.servo_joints]] = positions
-    options = {name: policy.keyword(name) for name in ("shadows", "antialias")}
+    options: dict[str, Any] = {"shadows": config.shadows, "antialias": config.antialias}
     small, large = (
         ModelRenderer(scene.model, 1, sizes, device="cpu", **options).render(qpos)
         for sizes in (policy.image_sizes, {name: _enlarged(view) for name, view in views.items()})

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from so101_envs.camera import SHAPE_TOLERANCE, Camera, crop_edges, same_shape
 from so101_envs.policy.file import Policy
-from so101_envs.rendering.camera import SHAPE_TOLERANCE, Camera, crop_edges, same_shape
 
 USUAL_FRAME, USUAL_FPS = (480, 640), 30
 

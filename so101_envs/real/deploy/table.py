@@ -31,13 +31,13 @@ class TableGuard:
 
     Args:
         scene: The arm, with a real servo.
-        height_m: The table's height above the underside of the base.
+        clearance_m: How far above the scene's table the hand stays.
     """
 
-    def __init__(self, scene: Scene, height_m: float) -> None:
+    def __init__(self, scene: Scene, clearance_m: float) -> None:
         assert scene.servo is not None
         self._model = model = scene.model
-        self._data, self._height_m = mujoco.MjData(model), height_m
+        self._data, self._clearance_m = mujoco.MjData(model), clearance_m
         self._stiffness, self._period_s = scene.servo.stiffness_nm_rad, 1 / scene.control_hz
         self._qpos = model.jnt_qposadr[scene.servo_joints]
         self._dofs = model.jnt_dofadr[scene.servo_joints]
@@ -125,4 +125,4 @@ class TableGuard:
         gaps = (
             mujoco.mj_geomDistance(model, data, self._table, g, _FAR_M, None) for g in self._geoms
         )
-        return min(gaps) - self._height_m
+        return min(gaps) - self._clearance_m

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from so101_envs._support.documents import read_text
+from so101_envs.config import NO_LIMIT
 from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.real.units import calibration_named
 from so101_envs.real.virtual.bus import ServoBus
@@ -20,7 +21,7 @@ KEYWORDS: dict[str, Any] = {
     "action_mode": "joint_position",
     "action_repeat": 1,
     "terminate_on_success": False,
-    "max_episode_steps": None,
+    "max_episode_steps": NO_LIMIT,
     "autoreset_mode": "Disabled",
     "on_failure": "truncate",
 }

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from so101_envs.camera import Camera
+from so101_envs.config import Config
 from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.policy.evaluation import Episode
 from so101_envs.policy.file import Policy
@@ -17,7 +19,6 @@ from so101_envs.real.deploy.frames import views_of
 from so101_envs.real.deploy.loop import Deployment
 from so101_envs.real.virtual import arm as virtual
 from so101_envs.real.virtual.webcam import VirtualWebcam
-from so101_envs.rendering.camera import Camera
 
 # The servos answer from a thread, which a busy computer can hold up for longer than LeRobot waits.
 _REPLY_TIMEOUT_MS = 5000
@@ -33,6 +34,7 @@ class Rig:
         overrides: Keywords in place of the policy's.
 
     Attributes:
+        config: The policy's keywords, with those overrides.
         time_limit_s: An episode's.
     """
 
@@ -44,8 +46,8 @@ class Rig:
         **overrides: Any,
     ) -> None:
         keywords = policy.keywords(**overrides)
-        period_s = keywords["action_repeat"] / keywords["control_hz"]
-        self.time_limit_s = keywords["max_episode_steps"] * period_s
+        self.config = Config(**keywords)
+        self.time_limit_s = keywords["max_episode_steps"] * self.config.action_period_s
         with contextlib.ExitStack() as stack:
             if calibration is None:
                 folder = stack.enter_context(tempfile.TemporaryDirectory())

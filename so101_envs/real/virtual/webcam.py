@@ -48,7 +48,7 @@ class VirtualWebcam(Camera):
         # The other cameras stay, at one pixel, so that each draws the same values as in a batch.
         sizes = dict.fromkeys(arm.env.config.camera_names, (1, 1)) | {view.name: view.usual_frame}
         render_config = dataclasses.replace(
-            observation_render_config(arm.env.config, simulation.scene), cameras=sizes, antialias=1
+            observation_render_config(arm.env.config), cameras=sizes, antialias=1
         )
         self._rig = make_rig(simulation.scene, self._context, render_config, 1)
         # The time and the bodies' poses of each control step that a frame may yet show.

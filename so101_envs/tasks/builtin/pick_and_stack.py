@@ -1,8 +1,4 @@
-"""PickAndStack: put the red cube on the blue one, and leave it standing.
-
-PickAndStack-v0 shares this file's observation, success rule and reward, so for two cubes they must
-never change.
-"""
+"""PickAndStack: put the red cube on the blue one, and leave it standing."""
 
 import warp as wp
 

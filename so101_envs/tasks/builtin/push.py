@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import warp as wp
 
 from so101_envs import objects, tasks
-from so101_envs.tasks import Command, Condition, ObjectState, World
+from so101_envs.tasks import Command, Condition, ObjectState, World, layouts
 
 ITEM, GOAL = range(2)
 HIGHEST = 0  # in the memory: the most that the item has been off the table
@@ -40,15 +40,15 @@ class Success:
 
 @wp.func
 def _is_pushable(world: World, point: wp.vec3) -> bool:
-    """In the spawn area, and far enough from the base for the hand to get behind it."""
-    near, far = float(world.arm.reach_m[0]) + _INNER_MARGIN_M, float(world.arm.reach_m[1])
-    within_bearing = wp.abs(wp.atan2(point[1], point[0])) < float(world.arm.bearing_rad)
-    return within_bearing and near < wp.length(point) and wp.length(point) < far
+    """With room for the item, and far enough from the base for the hand to get behind it."""
+    is_far_enough = wp.length(point) > float(world.arm.reach_m[0]) + _INNER_MARGIN_M
+    radius, height = tasks.radius(world, ITEM), tasks.size(world, ITEM)[2]
+    return is_far_enough and layouts.is_free(world, point, radius, height)
 
 
 @wp.func
 def reset(world: World) -> None:
-    for attempt in range(400):
+    for attempt in range(layouts.MAX_TRIES):
         item, goal = (
             tasks.random_spot(world, 2 * attempt),
             tasks.random_spot(world, 2 * attempt + 1),
@@ -58,7 +58,8 @@ def reset(world: World) -> None:
         travel = wp.length(goal - item)
         is_fair = TRAVEL_M[0] < travel and travel < TRAVEL_M[1]
         if is_fair and _is_pushable(world, item) and _is_pushable(world, goal):
-            break
+            return
+    layouts.report_no_room(world)
 
 
 @wp.func

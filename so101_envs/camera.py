@@ -2,17 +2,17 @@
 
 import dataclasses
 import math
-import numbers
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import BeforeValidator, SkipValidation
 
 from so101_envs._support import documents
-from so101_envs._support.messages import one_of, whole_number
+from so101_envs._support.checked import Count, checked, length, within
+from so101_envs._support.messages import one_of
 
 VERSION = 1
 SHAPE_TOLERANCE = 0.02  # two aspect ratios this close, in proportion, count as the same
@@ -23,17 +23,12 @@ def same_shape(first: tuple[float, float], second: tuple[float, float]) -> bool:
     return abs(math.log(first[0] * second[1] / (first[1] * second[0]))) <= SHAPE_TOLERANCE
 
 
-def _vector(what: str, value: Any, length: int) -> tuple[float, ...]:
-    try:
-        vector = np.asarray(value, dtype=float)
-    except (TypeError, ValueError, OverflowError):
-        vector = np.empty(0)
-    if vector.shape != (length,) or not np.isfinite(vector).all():
-        raise ValueError(f"{what} must be {length} finite numbers, not {value!r}")
-    return tuple(vector.tolist())
+_Point = Annotated[Sequence[float], length(3)]
+# OpenCV's coefficients have the shape (1, n).
+_FLATTENED = BeforeValidator(lambda values: tuple(np.ravel(np.array(values, dtype=object))))
 
 
-@dataclass(frozen=True)
+@checked
 class Intrinsics:
     """A camera's lens, as OpenCV describes it. The centres of pixels lie on whole numbers.
 
@@ -56,21 +51,16 @@ class Intrinsics:
     fy: float
     cx: float
     cy: float
-    width: int
-    height: int
-    distortion: Sequence[float] = ()
+    width: Count
+    height: Count
+    distortion: Annotated[Sequence[float], _FLATTENED] = ()
     fisheye: bool = False
 
     def __post_init__(self) -> None:
-        whole_number("width", self.width)
-        whole_number("height", self.height)
-        fx, fy, _, _ = _vector("fx, fy, cx and cy", (self.fx, self.fy, self.cx, self.cy), 4)
-        if min(fx, fy) <= 0:
-            raise ValueError(f"focal lengths must be positive, not fx={fx} and fy={fy}")
-        if not isinstance(self.fisheye, bool | np.bool_):
-            raise ValueError(f"fisheye must be True or False, not {self.fisheye!r}")
-        given = np.ravel(np.array(self.distortion, dtype=object)).tolist()  # OpenCV's is (1, n)
-        values, most = _vector("distortion", given, len(given)), 4 if self.fisheye else 8
+        if min(self.fx, self.fy) <= 0:
+            raise ValueError(f"focal lengths must be positive, not fx={self.fx} and fy={self.fy}")
+        values = self.distortion
+        most = 4 if self.fisheye else 8
         if any(values[most:]):
             takes = (
                 "a fisheye has k1 to k4"
@@ -81,7 +71,7 @@ class Intrinsics:
         object.__setattr__(self, "distortion", values[:most])
 
 
-@dataclass(frozen=True)
+@checked
 class Camera:
     """A camera of your own, for `cameras=`. It looks along its -z axis, with +y up.
 
@@ -89,7 +79,8 @@ class Camera:
 
     Attributes:
         name: Its images are `<name>_<modality>`. "front" or "wrist" replaces that camera.
-        pos: Its position in metres, in the coordinates of `body`.
+        pos: Its position in metres, in the coordinates of `body`. Those of "world" start at the
+            underside of the arm's base, so that a calibration holds at any `table_height_m`.
         quat: Its orientation (w, x, y, z) in those coordinates. Give this or `look_at`.
         look_at: A point in those coordinates to aim at, with the body's +z upwards in the image.
         body: The body that carries the camera.
@@ -101,35 +92,25 @@ class Camera:
     """
 
     name: str
-    pos: Sequence[float]
+    pos: _Point
     _: dataclasses.KW_ONLY
-    quat: Sequence[float] | None = None
-    look_at: Sequence[float] | None = None
+    quat: Annotated[Sequence[float], length(4)] | None = None
+    look_at: _Point | None = None
     body: str = "world"
-    fovy_deg: float = 45.0
+    fovy_deg: Annotated[float, within(0, 180, ends=False)] = 45.0
     intrinsics: Intrinsics | None = None
-    crop: Sequence[int] | str | None = None
+    crop: SkipValidation[Sequence[int] | str | None] = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not self.name:
-            raise ValueError(f"a camera's name must be a non-empty string, not {self.name!r}")
+        if not self.name:
+            raise ValueError("a camera's name must not be empty")
         what = f"camera {self.name!r}"
-        if not isinstance(self.body, str):
-            raise ValueError(f"{what}: body must be a body's name, not {self.body!r}")
         if (self.quat is None) == (self.look_at is None):
             raise ValueError(f"{what} needs exactly one of quat and look_at")
-        for field, length in (("pos", 3), ("quat", 4), ("look_at", 3)):
-            if field == "pos" or getattr(self, field) is not None:
-                vector = _vector(f"{what}: {field}", getattr(self, field), length)
-                object.__setattr__(self, field, vector)
         if self.quat is not None and math.hypot(*self.quat) < 1e-9:
             raise ValueError(f"{what}: quat is zero")
         if self.look_at == self.pos:
             raise ValueError(f"{what}: look_at is the camera's own position")
-        if not isinstance(self.intrinsics, Intrinsics | None):
-            raise ValueError(f"{what}: intrinsics must be a so101_envs.Intrinsics")
-        if not isinstance(self.fovy_deg, numbers.Real | float) or not 0 < self.fovy_deg < 180:
-            raise ValueError(f"{what}: fovy_deg must lie between 0 and 180, not {self.fovy_deg!r}")
         if self.crop is not None:
             object.__setattr__(self, "crop", _checked_crop(what, self.crop, self.intrinsics))
 
@@ -159,36 +140,22 @@ class Camera:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write TOML, atomically. `cameras=` takes the file's path."""
-        documents.save(path, _entries(self), VERSION)
+        documents.save(path, dataclasses.asdict(self), VERSION)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Camera":
         """Read TOML. Raises ValueError, naming whatever is wrong with it."""
         try:
-            return from_text(documents.read_text(path), cls)
+            return from_entries(documents.parse(documents.read_text(path), VERSION)[1])
         except ValueError as error:
             raise ValueError(f"cannot load a camera from {path}: {error}") from error
 
 
-def to_text(camera: Camera) -> str:
-    """Give the TOML that `Camera.save` writes."""
-    return documents.to_text(_entries(camera), VERSION)
-
-
-def from_text(text: str, cls: type[Camera] = Camera) -> Camera:
-    """Read the TOML that `Camera.load` does."""
-    entries = documents.parse(text, VERSION)
-    if isinstance(entries.get("intrinsics"), dict):
-        entries["intrinsics"] = _from_table(Intrinsics, entries["intrinsics"])
-    return _from_table(cls, entries)
-
-
-def _entries(camera: Camera) -> dict[str, Any]:
-    entries = dataclasses.asdict(camera) | {"fovy_deg": float(camera.fovy_deg)}
-    if camera.intrinsics is not None:
-        lens = vars(camera.intrinsics)
-        entries["intrinsics"] = {name: np.array(value).tolist() for name, value in lens.items()}
-    return entries
+def from_entries(entries: dict[str, Any]) -> Camera:
+    """Make the camera that a table describes by its keywords."""
+    if isinstance(lens := entries.get("intrinsics"), dict):
+        entries = entries | {"intrinsics": Intrinsics(**lens)}
+    return Camera(**entries)
 
 
 def crop_edges(
@@ -224,25 +191,12 @@ def _checked_crop(what: str, crop: Any, lens: Intrinsics | None) -> tuple[int, .
     if isinstance(crop, str):
         one_of(f"crop of {what}:", crop, ("center",))
         return crop
-    left, top, width, height = box = _vector(f"{what}: crop (left, top, width, height)", crop, 4)
+    is_box = isinstance(crop, tuple) and [type(x) in (int, float) for x in crop] == [True] * 4
+    left, top, width, height = crop if is_box else (0, 0, 0, 0)
     inside = 0 <= left < left + width <= lens.width and 0 <= top < top + height <= lens.height
-    if not inside or any(value % 1 for value in box):
+    if not inside or any(value % 1 for value in crop):
         raise ValueError(
             f"{what}: crop (left, top, width, height) must be whole pixels within the frame of "
             f"{lens.width}x{lens.height}, not {crop!r}"
         )
-    return tuple(map(int, box))
-
-
-def _from_table(cls: Any, entries: dict[str, Any]) -> Any:
-    fields = dataclasses.fields(cls)
-    for key in entries:
-        one_of("key", key, [field.name for field in fields])
-        value = entries[key]
-        has_flag = any(isinstance(x, bool) for x in np.ravel(np.array(value, object)))
-        if (has_flag or isinstance(value, str)) and key not in ("name", "body", "crop", "fisheye"):
-            raise ValueError(f"{key} takes numbers, not {value!r}")
-    for field in fields:
-        if field.default is dataclasses.MISSING and field.name not in entries:
-            raise ValueError(f"it lacks {field.name}")
-    return cls(**entries)
+    return tuple(map(int, crop))

@@ -1,0 +1,182 @@
+"""Soft actor-critic (SAC), which learns any task from its reward alone.
+
+It learns from the true state. With cameras, a second actor learns beside it, from the first actor
+and the critic, and sees only the images and `proprio`. That one is then the policy.
+
+Each network learns from a moving average of the others, which changes only between iterations. So
+on a GPU they all learn at once, while the worlds take their next step.
+"""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping
+
+import torch
+from torch import Tensor, nn
+
+from so101_envs.config import Config
+from so101_envs.env.vector import make_envs
+from so101_envs.learning import ranks
+from so101_envs.learning.parts import ReplayBuffer, Sample, parts_of, pixel_inputs
+from so101_envs.learning.sac_networks import ATOMS, Networks
+from so101_envs.learning.settings import Settings
+
+_DISCOUNT_PER_S = 0.9**10  # so the horizon is about a second
+_EPISODE_S = 5.0
+_AVERAGING, _PIXEL_AVERAGING = 0.5, 0.02  # how much of the way an average goes in an iteration
+_ROUND = 10  # actions between the times at which episodes may end
+_ENDING_SHARE = 0.8  # of the successful episodes, at each of those times
+_WARM_UP = 10  # iterations that only gather samples
+
+
+class _Updates:
+    """A network's updates. On CUDA they are one graph, which runs on a stream of its own."""
+
+    def __init__(self, run: Callable[[], None], on_gpu: bool) -> None:
+        self._run = run
+        self._stream = torch.cuda.Stream() if on_gpu else None
+        if on_gpu:
+            self.start()  # this makes Adam's state, and chooses the convolutions' kernels
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=self._stream):
+                run()
+            self._run = graph.replay
+
+    def start(self) -> None:
+        if not self._stream:
+            return self._run()
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._stream):
+            self._run()
+
+    def finish(self) -> None:
+        if self._stream:
+            torch.cuda.current_stream().wait_stream(self._stream)
+
+
+class Sac:
+    """The `Learner`. Its `network` is the moving average of the one that the optimizers move."""
+
+    def __init__(self, settings: Settings, config: Config, seed: int) -> None:
+        if config.cameras and settings.batch < 8:
+            raise ValueError(f"with cameras, batch must be at least 8, not {settings.batch}")
+        episode = settings.episode or round(_EPISODE_S / config.action_period_s) or 1
+        self.envs = envs = make_envs(
+            config, max_episode_steps=episode, terminate_on_success=False, include_state=True
+        )
+        self._settings = settings
+        self._discount = _DISCOUNT_PER_S**config.action_period_s
+        seen = parts_of(envs.reset(seed=seed)[0], envs)
+        self._live = Networks(envs, seen, settings.width, self._discount).to(envs.device)
+        self.network = copy.deepcopy(self._live).requires_grad_(False).eval()
+        self.policy = self.network.pixels or self.network.actor
+        self.inputs = pixel_inputs(config) if config.cameras else ["state"]
+
+        live, average = self._live.state_dict(), self.network.state_dict()
+        names = [name for name, x in live.items() if x.is_floating_point()]
+        names = [name for name in names if not name.startswith("scaler.")]  # the actor has it too
+        self._weights = [average[name] for name in names], [live[name] for name in names]
+        self._rates = [_PIXEL_AVERAGING if "pixels." in name else _AVERAGING for name in names]
+        self._on_gpu = envs.device != "cpu"
+        self.optimizers = {
+            name: torch.optim.Adam(
+                net.parameters(),
+                settings.learning_rate,
+                betas=(0.9, 0.99),
+                fused=True,
+                capturable=self._on_gpu,
+            )
+            for name in ("critic", "actor", "pixels")
+            if (net := getattr(self._live, name))
+        }
+        self._states = ReplayBuffer(("state", "action", "reward", "next_state"), settings.memory)
+        self._images = ReplayBuffer(("state", *self.inputs), -(-settings.memory // 3))
+        self._updates: list[_Updates] = []
+        self._samples = self._play(seen)
+
+    def load(self, network: Mapping[str, Tensor]) -> None:
+        self._live.load_state_dict(network)
+        self.network.load_state_dict(network)
+
+    def iterate(self, iteration: int) -> dict[str, Tensor]:
+        for updates in self._updates:
+            updates.start()
+        sample = next(self._samples)
+        for updates in self._updates:
+            updates.finish()
+        self._states.add(sample)
+        if self.network.pixels:
+            self._images.add(sample)
+        self._live.observe(sample)
+        if self._states.added == _WARM_UP:
+            runs = [getattr(self, f"_update_{name}") for name in self.optimizers]
+            self._updates = [_Updates(run, self._on_gpu) for run in runs]
+        self._update_average()
+        return {"reward": sample["reward"] / self.envs.config.action_repeat}
+
+    @torch.no_grad()
+    def _play(self, seen: Sample) -> Iterator[Sample]:
+        """Yield a sample from each world, step after step. Any pixel actor drives a third of them.
+
+        An episode goes on for a while after its success, so that actors learn to leave it alone.
+        """
+        envs, networks = self.envs, self.network
+        while True:
+            for _ in range(_ROUND):
+                action = networks.actor.sample(networks.scaler(seen["state"]))[0]
+                if networks.pixels:
+                    action[::3] = networks.pixels(*(seen[name][::3] for name in self.inputs))
+                observation, reward, _, truncated, info = envs.step(action)
+                before, seen = seen, parts_of(observation, envs)
+                yield before | {"action": action, "reward": reward, "next_state": seen["state"]}
+            over = truncated | (info["is_success"] & (torch.rand_like(reward) < _ENDING_SHARE))
+            if over.any():
+                seen = parts_of(envs.reset(options={"reset_mask": over})[0], envs)
+
+    def _update_average(self) -> None:
+        average, live = self._weights
+        if ranks.RANKS > 1:  # each rank has learned by itself for an iteration
+            flat = ranks.total(torch.cat([x.flatten() for x in live])) / ranks.RANKS
+            for x, part in zip(live, flat.split([x.numel() for x in live]), strict=True):
+                x.copy_(part.view_as(x))
+        torch._foreach_lerp_(average, live, self._rates)
+
+    def _descend(self, name: str, loss: Tensor) -> None:
+        self.optimizers[name].zero_grad()
+        loss.backward()
+        self.optimizers[name].step()
+
+    def _update_critic(self) -> None:
+        average, size = self.network, self._settings.batch
+        batch = self._states.sample(self._settings.updates * size)
+        after = average.scaler(batch["next_state"])
+        probs = average.probs(after, average.actor.sample(after)[0])
+        atoms, (least, most) = average.atoms, average.rewards
+        returns = (batch["reward"][:, None] - least) / (most - least) + self._discount * atoms
+        # Each return falls between two atoms, which share its probability.
+        place = ((returns - atoms[0]) / (atoms[1] - atoms[0])).clamp(0, ATOMS - 1.001)
+        below, upper = place.long(), probs * place.frac()
+        wanted = torch.zeros_like(probs).scatter_add_(1, below, probs - upper)
+        wanted.scatter_add_(1, below + 1, upper)
+        taken = torch.cat([average.scaler(batch["state"]), batch["action"]], 1)
+        for x, target in zip(taken.split(size), wanted.split(size), strict=True):
+            self._descend("critic", nn.functional.cross_entropy(self._live.critic(x), target))
+
+    def _update_actor(self) -> None:
+        average, actor, size = self.network, self._live.actor, self._settings.batch
+        batch = self._states.sample(-(-self._settings.updates // 2) * size)
+        for x in average.scaler(batch["state"]).split(size):
+            action, log_density = actor.sample(x)
+            entropy = -log_density.mean()
+            # The weight of entropy is learned too: it rises while there is too little.
+            surplus = entropy.detach() - self._settings.entropy * action.shape[1]
+            bonus = actor.log_alpha.detach().exp() * entropy
+            self._descend("actor", actor.log_alpha * surplus - average.value(x, action) - bonus)
+
+    def _update_pixels(self) -> None:
+        average, distance = self.network, nn.SmoothL1Loss(beta=0.1)
+        assert self._live.pixels
+        for _ in range(-(-self._settings.updates // 4)):
+            state, *inputs = self._images.sample(self._settings.batch // 4).values()
+            x = average.scaler(state)
+            action, guess = self._live.pixels.guess(*inputs)
+            imitation = distance(action, average.actor(state))
+            self._descend("pixels", imitation + distance(guess, x) - average.value(x, action))

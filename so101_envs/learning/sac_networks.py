@@ -1,0 +1,122 @@
+"""SAC's networks."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+from so101_envs.env.vector import TaskVectorEnv
+from so101_envs.learning.parts import Encoder, Sample
+
+ATOMS = 104  # the critic gives a probability for each of this many returns
+_HALF_LOG_TAU = 0.919
+
+
+class Scaler(nn.Module):
+    """Brings an observed vector to a scale of about 1, by its running mean and variance."""
+
+    moments: Tensor
+    count: Tensor
+
+    def __init__(self, width: int, servos: int) -> None:
+        super().__init__()
+        self.servos, self.width = servos, width + servos
+        self.register_buffer("moments", torch.zeros(2, self.width))
+        self.register_buffer("count", torch.zeros(()))
+
+    def with_leads(self, x: Tensor) -> Tensor:
+        """Add how far each target leads its joint, which tells of its load, and so of a grasp."""
+        return torch.cat([x, x[:, self.servos : 2 * self.servos] - x[:, : self.servos]], 1)
+
+    def observe(self, x: Tensor) -> None:
+        x = self.with_leads(x)
+        self.count += 1
+        self.moments += (torch.stack([x, x * x]).mean(1) - self.moments) / self.count
+
+    def forward(self, x: Tensor) -> Tensor:
+        mean, squares = self.moments[0], self.moments[1]
+        spread = (squares - mean * mean).clamp(min=1e-4).sqrt()
+        return ((self.with_leads(x) - mean) / spread).clamp(-5, 5)
+
+
+def _mlp(inputs: int, width: int, outputs: int) -> nn.Sequential:
+    padding = -inputs % 8  # for tensor cores
+    layers: list[nn.Module] = [nn.ZeroPad1d((0, padding))]
+    for size in (inputs + padding, width, width):
+        layers += [nn.Linear(size, width), nn.LayerNorm(width, elementwise_affine=False), nn.ReLU()]
+    return nn.Sequential(*layers, nn.Linear(width, outputs))
+
+
+class Actor(nn.Module):
+    """Gives the best action for a state. `sample` explores, from a state that is scaled already."""
+
+    def __init__(self, scaler: Scaler, actions: int, width: int) -> None:
+        super().__init__()
+        self.scaler = scaler
+        self.layers = _mlp(scaler.width, width, 2 * actions)
+        self.log_alpha = nn.Parameter(torch.tensor(-4.0))
+
+    def forward(self, state: Tensor) -> Tensor:
+        return self.layers(self.scaler(state)).chunk(2, 1)[0].tanh()
+
+    def sample(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        mean, spread = self.layers(x).chunk(2, 1)
+        log_deviation = 2.5 * spread.tanh() - 2
+        noise = torch.randn_like(mean)
+        action = (mean + log_deviation.exp() * noise).tanh()
+        log_density = -0.5 * noise**2 - log_deviation - _HALF_LOG_TAU - (1 - action**2 + 1e-6).log()
+        return action, log_density.sum(1)
+
+
+class PixelActor(nn.Module):
+    """Gives an action for `proprio` and the images. In training it also guesses the state."""
+
+    def __init__(
+        self, servos: int, sizes: Iterable[tuple[int, int]], outputs: list[int], width: int
+    ) -> None:
+        super().__init__()
+        self.outputs = outputs
+        self.scaler = Scaler(2 * servos, servos)
+        self.encoders = nn.ModuleList(Encoder(size, width) for size in sizes)
+        self.layers = _mlp(self.scaler.width + len(self.encoders) * width, 2 * width, sum(outputs))
+
+    def guess(self, proprio: Tensor, *images: Tensor) -> tuple[Tensor, Tensor]:
+        seen = [encoder(image) for encoder, image in zip(self.encoders, images, strict=True)]
+        outputs = self.layers(torch.cat([self.scaler(proprio), *seen], 1))
+        action, state = outputs.split(self.outputs, 1)
+        return action.tanh(), state
+
+    def forward(self, proprio: Tensor, *images: Tensor) -> Tensor:
+        return self.guess(proprio, *images)[0]
+
+
+class Networks(nn.Module):
+    """Holds all that is learned. The critic counts rewards from the least seen to the most."""
+
+    atoms: Tensor
+    rewards: Tensor
+
+    def __init__(self, envs: TaskVectorEnv, sample: Sample, width: int, discount: float) -> None:
+        super().__init__()
+        config, actions = envs.config, envs.simulation.actions.shape[1]
+        servos = len(config.profile.servos)
+        self.scaler = Scaler(sample["state"].shape[1], servos)
+        self.actor = Actor(self.scaler, actions, width)
+        self.critic = _mlp(self.scaler.width + actions, 2 * width, ATOMS)
+        shapes = (config.image_sizes.values(), [actions, self.scaler.width], width)
+        self.pixels = PixelActor(servos, *shapes) if config.cameras else None
+        least = envs.task.worst_reward if config.reward == "dense" else 0.0
+        self.register_buffer("atoms", torch.linspace(-0.05, 1.05, ATOMS) / (1 - discount))
+        self.register_buffer("rewards", config.action_repeat * torch.tensor([least, least + 1]))
+
+    def observe(self, sample: Sample) -> None:
+        self.scaler.observe(sample["state"])
+        if self.pixels:
+            self.pixels.scaler.observe(sample["proprio"])
+        self.rewards.copy_(torch.stack(torch.cat([self.rewards, sample["reward"]]).aminmax()))
+
+    def probs(self, x: Tensor, action: Tensor) -> Tensor:
+        return self.critic(torch.cat([x, action], 1)).softmax(1)
+
+    def value(self, x: Tensor, action: Tensor) -> Tensor:
+        return (self.probs(x, action) @ self.atoms).mean()
