@@ -3,9 +3,9 @@
 import warp as wp
 
 from so101_envs.control.actions import action_towards
-from so101_envs.control.hand_actions import put_hand_action
+from so101_envs.control.hand_actions import aimed_jacobian, put_hand_action
 from so101_envs.control.ik import Joints
-from so101_envs.control.params import EnvParams, locate_hand
+from so101_envs.control.params import EnvParams
 from so101_envs.control.servos import delay_of, encoder_offset
 from so101_envs.control.soft_steering import soft_targets
 from so101_envs.control.steering import ExpertParams, SteeringGoal, stiff_targets
@@ -53,4 +53,4 @@ def steer(
         if i < arm:
             change[i] = amount * servo.max_move
     if params.hand_actions:
-        put_hand_action(params, poses, locate_hand(params, poses), change, action)
+        put_hand_action(params, aimed_jacobian(params, worlds.motion, world, poses), change, action)

@@ -2,8 +2,8 @@
 
 import warp as wp
 
-from so101_envs.control.ik import DAMPING_M, Joints, Move, hand_motion, solve_move
-from so101_envs.control.params import EnvParams, Hand, locate_hand
+from so101_envs.control.ik import DAMPING_M, Jacobian, Joints, Move, hand_jacobian, solve_move
+from so101_envs.control.params import EnvParams, locate_hand
 from so101_envs.physics.backend import Motion
 
 wp.set_module_options({"enable_backward": False})
@@ -37,6 +37,18 @@ def _within_lead(params: EnvParams, motion: Motion, world: int, change: Joints) 
     return share * change
 
 
+@wp.func
+def aimed_jacobian(
+    params: EnvParams, motion: Motion, world: int, poses: wp.array[wp.transform]
+) -> Jacobian:
+    """A real servo's is at its targets. At its joints, which lag, a stretched arm would swing."""
+    ahead = Joints()
+    for i in range(wp.where(params.real_servo, params.servos.shape[0] - 1, 0)):
+        servo = params.servos[i]
+        ahead[i] = float(motion.ctrl[world, servo.actuator] - motion.qpos[world, servo.qposadr])
+    return hand_jacobian(params, poses, locate_hand(params, poses), ahead)
+
+
 @wp.kernel
 def to_joint_actions(
     params: EnvParams,
@@ -62,18 +74,19 @@ def to_joint_actions(
         target = float(motion.ctrl[world, params.servos[i].actuator])
         low[i] = params.servos[i].low - target
         high[i] = params.servos[i].high - target
-    change = _within_speed(params, solve_move(params, poses[world], hand, move, low, high))
+    jacobian = aimed_jacobian(params, motion, world, poses[world])
+    change = _within_speed(params, solve_move(params, jacobian, hand, move, low, high))
 
     # Damping in proportion to what cannot be done keeps a stretched arm from shaking.
-    unmet = move.shift - wp.spatial_bottom(hand_motion(params, poses[world], hand, change))
+    unmet = move.shift - wp.spatial_bottom(change @ jacobian)
     move.damping_m = wp.sqrt(DAMPING_M * DAMPING_M + _LEVER_M * wp.length(unmet))
-    change = solve_move(params, poses[world], hand, move, low, high)
+    change = solve_move(params, jacobian, hand, move, low, high)
 
     # Win back whatever of the shift was given up for a turn that cannot be made.
     rest = Move()
-    rest.shift = move.shift - wp.spatial_bottom(hand_motion(params, poses[world], hand, change))
+    rest.shift = move.shift - wp.spatial_bottom(change @ jacobian)
     rest.damping_m = move.damping_m
-    change += solve_move(params, poses[world], hand, rest, low - change, high - change)
+    change += solve_move(params, jacobian, hand, rest, low - change, high - change)
     change = _within_lead(params, motion, world, _within_speed(params, change))
     for i in range(arm):
         out[world, i] = change[i] / params.servos[i].max_move
@@ -82,14 +95,10 @@ def to_joint_actions(
 
 @wp.func
 def put_hand_action(
-    params: EnvParams,
-    poses: wp.array[wp.transform],
-    hand: Hand,
-    change: Joints,
-    action: wp.array[float],
+    params: EnvParams, jacobian: Jacobian, change: Joints, action: wp.array[float]
 ) -> None:
     """The shift and the turn that move the targets by `change`, or towards it."""
-    motion = hand_motion(params, poses, hand, change) / params.pace
+    motion = change @ jacobian / params.pace
     shift, turn = wp.spatial_bottom(motion) / MAX_SHIFT_M, wp.spatial_top(motion) / MAX_TURN_RAD
     excess = wp.max(1.0, wp.max(wp.max(wp.abs(shift), wp.abs(turn))))
     for i in range(3):

@@ -5,13 +5,12 @@ from typing import Any
 import warp as wp
 
 from so101_envs.control.params import EnvParams, Hand
-from so101_envs.physics.kinematics import jacobian_column
 
 MAX_ARM_JOINTS = 7
 DAMPING_M = 0.004
 
 Joints: Any = wp.types.vector(MAX_ARM_JOINTS, float)
-_Jacobian: Any = wp.types.matrix((MAX_ARM_JOINTS, 6), float)  # a row for each joint
+Jacobian: Any = wp.types.matrix((MAX_ARM_JOINTS, 6), float)  # a row for each joint
 
 
 @wp.struct
@@ -32,7 +31,7 @@ def _weigh(move: Move, hand: Hand, turn: wp.vec3, shift: wp.vec3) -> wp.spatial_
 
 
 @wp.func
-def _least_squares(jacobian: _Jacobian, error: wp.spatial_vector, damping_m: float) -> Joints:
+def _least_squares(jacobian: Jacobian, error: wp.spatial_vector, damping_m: float) -> Joints:
     """Solve (J Jᵀ + λ²) x = J e by elimination; the matrix is positive definite."""
     matrix = jacobian @ wp.transpose(jacobian)
     x = jacobian @ error
@@ -48,33 +47,34 @@ def _least_squares(jacobian: _Jacobian, error: wp.spatial_vector, damping_m: flo
 
 
 @wp.func
-def hand_motion(
-    params: EnvParams, poses: wp.array[wp.transform], hand: Hand, change: Joints
-) -> wp.spatial_vector:
-    """The turn, then the shift, that small joint displacements give."""
-    motion = wp.spatial_vector()
+def hand_jacobian(
+    params: EnvParams, poses: wp.array[wp.transform], hand: Hand, ahead: Joints
+) -> Jacobian:
+    """The hand's turn, then its shift, for each joint, once the joints have turned by `ahead`."""
+    tree, jacobian, moved = params.tree, Jacobian(), wp.transform_identity()
     for i in range(params.servos.shape[0] - 1):
-        motion += (
-            jacobian_column(params.tree, params.servos[i].joint, poses, hand.point) * change[i]
-        )
-    return motion
+        joint = params.servos[i].joint
+        pose = moved * poses[tree.jnt_bodyid[joint]]
+        axis = wp.transform_vector(pose, tree.jnt_axis[joint])
+        anchor = wp.transform_point(pose, tree.jnt_pos[joint])
+        jacobian[i] = wp.spatial_vector(axis, anchor)
+        turn = wp.quat_from_axis_angle(axis, ahead[i])
+        moved = wp.transform(anchor - wp.quat_rotate(turn, anchor), turn) * moved
+    point = wp.transform_point(moved, hand.point)
+    for i in range(params.servos.shape[0] - 1):
+        axis, anchor = wp.spatial_top(jacobian[i]), wp.spatial_bottom(jacobian[i])
+        jacobian[i] = wp.spatial_vector(axis, wp.cross(axis, point - anchor))
+    return jacobian
 
 
 @wp.func
 def solve_move(
-    params: EnvParams,
-    poses: wp.array[wp.transform],
-    hand: Hand,
-    move: Move,
-    low: Joints,
-    high: Joints,
+    params: EnvParams, columns: Jacobian, hand: Hand, move: Move, low: Joints, high: Joints
 ) -> Joints:
     """The joint displacements, each between `low` and `high`, that come nearest to `move`."""
-    jacobian = _Jacobian()
-    count = params.servos.shape[0] - 1
+    jacobian, count = Jacobian(), params.servos.shape[0] - 1
     for i in range(count):
-        column = jacobian_column(params.tree, params.servos[i].joint, poses, hand.point)
-        jacobian[i] = _weigh(move, hand, wp.spatial_top(column), wp.spatial_bottom(column))
+        jacobian[i] = _weigh(move, hand, wp.spatial_top(columns[i]), wp.spatial_bottom(columns[i]))
     error = _weigh(move, hand, move.turn, move.shift)
     pinned, free = Joints(), Joints()
     # Pin each joint that would pass its bound, and let the others make up for it.

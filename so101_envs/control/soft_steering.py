@@ -7,7 +7,7 @@ where the joint is, and a delay does not make the arm swing.
 
 import warp as wp
 
-from so101_envs.control.ik import DAMPING_M, Joints, Move, solve_move
+from so101_envs.control.ik import DAMPING_M, Joints, Move, hand_jacobian, solve_move
 from so101_envs.control.params import EnvParams, locate_hand
 from so101_envs.control.servos import delay_of, motor_of
 from so101_envs.control.steering import (
@@ -58,7 +58,12 @@ def soft_targets(
         move.tilt_weight = TILT_WEIGHT_M
         move.damping_m = DAMPING_M
         change = solve_move(
-            params, poses, hand, move, expert.low - position, expert.high - position
+            params,
+            hand_jacobian(params, poses, hand, Joints()),
+            hand,
+            move,
+            expert.low - position,
+            expert.high - position,
         )
     excess = float(1.0)  # slowing every joint alike keeps the hand's direction
     for i in range(arm):

@@ -3,7 +3,7 @@
 import numpy as np
 import warp as wp
 
-from so101_envs.control.ik import DAMPING_M, MAX_ARM_JOINTS, Joints, Move, solve_move
+from so101_envs.control.ik import DAMPING_M, MAX_ARM_JOINTS, Joints, Move, hand_jacobian, solve_move
 from so101_envs.control.params import EnvParams, locate_hand
 from so101_envs.control.servos import delay_of, target_of_age
 from so101_envs.control.worlds import Worlds
@@ -21,6 +21,7 @@ class ExpertParams:
 
     low: Joints
     high: Joints
+    ready: Joints
     open: float
     closed: float
     repeat: float
@@ -34,6 +35,8 @@ def make_expert_params(scene: Scene, repeat: int) -> ExpertParams:
     ranges = np.pad(scene.posture, ((0, MAX_ARM_JOINTS - len(scene.posture)), (0, 0)))
     expert = ExpertParams()
     expert.low, expert.high = Joints(*ranges[:, 0]), Joints(*ranges[:, 1])
+    ready = [robot.ready[name] for name in robot.servos[:-1]]
+    expert.ready = Joints(*np.pad(ready, (0, MAX_ARM_JOINTS - len(ready))))
     expert.open, expert.closed = robot.gripper.open, robot.gripper.closed
     expert.repeat = repeat
 
@@ -140,7 +143,10 @@ def stiff_targets(
         move.tilt_weight = TILT_WEIGHT_M
         move.damping_m = DAMPING_M
         low, high = expert.low - position, expert.high - position
-        change = solve_move(params, poses, hand, move, low, high) - gain * underway
+        change = (
+            solve_move(params, hand_jacobian(params, poses, hand, Joints()), hand, move, low, high)
+            - gain * underway
+        )
     excess = float(1.0)  # slowing every joint alike keeps the hand's direction
     for i in range(arm):
         servo = params.servos[i]
