@@ -14,7 +14,7 @@ import so101_envs
 
 project, release = "so101_envs", so101_envs.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx_copybutton"]
-include_patterns = ["README.md", "docs/**"]
+include_patterns = ["README.md", "CHANGELOG.md", "docs/**"]
 root_doc = "docs/index"
 
 html_theme, html_title = "furo", project
