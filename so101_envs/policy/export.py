@@ -96,9 +96,9 @@ def to_onnx(module: Exported, metadata: Mapping[str, Any]) -> bytes:
         cause = str(error.__cause__ or error).splitlines()[0]
         raise ValueError(f"torch cannot export it ({cause}); {_RULES}") from error
     model = program.model_proto
-    onnx.helper.strip_doc_string(model)
     for node in model.graph.node:  # these notes hold the paths of the user's source files
         node.ClearField("metadata_props")
+        node.ClearField("doc_string")
     onnx.helper.set_model_props(model, {KEY: json.dumps(metadata)})
     return model.SerializeToString()
 
