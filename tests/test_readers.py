@@ -28,7 +28,11 @@ VALUES = [
     *('"a"', '"1"', '"\\u0000"', "[]", "[1]", "[[1]]", '["a"]', "[1, 2, 3]", "{}", "1979-05-27"),
 ]
 TOKEN = re.compile(r'\[[^\[\]\n]*\]|"[^"\n]*"|-?\d[\d.]*')
-MOTORS = {joint: {"drive_mode": 0, "range_min": 900, "range_max": 3100} for joint in JOINTS}
+HALVES = dict(zip(JOINTS, (1260, 1180, 1100, 1150, 1920, 730), strict=True))
+MOTORS = {
+    joint: {"drive_mode": 0, "range_min": 2047 - half, "range_max": 2047 + half}
+    for joint, half in HALVES.items()
+}
 HEADER = ["time_s", *(f"{kind}.{joint}" for kind in ("action", "state") for joint in JOINTS)]
 LOG = "\n".join([",".join(HEADER), *(f"0.{row}" + f",1{row}.5" * 12 for row in range(5))])
 LINK = """<link name="{0}"><inertial><origin xyz="0 0.1 0" rpy="0 0 1"/><mass value="2"/>
@@ -99,7 +103,7 @@ READERS = {
         calibration_named,
         lambda arm, _: ((arm.travel_deg >= 20) & (arm.travel_deg <= 360.001)).all(),
     ),
-    "log.csv": (LOG, read_log, sound_log),
+    "log.csv": (LOG, lambda path: read_log(path, "degrees"), sound_log),
     "robot.urdf": (URDF, dynamics.load, sound_robot),
 }
 

@@ -1,6 +1,8 @@
 """Reading a real arm's recording: a CSV, or a LeRobot dataset's folder."""
 
+import contextlib
 import importlib.util
+import itertools
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +27,13 @@ UNITS = ("degrees", "normalised")
 _COMMANDS, _READINGS = ([f"{kind}.{joint}" for joint in JOINTS] for kind in ("action", "state"))
 _LONGEST_PERIOD_S, _LONGEST_GAP_S = 0.25, 1.0
 _BEYOND_STOP_RAD = 0.35  # no calibration is out by more
+_MOST_RADIANS = 3.2  # no joint reads more, and any real motion in degrees does
+_COPIED_RAD, _MOST_SHIFT = 1e-5, 10
+_LFS_POINTER = b"version https://git-lfs"
+_OLDER_ZEROS = (
+    "from before LeRobot changed its calibration (its pull request 1207), when joints had other "
+    "zeros and directions; record it again with a current LeRobot"
+)
 
 
 @dataclass(frozen=True)
@@ -68,9 +77,9 @@ def read_log(
         one_of("units", units, UNITS)
     given = None if calibration is None else calibration_named(calibration)
     try:
+        _check_downloaded(path)
         time_s, starts, command, reading = _read_dataset(path) if path.is_dir() else _read_csv(path)
-        if not np.isfinite(np.column_stack([time_s, reading])).all():
-            raise ValueError("one of its times or readings is not finite")
+        _check_rows(time_s, command, reading)
         recorded = _recorded_calibration(path)
         ticks = np.array([_tick(column) for column in reading.T])
         units, reason = _units(units or (recorded and "degrees"), reading, ticks)
@@ -80,6 +89,17 @@ def read_log(
     except ValueError as error:
         raise ValueError(f"cannot read {path}: {error}") from error
     return Log(episodes, units, f"read in {units}{reason}, with the calibration {arm.name!r}")
+
+
+def _check_downloaded(path: Path) -> None:
+    files = [path, *path.glob("meta/*.json"), *path.glob("data/*/*.parquet")]
+    for file in filter(Path.is_file, files):
+        with contextlib.suppress(OSError), file.open("rb") as opened:  # its reader says why
+            if opened.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                raise ValueError(
+                    f"{file.name} is only a Git LFS pointer to the data; install Git LFS, and run "
+                    "`git lfs pull` in its repository"
+                )
 
 
 def _read_csv(path: Path) -> tuple[np.ndarray, ...]:
@@ -132,7 +152,13 @@ def _read_dataset(root: Path) -> tuple[np.ndarray, ...]:
 
 
 def _by_joint(feature: str, names: Any, values: np.ndarray) -> np.ndarray:
+    if isinstance(names, dict):  # {"motors": [names]}, or {name: its column}
+        lists = [each for each in names.values() if isinstance(each, list)]
+        is_indexed = all(isinstance(each, int) for each in names.values())
+        names = sorted(names, key=names.__getitem__) if is_indexed else itertools.chain(*lists)
     names = [plain(str(name)) for name in names or ()]
+    if any(name.startswith("main") for name in names):
+        raise ValueError(f"its joints are named main_*, so it is {_OLDER_ZEROS}")
     wanted = JOINTS if feature != "action" else [joint for joint in JOINTS if joint in names]
     if not wanted or not set(wanted) <= set(names) or values.shape[1:] != (len(names),):
         raise ValueError(
@@ -165,8 +191,12 @@ def _tick(readings: np.ndarray) -> float:
 
 def _units(given: Any, reading: np.ndarray, ticks: np.ndarray) -> tuple[str, str]:
     seen = ticks[:-1][np.isfinite(ticks[:-1])]
-    if len(seen) and np.allclose(seen, np.radians(TICK_DEG), rtol=0.01):
-        raise ValueError("its readings step as radians would; they must be degrees or normalised")
+    steps_in_radians = len(seen) and np.allclose(seen, np.radians(TICK_DEG), rtol=0.01)
+    has_tick = ((seen > 0.04) & (seen < 0.2)).any()
+    if steps_in_radians or (
+        0 < np.abs(reading[:, :-1]).max(initial=0) < _MOST_RADIANS and not has_tick
+    ):
+        raise ValueError("its readings look like radians; they must be degrees or normalised")
     if given:
         return given, ""
     seen = seen[(seen > 0.04) & (seen < 0.2)]  # the rest is rounding
@@ -176,7 +206,10 @@ def _units(given: Any, reading: np.ndarray, ticks: np.ndarray) -> tuple[str, str
         return "degrees", " (the readings step by one encoder tick)"
     if len(seen) > 1 and np.ptp(seen) > 5e-4 * TICK_DEG:
         return "normalised", " (each joint's readings step by a different amount)"
-    return "degrees", " (assumed, since the readings do not tell; if not, pass --units normalised)"
+    raise ValueError(
+        "its readings do not show their units; pass --units degrees, or --units normalised if it "
+        "was recorded with use_degrees=false"
+    )
 
 
 def _from_ticks(ticks: np.ndarray, units: str) -> Calibration:
@@ -191,13 +224,9 @@ def _from_ticks(ticks: np.ndarray, units: str) -> Calibration:
     return Calibration.of_travel(name, np.where(known, travel, typical.travel_deg))
 
 
-def _episodes(
-    time_s: np.ndarray,
-    starts: np.ndarray,
-    command: np.ndarray,
-    reading: np.ndarray,
-    arm: Calibration,
-) -> list[Episode]:
+def _check_rows(time_s: np.ndarray, command: np.ndarray, reading: np.ndarray) -> None:
+    if not np.isfinite(np.column_stack([time_s, reading])).all():
+        raise ValueError("one of its times or readings is not finite")
     commanded = np.isfinite(command).any(axis=0)
     if len(time_s) < 2 or not commanded.any():
         raise ValueError("it needs two rows or more, and a command for at least one joint")
@@ -208,15 +237,42 @@ def _episodes(
             f"its samples are {period:g} apart; times must be in seconds, and above 0 and at "
             f"most {_LONGEST_PERIOD_S:g} apart"
         )
+
+
+def _episodes(
+    time_s: np.ndarray,
+    starts: np.ndarray,
+    command: np.ndarray,
+    reading: np.ndarray,
+    arm: Calibration,
+) -> list[Episode]:
+    commanded = np.isfinite(command).any(axis=0)
     beyond = np.maximum(arm.limits_rad[:, 0] - reading, reading - arm.limits_rad[:, 1]).max(axis=0)
     if beyond.max() > _BEYOND_STOP_RAD:
+        # With the older zeros, the lift and the elbow read from about 0 to 190.
+        is_older = beyond[1:3].max() > _BEYOND_STOP_RAD and reading[:, 1:3].min() > -0.5
+        cause = f"it seems to be {_OLDER_ZEROS}" if is_older else "check --units and --calibration"
         raise ValueError(
             f"{JOINTS[beyond.argmax()]} reads {np.degrees(beyond.max()):.0f} degrees beyond its "
-            "stop; check --units and --calibration"
+            f"stop; {cause}"
         )
+    _check_targets(command[:, commanded], reading[:, commanded])
     reached = np.vstack([reading, arm.limits_rad.T])
     limits = np.column_stack([reached.min(axis=0), reached.max(axis=0)])
     command = np.where(commanded, command, reading)
     breaks = np.union1d(starts, np.flatnonzero(np.diff(time_s) > _LONGEST_GAP_S) + 1).astype(int)
     pieces = zip(*(np.split(rows, breaks) for rows in (time_s, command, reading)), strict=True)
     return [Episode(t - t[0], c, r, commanded, limits) for t, c, r in pieces if len(t) > 1]
+
+
+def _check_targets(command: np.ndarray, reading: np.ndarray) -> None:
+    """No moving servo reads exactly what it was sent, but hand-guided recordings are saved so."""
+    for shift in range(min(_MOST_SHIFT + 1, len(reading) - 1)):
+        sent, later = command[: len(command) - shift], reading[shift:]
+        is_moving = np.diff(later, axis=0).any(axis=1)
+        is_copy = (np.abs(sent - later)[1:] < _COPIED_RAD).all(axis=1)
+        if is_moving.sum() >= 10 and is_copy[is_moving].mean() > 0.8:
+            raise ValueError(
+                f"its actions are only copies of the readings {shift} row(s) later, so it holds no "
+                "targets. An arm that is guided by hand is often recorded so; record with a leader"
+            )

@@ -25,7 +25,10 @@ UNRECORDED: dict[str, Any] = {
     "name": "model",
     "travel_deg": [219.999751, 200.000006, 193.659735, 189.99968, 314.42174, 109.999829],
 }
-_LEAST_TRAVEL_DEG = 20.0
+# What a whole sweep of a follower can give. Beyond these, a zero is over 5° from the true one. The
+# pan's does not matter to the table, and LeRobot now gives the roll a full turn without sweeping.
+_SOUND_TRAVEL_DEG = ((180, 250), (198, 219), (184, 204), (192, 216), (320, 360), (116, 140))
+_WRAPPED_DEG = 340
 _NORMALISED = np.array([*[(-100.0, 100.0)] * 5, (0.0, 100.0)])
 
 
@@ -108,11 +111,27 @@ def _travel(motors: Any, name: str) -> float:
     low, high = (
         whole_number(f"{name}.{end}", motor.get(end), 0, 4095) for end in ("range_min", "range_max")
     )
-    if (travel := (high - low) * TICK_DEG) < _LEAST_TRAVEL_DEG:
+    least, most = _SOUND_TRAVEL_DEG[SO101.servos.index(name)]
+    if not least <= round(travel := (high - low) * TICK_DEG) <= most:
         raise ValueError(
-            f"{name} travels only {travel:.0f} degrees, from {low} to {high}; calibrate again, "
-            "and move it through its whole range"
+            f"{name} travels {travel:.0f} degrees, from {low} to {high}, and a follower's travels "
+            f"{least} to {most}. {_likely_cause(name, travel, least)}"
         )
     if motor.get("drive_mode") and name != SO101.servos[-1]:
         raise ValueError(f"{name} has drive_mode 1, so it turns the other way from an SO-101's")
     return travel
+
+
+def _likely_cause(name: str, travel_deg: float, least_deg: float) -> str:
+    if travel_deg > _WRAPPED_DEG:
+        return (
+            "Its encoder wrapped during the sweep; calibrate again, with every joint in the middle "
+            "of its travel at the first prompt"
+        )
+    if travel_deg > least_deg:
+        return "Its horn may have slipped, or the arm is not an SO-101; calibrate again"
+    leader = "This may be a leader's file, whose trigger travels less. If not, it"
+    return (
+        f"{leader if name == SO101.servos[-1] else 'It'} was not swept from stop to stop; "
+        "calibrate again, and move it through its whole range"
+    )

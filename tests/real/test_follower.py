@@ -8,6 +8,7 @@ import torch
 
 import so101_envs
 from helpers import assert_same, edited_arm, idle, make
+from so101_envs.real.virtual.arm import write_typical_calibration
 
 
 @pytest.fixture(scope="module")
@@ -115,16 +116,19 @@ def test_the_folded_rest_pose_holds():
     ("old", "new", "message"),
     [
         ('"gripper"', '"claw"', "no entry 'gripper'"),
-        ("3000", "1010", "travels only 1 degrees"),
-        ("3000", '"3000"', "shoulder_pan.range_max must be a whole number"),
+        ("3225", "2900", "shoulder_lift travels 179 degrees.*not swept"),
+        ('869, "range_max": 3225', '0, "range_max": 4095', "shoulder_lift travels 360 .*wrapped"),
+        ("2775", "2550", "gripper travels 108 degrees.*a leader's file"),
+        ("3310", '"3310"', "shoulder_pan.range_max must be a whole number"),
         ('"drive_mode": 0', '"drive_mode": 1', "turns the other way"),
         ('"wrist_roll"', '"gripper"', "same key twice"),
         ("}}", "}", "cannot load a calibration"),
     ],
 )
 def test_a_bad_calibration_says_why(tmp_path, old, new, message):
-    motor = {"drive_mode": 0, "range_min": 1000, "range_max": 3000}
-    text = json.dumps({name.removesuffix(".pos"): motor for name in so101_envs.Follower.names})
+    write_typical_calibration(tmp_path / "arm.json")
+    text = json.dumps(json.loads((tmp_path / "arm.json").read_text()))
+    assert old in text
     (tmp_path / "arm.json").write_text(text.replace(old, new))
     with pytest.raises(ValueError, match=message):
         so101_envs.Follower(calibration=tmp_path / "arm.json")

@@ -123,7 +123,7 @@ def test_any_lens_comes_back_from_any_of_the_formats(tmp_path):
     random = np.random.default_rng(0)
     for _ in range(20):
         count = random.choice([4, 5, 8])
-        values, distortion = random.uniform(200, 900, 4).tolist(), random.normal(0, 0.1, count) ** 3
+        values, distortion = random.uniform(400, 700, 4).tolist(), random.normal(0, 0.1, count) ** 3
         lens = Intrinsics(
             *values, 1280, 720, distortion, bool(count == 4 and random.random() < 0.5)
         )
@@ -156,9 +156,17 @@ def test_an_ambiguous_or_undrawable_file_is_refused(tmp_path):
         ("plumb_bob", "double_sphere", "its model 'double_sphere'"),
         ("520.0,   0. ", "520.0, 9 ", "skew of 9"),
         ("331.0", "331,0", "camera_matrix must be"),
+        ("[-0.28, 0.09, 0.0, 0.0, 0.0]", "[-0,28, 0,09, 0,002, 0, 0]", "decimal commas"),
+        ("331.0", "661.0", "centre.*outside its image"),
+        ("[520.0", "[3.6", "focal lengths"),
         ("image_width", "wide", "no image_width"),
         ("-0.28", "k1", "distortion_coefficients: .*'k1'"),
     ):
         path.write_text(as_ros(PLAIN).replace(old, new))
         with pytest.raises(ValueError, match=words):
             read_intrinsics(path)
+
+
+def test_ros_may_give_no_distortion(tmp_path):
+    (tmp_path / "info.yaml").write_text(ECHOED.format(PLAIN, [], "").replace("D:", "d:"))
+    assert read_intrinsics(tmp_path / "info.yaml") == Intrinsics(520, 520, 331, 228.5, 640, 480)

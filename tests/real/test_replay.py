@@ -17,6 +17,8 @@ from so101_envs.robots.servos import ServoModel
 from so101_envs.robots.sources import ASSETS
 
 HEADER = ["time_s", *(f"{kind}.{joint}" for kind in ("action", "state") for joint in JOINTS)]
+RADIANS = np.array([1, *[*[np.pi / 180] * 5, 1] * 2])
+OLDER_ZEROS = np.array([0, *[0, 110, 110, 0, 0, 0] * 2])
 TRAVEL_TICKS = np.array([2500, 2350, 2200, 2300, 4095, 1450])
 
 
@@ -64,6 +66,7 @@ def bam_log(seconds=20.0, size=1.0, gain=16, delay_s=0.005, acceleration=45.0):
             mujoco.mj_step(model, data)
         readings.append(data.qpos.copy())
     degrees = np.degrees(np.hstack([commands, readings]))
+    degrees[:, 6:11] = np.round(degrees[:, 6:11] * 4095 / 360) * 360 / 4095  # as encoders count
     degrees[:, [5, 11]] = (degrees[:, [5, 11]] + 10) / 1.28  # a typical gripper's 0 to 100
     return np.column_stack([times, degrees])
 
@@ -117,7 +120,7 @@ def test_replay_is_what_the_environment_does(tmp_path):
         table.append([step / 25, *np.degrees([*state.ctrl[0], *before.qpos[0, :6]])])
     table = np.array(table)
     table[:, [6, 12]] = (table[:, [6, 12]] + 10) / 1.28
-    (episode,) = read_log(write_csv(tmp_path / "log.csv", table)).episodes
+    (episode,) = read_log(write_csv(tmp_path / "log.csv", table), "degrees").episodes
     played = simulate([episode], [env.simulation.scene.servo])[0]
     np.testing.assert_allclose(played, episode.reading, atol=3e-4)
 
@@ -126,7 +129,7 @@ def test_replay_is_what_the_environment_does(tmp_path):
 def test_a_dataset_shows_its_units_and_its_arms_travel(run, rows, tmp_path, units):
     root = write_dataset(tmp_path / "data", rows, units == "normalised")
     log, (clean,) = read_log(root), read_log(write_csv(tmp_path / "log.csv", rows)).episodes
-    assert log.units == units and len(log.episodes) == 2 and "assumed" not in log.note
+    assert log.units == units and len(log.episodes) == 2
     for part in ("reading", "command"):
         whole = np.vstack([getattr(episode, part) for episode in log.episodes])
         np.testing.assert_allclose(whole, getattr(clean, part), atol=1e-3)
@@ -142,7 +145,7 @@ def test_a_spreadsheets_file_reads_as_the_clean_one_does(rows, tmp_path):
     header, _, body = text.partition("\n")
     saved = tmp_path / "saved.csv"
     saved.write_bytes(f"\ufeffMy arm\r\n{header}\n{body.replace('.', ',') * 2};;;\r\n".encode())
-    (expected,), episodes = read_log(clean).episodes, read_log(saved).episodes
+    (expected,), episodes = read_log(clean, "degrees").episodes, read_log(saved, "degrees").episodes
     assert len(episodes) == 2
     for episode in episodes:
         np.testing.assert_array_equal(episode.reading, expected.reading)
@@ -157,8 +160,15 @@ def test_a_spreadsheets_file_reads_as_the_clean_one_does(rows, tmp_path):
         (lambda rows, names: (rows[:, [0, *range(7, 13)]], names[:1] + names[7:]), "a command"),
         (lambda rows, names: (rows, [n.replace("n.elbow", "n.elbw") for n in names]), "did you"),
         (lambda rows, names: (rows[:, :-1], names[:-1]), "'state.gripper' and has 0"),
-        (lambda rows, names: (rows[:30], names), "--skip 2 leaves nothing"),
+        (lambda rows, names: (rows[:58], names), "--skip 2 leaves nothing"),
         (lambda rows, names: (rows[:0], names), "two rows or more"),
+        (lambda rows, names: (rows * RADIANS, names), "look like radians"),
+        (lambda rows, names: (rows * (1 + 1e-3 * np.sin(rows)), names), "do not show their units"),
+        (lambda rows, names: (rows + OLDER_ZEROS, names), "other zeros"),
+        (
+            lambda rows, names: (np.hstack([rows[:-1, :1], rows[1:, 7:], rows[:-1, 7:]]), names),
+            "only copies of the readings 1 row",
+        ),
     ],
 )
 def test_a_log_that_cannot_be_used_says_why(run, rows, tmp_path, change, message):
@@ -171,9 +181,18 @@ def test_a_folder_that_cannot_be_used_says_why(run, rows, tmp_path):
     root = write_dataset(tmp_path / "data", rows, False)
     info = root / "meta/info.json"
     info.write_text(info.read_text().replace("shoulder_pan.pos", "main_shoulder_pan"))
-    assert "it names main_shoulder_pan" in run("replay", root, status=2)["error"]
+    assert "other zeros and directions" in run("replay", root, status=2)["error"]
     (root / "data/chunk-000/file-000.parquet").write_text("version https://git-lfs")
-    assert "file-000.parquet" in run("replay", root, status=2)["error"]
+    assert "file-000.parquet is only a Git LFS pointer" in run("replay", root, status=2)["error"]
+
+
+def test_a_datasets_names_may_be_a_dict(rows, tmp_path):
+    root, names = write_dataset(tmp_path, rows, False), [f"{joint}.pos" for joint in JOINTS]
+    expected = read_log(root).episodes[0].reading
+    for form in ({"motors": names}, {name: names.index(name) for name in sorted(names)}):
+        features = {"action": {"names": form}, "observation.state": {"names": form}}
+        (root / "meta/info.json").write_text(json.dumps({"features": features}))
+        np.testing.assert_array_equal(read_log(root).episodes[0].reading, expected)
 
 
 def test_identify_recovers_known_figures(run, tmp_path):
@@ -192,7 +211,7 @@ def test_identify_recovers_known_figures(run, tmp_path):
 
 def test_identify_says_when_the_motion_is_too_small(run, rows, tmp_path):
     log = write_csv(tmp_path / "log.csv", bam_log(8.0, size=0.01))
-    assert "too small to tell" in run("identify", log, status=1)["said"]
+    assert "too small to tell" in run("identify", log, "--units=degrees", status=1)["said"]
     assert not list(tmp_path.glob("*.toml"))
     short = write_csv(tmp_path / "short.csv", rows[:90])
     assert "too little to fit" in run("identify", short, status=2)["error"]

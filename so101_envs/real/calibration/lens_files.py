@@ -28,6 +28,7 @@ _IS_FISHEYE = {
 }
 _COUNTS = (4, 5, 8, 12, 14)
 _MOST_SKEW_PX = 0.5
+_COMMAS = "if it has decimal commas, write them as points"
 
 
 def read_intrinsics(path: str | os.PathLike[str], fisheye: bool | None = None) -> Intrinsics:
@@ -40,22 +41,44 @@ def read_intrinsics(path: str | os.PathLike[str], fisheye: bool | None = None) -
         if "cameraresolution" in entries:  # OpenCV's interactive calibration
             entries["width"], entries["height"] = _numbers(entries["cameraresolution"])
         matrix, distortion, width, height = (_entry(entries, name) for name in _KEYS)
+        _check_decimals(matrix, distortion)
         if len(matrix) != 9 or [matrix[3], *matrix[6:]] != [0, 0, 0, 1]:
             raise ValueError(f"camera_matrix must be fx, 0, cx, 0, fy, cy, 0, 0, 1, not {matrix}")
         if len(width + height) != 2 or width[0] % 1 or height[0] % 1:
             raise ValueError(f"the image's size must be whole pixels, not {width} by {height}")
-        if len(distortion) not in _COUNTS:
+        if distortion and len(distortion) not in _COUNTS:
             raise ValueError(
                 f"it has {len(distortion)} distortion_coefficients, not one of {_COUNTS}"
             )
         fx, skew, cx, _, fy, cy = matrix[:6]
-        is_fisheye = _is_fisheye(entries, len(distortion), fisheye)
+        _check_lens(fx, fy, cx, cy, width[0], height[0])
+        # ROS gives no coefficients for a rectified image, and perhaps no model.
+        is_fisheye = bool(distortion) and _is_fisheye(entries, len(distortion), fisheye)
         lens = Intrinsics(fx, fy, cx, cy, int(width[0]), int(height[0]), distortion, is_fisheye)
         if abs(skew) * lens.height / 2 / fy > _MOST_SKEW_PX:
             raise ValueError(f"its skew of {skew:g} is not rendered; calibrate with the skew fixed")
     except ValueError as error:
         raise ValueError(f"cannot read a calibration from {path}: {error}") from error
     return lens
+
+
+def _check_decimals(matrix: list[float], distortion: list[float]) -> None:
+    """In a list, a decimal comma cuts a number into two whole ones."""
+    for name, numbers, count in (("camera_matrix", matrix, 9), ("distortion", distortion, 0)):
+        if len(numbers) > count and any(numbers) and not any(x % 1 for x in numbers):
+            raise ValueError(f"its {name} is {len(numbers)} whole numbers; {_COMMAS}")
+
+
+def _check_lens(fx: float, fy: float, cx: float, cy: float, width: float, height: float) -> None:
+    if not (0 < cx < width and 0 < cy < height):
+        raise ValueError(
+            f"its centre, ({cx:g}, {cy:g}), is outside its image of {width:g}x{height:g}; was it "
+            "calibrated at another size?"
+        )
+    if not (min(fx, fy) > max(width, height) / 20 and 0.5 < fx / fy < 2):
+        raise ValueError(
+            f"no webcam of {width:g}x{height:g} has the focal lengths {fx:g} and {fy:g}, in pixels"
+        )
 
 
 def _parse(text: str) -> dict[str, Any]:
@@ -78,9 +101,13 @@ def _parse(text: str) -> dict[str, Any]:
 def _numbers(value: Any) -> list[float]:
     """Flatten a matrix: its `data`, a list, a list of rows, or numbers with spaces between."""
     value = value.get("data") if isinstance(value, dict) else value
-    if isinstance(value, str):
+    if isinstance(value, str) and value.strip():
         return [float(word) for word in value.split()]
-    rows = [row if isinstance(row, list) else [row] for row in value] if value is not None else None
+    rows = (
+        [row if isinstance(row, list) else [row] for row in value]
+        if isinstance(value, list)
+        else None
+    )
     if rows is None or not all(isinstance(cell, str) for row in rows for cell in row):
         raise ValueError("it is not a list of numbers")
     return [float(cell) for row in rows for cell in row]
@@ -93,7 +120,8 @@ def _entry(entries: dict[str, Any], name: str) -> list[float]:
     try:
         return _numbers(found[0])
     except ValueError as error:
-        raise ValueError(f"{name}: {error}") from error
+        hint = f"; {_COMMAS}" if re.search(r"\d,\d", str(error)) else ""
+        raise ValueError(f"{name}: {error}{hint}") from error
 
 
 def _is_fisheye(entries: dict[str, Any], coefficients: int, given: bool | None) -> bool:
