@@ -45,7 +45,7 @@ def parse():
     add("--out", Path("runs/ppo"), "for policy.onnx, the checkpoint and TensorBoard's logs")
     add("--seed", 0, "of the networks and the training layouts")
     add("--worlds", 4096, "for each rank", 256)
-    add("--iterations", 70, "each is a rollout, and then the updates")
+    add("--iterations", 140, "each is a rollout, and then the updates")
     add("--clone", 0, "of those, how many first imitate the expert, by DAgger")
     add("--openings", 0.6, "share of the episodes that the expert opens")
     add("--steps", 12, "decisions in a rollout")

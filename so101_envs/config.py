@@ -17,6 +17,7 @@ from so101_envs._support.messages import one_of, whole_number
 from so101_envs.camera import Camera
 from so101_envs.objects import Object, from_entries
 from so101_envs.randomization.collection import Randomization, resolve
+from so101_envs.randomization.optics import CAMERA_FPS, MAX_CAMERA_DELAY_S
 from so101_envs.registration import DEFAULT_TASK
 from so101_envs.scene.config import BUILTIN_CAMERAS, SceneConfig
 
@@ -110,6 +111,12 @@ class Description(SceneConfig):
     """Bodies or geoms to find in each image."""
     camera_period: Count = 1
     """Actions for each new frame."""
+    camera_delay_s: Annotated[float, within(0, MAX_CAMERA_DELAY_S)] = 0.0
+    """How long a frame takes to arrive, unless the randomization samples it."""
+    camera_fps: Annotated[float, within(*CAMERA_FPS)] | None = None
+    """The rate at which the cameras take frames, in place of one whenever it is asked for."""
+    history_s: Annotated[tuple[Annotated[float, within(0, 1, ends=False)], ...], ONE_OR_MORE] = ()
+    """How long ago each of the joints' earlier readings was, to be observed beside the images."""
     shadows: Annotated[bool | str, PlainValidator(_shadows)] = False
     """Whether to render shadows. They may also be soft."""
     antialias: Annotated[int, within(1, 4)] = 1
@@ -139,6 +146,12 @@ class Description(SceneConfig):
         if not isinstance(self.resolution, dict):
             return dict.fromkeys(self.camera_names, self.resolution)
         return {name: self.resolution.get(name, DEFAULT_RESOLUTION) for name in self.camera_names}
+
+    @property
+    def history_ages(self) -> list[int]:
+        """Each of `history_s` in control steps. Without cameras there are none."""
+        times = self.history_s if self.cameras else ()
+        return [max(round(seconds * self.control_hz), 1) for seconds in times]
 
     @property
     def action_period_s(self) -> float:

@@ -56,7 +56,9 @@ _AS_TEXT: dict[str, Any] = {
     "objects": Annotated[Any, words("YAML", _yaml)],
     "shadows": Annotated[Any, words("[soft|false]", _yaml, "*")],
     "joint_limits_rad": Annotated[Any, words("LOW HIGH ...", _in_pairs, "*")],
-    **dict.fromkeys(("home_rad", "joint_step_rad", "joint_lead_rad"), tuple[float, ...]),
+    **dict.fromkeys(
+        ("home_rad", "joint_step_rad", "joint_lead_rad", "history_s"), tuple[float, ...]
+    ),
     **dict.fromkeys(("table_x_m", "table_y_m"), _INTERVAL),
     **dict.fromkeys(("spawn_distance_m", "spawn_bearing_rad"), _INTERVAL),
 }

@@ -18,18 +18,27 @@ def encoder_offset(params: EnvParams, worlds: Worlds, world: int, servo: int) ->
 
 
 @wp.func
-def read_encoder(params: EnvParams, worlds: Worlds, world: int, servo: int) -> float:
-    reading = float(worlds.motion.qpos[world, params.servos[servo].qposadr])
+def encoder_reading(
+    params: EnvParams, worlds: Worlds, world: int, servo: int, position: float, age: int
+) -> float:
+    """What the encoder makes of a position. Each `age` has noise of its own."""
+    reading = position
     if params.randomized:
         radian = params.servos[servo].radian
         stream = episode_stream(worlds.key[world], worlds.episode[world], ENCODERS)
-        noise = normal(substream(stream, worlds.steps[world]), servo)
+        noise = normal(substream(stream, worlds.steps[world]), age * params.servos.shape[0] + servo)
         reading += encoder_offset(params, worlds, world, servo)
         reading += noise * float(worlds.physics[world, params.columns.encoder_noise_rad]) * radian
         step = float(worlds.physics[world, params.columns.encoder_step_rad]) * radian
         if step > 1e-9:
             reading = wp.round(reading / step) * step
     return reading
+
+
+@wp.func
+def read_encoder(params: EnvParams, worlds: Worlds, world: int, servo: int) -> float:
+    position = float(worlds.motion.qpos[world, params.servos[servo].qposadr])
+    return encoder_reading(params, worlds, world, servo, position, 0)
 
 
 @wp.func

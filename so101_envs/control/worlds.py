@@ -17,6 +17,7 @@ from so101_envs.scene.build import Scene
 class Worlds:
     motion: Motion  # its ctrl holds the latest servo targets
     earlier_ctrl: wp.array3d[wp.float64]  # those of one control step before, of two, and so on
+    earlier_qpos: wp.array3d[float]  # likewise, if late cameras or `history_s` need them
     setpoint_offset: wp.array2d[float]  # a real servo's setpoint, less its latest target
     setpoint_vel: wp.array2d[float]
     physics: wp.array2d[wp.float64]  # the columns of `Parameters`
@@ -29,11 +30,12 @@ class Worlds:
     finished: wp.array[bool]  # the last step ended the episode
 
 
-def make_worlds(scene: Scene, table: Parameters, memory: int, count: int) -> Worlds:
+def make_worlds(scene: Scene, table: Parameters, memory: int, past: int, count: int) -> Worlds:
     worlds = zeroed(Worlds, count)
     worlds.motion = make_motion(scene.model, count)
     ages = MAX_DELAY_STEPS + (int(MAX_LATENCY_S * scene.control_hz + 1.001) if scene.servo else 0)
     worlds.earlier_ctrl = wp.zeros((count, ages, scene.model.nu), dtype=wp.float64)
+    worlds.earlier_qpos = wp.zeros((count, past, scene.model.nq), dtype=float)
     worlds.setpoint_offset = wp.zeros((count, scene.model.nu), dtype=float)
     worlds.setpoint_vel = wp.zeros_like(worlds.setpoint_offset)
     worlds.physics = wp.array(as_matrix(table.nominal(count)))
@@ -61,6 +63,16 @@ def keeps_history(params: EnvParams) -> bool:
 
 
 @wp.func
+def remember_qpos(worlds: Worlds, world: int, lane: int, lanes: int) -> None:
+    """Age one lane's share of the positions by a control step, before they are replaced."""
+    past = worlds.earlier_qpos
+    for i in range(lane, wp.where(past.shape[1] > 0, past.shape[2], 0), lanes):
+        for age in range(past.shape[1] - 1, 0, -1):
+            past[world, age, i] = past[world, age - 1, i]
+        past[world, 0, i] = float(worlds.motion.qpos[world, i])
+
+
+@wp.func
 def copy_world(
     source: Worlds, target: Worlds, world: int, params: EnvParams, lane: int, lanes: int
 ) -> None:
@@ -78,6 +90,8 @@ def copy_world(
         for i in range(lane, source.earlier_ctrl.shape[1] * width, lanes):
             age, servo = i // width, i % width
             target.earlier_ctrl[world, age, servo] = source.earlier_ctrl[world, age, servo]
+    for age in range(source.earlier_qpos.shape[1]):
+        copy_row(source.earlier_qpos[world, age], target.earlier_qpos[world, age], lane, lanes)
     if lane != 0:
         return
     target.touches[world] = source.touches[world]

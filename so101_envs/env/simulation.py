@@ -12,10 +12,11 @@ from so101_envs._support import graphs, runtime
 from so101_envs.config import Config
 from so101_envs.control import hand_actions
 from so101_envs.control.params import make_params
-from so101_envs.control.worlds import columns, make_worlds, write_rows
+from so101_envs.control.worlds import Worlds, columns, make_worlds, write_rows
 from so101_envs.env import memory, mistakes
 from so101_envs.env import step as kernels
 from so101_envs.env.cameras import Cameras
+from so101_envs.env.history import ages_kept
 from so101_envs.env.observation import Readings
 from so101_envs.env.runner import make_runner
 from so101_envs.physics.backend import Inputs, copy_with_own_ctrl, lanes_on, zeroed
@@ -77,15 +78,19 @@ class Simulation:
             self.scene, self.config, self.parameters, self._time_limit or 0
         )
         context.task = make_task_params(self.task, self.scene, self.parameters, count)
-        context.worlds = make_worlds(self.scene, self.parameters, self.task.memory, count)
+        context.worlds = self._make_worlds(count)
         context.poses = wp.zeros((count, self.scene.model.nbody), dtype=wp.transform)
         return context
+
+    def _make_worlds(self, count: int) -> Worlds:
+        past = ages_kept(self.config)
+        return make_worlds(self.scene, self.parameters, self.task.memory, past, count)
 
     def _allocate(self) -> None:
         config, count = self.config, self.config.num_envs
         self.context = context = self.make_context(count)
         self.worlds = context.worlds
-        self.before = make_worlds(self.scene, self.parameters, self.task.memory, count)
+        self.before = self._make_worlds(count)
         self._driven = copy_with_own_ctrl(self.worlds.motion)
         self.actions = self._joint_actions = wp.zeros((count, len(self.scene.servos)), dtype=float)
         if context.params.hand_actions:
@@ -150,7 +155,7 @@ class Simulation:
         wp.launch(kernel, shape, [*inputs, lanes], device=self.device, block_dim=32)
 
     def _accept_motion(self) -> None:
-        self._copy(kernels.accept_motion, self.worlds.motion, self._evaluation)
+        self._copy(kernels.accept_motion, self.worlds, self._evaluation)
 
     def _apply_actions(self) -> None:
         params, actions = self.context.params, self._joint_actions
@@ -220,5 +225,5 @@ class Simulation:
         self._changed.assign(np.ascontiguousarray(changed))
         self._read(self.readings, self._changed, restart)
         if self.cameras:
-            self.cameras.rig.render(self._changed)
+            self.cameras.draw(self._changed)
         self.raise_any_mistake()

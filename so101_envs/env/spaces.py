@@ -48,6 +48,9 @@ def observation_space(simulation: Simulation) -> spaces.Space:
     parts: dict[str, spaces.Space] = {"proprio": proprio}
     if config.include_state:
         parts["state"] = state
+    if config.history_s:
+        width = len(config.history_s) * len(simulation.scene.servos)
+        parts["history"] = UnboundedBox(-np.inf, np.inf, (width,))
     for camera, size in config.image_sizes.items():
         for modality in config.modalities:
             low, high, channels, dtype = bounds[modality]

@@ -29,10 +29,10 @@ _ZERO_IN_1 = ("payload_kg", "delay_steps", "encoder_step_rad", "encoder_noise_ra
 _SERVOS_IN_1 = {"offset_rad": 0, "gain_scale": 1, "damping_scale": 1, "joint_friction_scale": 1}
 
 _DIMENSIONS = dict.fromkeys(("qpos", "qvel", "warmstart", "ctrl", "memory", *_SETPOINTS), 2)
-_DIMENSIONS["earlier_ctrl"] = 3
+_DIMENSIONS |= {"earlier_ctrl": 3, "earlier_qpos": 3}
 _DTYPES: dict[str, Any] = {
     **dict.fromkeys(_DIMENSIONS, np.float64),
-    **dict.fromkeys(("memory", *_SETPOINTS), np.float32),
+    **dict.fromkeys(("memory", "earlier_qpos", *_SETPOINTS), np.float32),
     "physics": None,
     "task": np.str_,
     "key": np.uint64,
@@ -56,6 +56,7 @@ class State:
         warmstart: (N, nv) the accelerations from which the solver starts.
         ctrl: (N, nu) the servos' latest targets.
         earlier_ctrl: (N, 5 or more, nu) the targets of earlier control steps, for delays.
+        earlier_qpos: (N, 0 or more, nq) the positions of earlier control steps, for late cameras.
         setpoint_offset: (N, nu) each real servo's setpoint, minus `ctrl`.
         setpoint_vel: (N, nu) the velocity of that setpoint.
         physics: (N,) a structured array of the values that physical components have sampled.
@@ -79,6 +80,7 @@ class State:
     settled: np.ndarray
     finished: np.ndarray
     earlier_ctrl: np.ndarray
+    earlier_qpos: np.ndarray
     physics: np.ndarray
     task: np.ndarray
     touches: np.ndarray
@@ -140,6 +142,7 @@ def _migrated(entries: dict[str, Any], version: int) -> dict[str, Any]:
         entries["touches"] = np.zeros(worlds, np.int32)
         entries["memory"] = np.zeros((worlds, 0), np.float32)
     if version < 4:
+        entries["earlier_qpos"] = np.zeros((worlds, 0, entries["qpos"].shape[1]), np.float32)
         entries["task"] = np.where(entries["task"] == FIRST_TASK, DEFAULT_TASK, entries["task"])
         entries["physics"] = rename_fields(entries["physics"], _RENAMED_IN_4)
     return entries

@@ -22,7 +22,9 @@ def read_state(simulation: Simulation, rows: slice = slice(None), before: bool =
     source = columns(simulation.before if before else simulation.worlds)
     count = len(range(simulation.config.num_envs)[rows])
     arrays = {
-        name: array[rows].numpy().copy() if array.size else np.zeros((count, 0), np.float32)
+        name: array[rows].numpy().copy()
+        if array.size
+        else np.zeros((count, *array.shape[1:]), np.float32)
         for name, array in source.items()
     }
     arrays["physics"] = simulation.parameters.as_records(arrays["physics"])
@@ -44,9 +46,10 @@ def write_state(simulation: Simulation, state: State, worlds: np.ndarray) -> Non
         if _without_version(other) != _without_version(task):
             raise ValueError(f"the state is of the task {other}, not {task}")
     arrays["physics"] = as_matrix(_checked_physics(simulation, arrays["physics"]))
-    if known := arrays["earlier_ctrl"].shape[1]:  # another servo or rate keeps more, or fewer
-        ages = np.arange(targets["earlier_ctrl"].shape[1]).clip(max=known - 1)
-        arrays["earlier_ctrl"] = arrays["earlier_ctrl"][:, ages]
+    for name in ("ctrl", "qpos"):  # other keywords keep more of the past, or less
+        past = arrays[earlier := f"earlier_{name}"]
+        past = past if past.shape[1] else arrays[name][:, None]
+        arrays[earlier] = past[:, np.arange(targets[earlier].shape[1]).clip(max=past.shape[1] - 1)]
     for name, rows in arrays.items():
         if rows.shape[1:] != targets[name].shape[1:]:
             raise ValueError(

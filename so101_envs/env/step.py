@@ -12,7 +12,7 @@ from so101_envs.control.actions import next_target
 from so101_envs.control.params import EnvParams
 from so101_envs.control.servos import command, encoder_offset
 from so101_envs.control.setpoints import plan_setpoints
-from so101_envs.control.worlds import Worlds, copy_world
+from so101_envs.control.worlds import Worlds, copy_world, remember_qpos
 from so101_envs.env.reset import draw_physics
 from so101_envs.physics.backend import Backend, Motion, Report, copy_motion, zeroed
 from so101_envs.physics.kinematics import forward_kinematics
@@ -138,11 +138,12 @@ def apply_actions(
 
 
 @wp.kernel
-def accept_motion(motion: Motion, evaluation: Evaluation, lanes: int) -> None:
+def accept_motion(worlds: Worlds, evaluation: Evaluation, lanes: int) -> None:
     """Make the result each world's state, unless it stands or has failed."""
     world, lane = wp.tid()
     if evaluation.outcome.running[world] and evaluation.report.faults[world] == 0:
-        copy_motion(evaluation.result, motion, world, lane, lanes)
+        remember_qpos(worlds, world, lane, lanes)
+        copy_motion(evaluation.result, worlds.motion, world, lane, lanes)
 
 
 @wp.func

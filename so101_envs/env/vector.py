@@ -323,7 +323,9 @@ class TaskVectorEnv(VectorEnv):
     def _video_rig(self) -> CameraRig:
         count = min(self.num_envs, self.config.render_worlds)
         simulation, render_config = self.simulation, video_render_config(self.config)
-        return make_rig(simulation.scene, simulation.context, render_config, count)
+        return make_rig(
+            simulation.scene, simulation.worlds, simulation.context.poses[:count], render_config
+        )
 
     @locked
     def close_extras(self, **kwargs: Any) -> None:
@@ -371,7 +373,7 @@ class TaskVectorEnv(VectorEnv):
         parts = {"proprio": readings.proprio}
         if self.config.include_state:
             parts["state"] = readings.state
-        parts |= simulation.cameras.images(final)
+        parts |= simulation.cameras.parts(final)
         return {name: take(parts[name]) for name in sorted(parts)}
 
     def _info(self, new_mask: Callable[[], Any], final: bool = False) -> Info:

@@ -15,6 +15,7 @@ from so101_envs._support.files import write_atomically
 from so101_envs.keywords import make_config
 from so101_envs.learning.settings import Settings
 from so101_envs.policy import environment
+from so101_envs.randomization import CameraDelay
 from so101_envs.registration import DEFAULT_TASK, FIRST_TASK
 from so101_envs.tasks.task import full_name
 
@@ -77,6 +78,8 @@ def _migrated(saved: dict[str, Any], algorithm: str, repeat: int, folder: Path) 
     if task == FIRST_TASK:
         task, keywords = DEFAULT_TASK, {"servo": "ideal"} | keywords
     config = make_config(keywords, {"action_repeat": repeat})
+    on_time = config.randomization.without(CameraDelay)  # no preset had it then
+    config = dataclasses.replace(config, randomization=on_time)
     network = saved["network"]
     for index, name in enumerate(config.camera_names):
         old = f"eyes.{index}." if algorithm == "sac" else f"eyes.{name}_rgb."

@@ -8,7 +8,14 @@ from torch import Tensor, distributed, nn
 from so101_envs.config import Config
 from so101_envs.env.expert import Expert
 from so101_envs.env.vector import make_envs
-from so101_envs.learning.parts import Encoder, ReplayBuffer, Sample, parts_of, pixel_inputs
+from so101_envs.learning.parts import (
+    Encoder,
+    ReplayBuffer,
+    Sample,
+    parts_of,
+    pixel_inputs,
+    recent_motion,
+)
 from so101_envs.learning.settings import Settings
 
 _EPISODE_SHARE = 0.6  # of the time limit
@@ -19,14 +26,15 @@ _COARSE_M, _FINE_M = 0.1, 0.03  # the scales at which the student guesses where 
 
 
 class Student(nn.Module):
-    """Gives an action for `proprio` and the images. In training it also guesses some offsets."""
+    """Gives an action for the `pixel_inputs`. In training it also guesses some offsets."""
 
     def __init__(self, config: Config, width: int, outputs: list[int]) -> None:
         super().__init__()
         self.outputs = outputs
         features, hidden = 8 * width, 16 * width
         self.encoders = nn.ModuleList(Encoder(s, features) for s in config.image_sizes.values())
-        self.sense = nn.Sequential(nn.Linear(2 * len(config.profile.servos), features), nn.SiLU())
+        felt = (2 + len(config.history_ages)) * len(config.profile.servos)
+        self.sense = nn.Sequential(nn.Linear(felt, features), nn.SiLU())
         self.head = nn.Sequential(
             nn.Linear(features * (1 + len(self.encoders)), hidden),
             *(nn.LayerNorm(hidden), nn.SiLU(), nn.Linear(hidden, hidden)),
@@ -34,10 +42,12 @@ class Student(nn.Module):
             *(nn.SiLU(), nn.Linear(hidden, sum(outputs))),
         )
 
-    def forward(self, proprio: Tensor, *images: Tensor, guess: bool = False) -> Tensor:
+    def forward(self, proprio: Tensor, *parts: Tensor, guess: bool = False) -> Tensor:
+        count = len(parts) - len(self.encoders)
+        moved, images = recent_motion(proprio, parts[:count]), parts[count:]
         position, target = proprio.chunk(2, dim=1)
         # How far a target leads its joint tells of the joint's speed, and of a grasp.
-        felt = self.sense(torch.cat([2 * position, (target - position) / _LEAD_RAD], dim=1))
+        felt = self.sense(torch.cat([2 * position, (target - position) / _LEAD_RAD, *moved], dim=1))
         seen = [encoder(image) for encoder, image in zip(self.encoders, images, strict=True)]
         outputs = self.head(torch.cat([felt, *seen], dim=1))
         return outputs if guess else outputs[:, : self.outputs[0]]

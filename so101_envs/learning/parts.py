@@ -10,6 +10,7 @@ from so101_envs.config import Config
 from so101_envs.env.vector import TaskVectorEnv
 
 Sample = dict[str, Tensor]
+_MOTION_RAD = 0.1
 
 
 class Learner(Protocol):
@@ -42,7 +43,15 @@ def parts_of(observation: Any, envs: TaskVectorEnv) -> Sample:
 
 
 def pixel_inputs(config: Config) -> list[str]:
-    return ["proprio", *(f"{name}_rgb" for name in config.camera_names)]
+    history = ["history"] if config.history_ages else []
+    return ["proprio", *history, *(f"{name}_rgb" for name in config.camera_names)]
+
+
+def recent_motion(proprio: Tensor, history: Sequence[Tensor]) -> list[Tensor]:
+    """Give how far the joints have moved since the readings in any `history`, scaled to about 1."""
+    position = proprio.chunk(2, dim=1)[0][:, None]
+    moved = [position - each.unflatten(1, (-1, position.shape[2])) for each in history]
+    return [each.flatten(1) / _MOTION_RAD for each in moved]
 
 
 class Encoder(nn.Sequential):

@@ -10,11 +10,18 @@ import torch
 from so101_envs._support.checked import field_names
 from so101_envs._support.messages import one_of
 from so101_envs.config import Config, Description
+from so101_envs.env.history import oldest_frame_s
 from so101_envs.errors import TaskError
 from so101_envs.keywords import combine, keywords_of, make_config, map_files
 from so101_envs.learning import ranks
 from so101_envs.learning.checkpoint import Checkpoint
-from so101_envs.learning.settings import DECISIONS_HZ, FIXED_ON_RESUME, Settings, defaults_for
+from so101_envs.learning.settings import (
+    DECISIONS_HZ,
+    FIXED_ON_RESUME,
+    HISTORY_S,
+    Settings,
+    defaults_for,
+)
 from so101_envs.physics.registry import device_for
 from so101_envs.policy import environment, evaluation
 from so101_envs.tasks import registry
@@ -55,6 +62,8 @@ def plan(options: Mapping[str, Any]) -> tuple[Settings, Config, Checkpoint, Path
     if "action_repeat" not in stored | flags:
         repeat = max(round(config.control_hz / DECISIONS_HZ[algorithm]), 1)
         config = dataclasses.replace(config, action_repeat=repeat)
+    if "history_s" not in stored | flags and oldest_frame_s(config):
+        config = dataclasses.replace(config, history_s=HISTORY_S)
     _check(settings, config)
 
     kept = {n: x for n, x in keywords_of(settings, Settings).items() if n not in _OF_THIS_START}

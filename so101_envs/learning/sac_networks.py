@@ -1,12 +1,11 @@
 """SAC's networks."""
 
-from collections.abc import Iterable
-
 import torch
 from torch import Tensor, nn
 
+from so101_envs.config import Config
 from so101_envs.env.vector import TaskVectorEnv
-from so101_envs.learning.parts import Encoder, Sample
+from so101_envs.learning.parts import Encoder, Sample, recent_motion
 
 ATOMS = 104  # the critic gives a probability for each of this many returns
 _HALF_LOG_TAU = 0.919
@@ -69,25 +68,26 @@ class Actor(nn.Module):
 
 
 class PixelActor(nn.Module):
-    """Gives an action for `proprio` and the images. In training it also guesses the state."""
+    """Gives an action for the `pixel_inputs`. In training it also guesses the state."""
 
-    def __init__(
-        self, servos: int, sizes: Iterable[tuple[int, int]], outputs: list[int], width: int
-    ) -> None:
+    def __init__(self, config: Config, outputs: list[int], width: int) -> None:
         super().__init__()
-        self.outputs = outputs
+        servos, self.outputs = len(config.profile.servos), outputs
         self.scaler = Scaler(2 * servos, servos)
-        self.encoders = nn.ModuleList(Encoder(size, width) for size in sizes)
-        self.layers = _mlp(self.scaler.width + len(self.encoders) * width, 2 * width, sum(outputs))
+        self.encoders = nn.ModuleList(Encoder(s, width) for s in config.image_sizes.values())
+        felt = self.scaler.width + servos * len(config.history_ages)
+        self.layers = _mlp(felt + len(self.encoders) * width, 2 * width, sum(outputs))
 
-    def guess(self, proprio: Tensor, *images: Tensor) -> tuple[Tensor, Tensor]:
+    def guess(self, proprio: Tensor, *parts: Tensor) -> tuple[Tensor, Tensor]:
+        history, images = parts[: -len(self.encoders)], parts[-len(self.encoders) :]
         seen = [encoder(image) for encoder, image in zip(self.encoders, images, strict=True)]
-        outputs = self.layers(torch.cat([self.scaler(proprio), *seen], 1))
+        felt = [self.scaler(proprio), *recent_motion(proprio, history)]
+        outputs = self.layers(torch.cat([*felt, *seen], 1))
         action, state = outputs.split(self.outputs, 1)
         return action.tanh(), state
 
-    def forward(self, proprio: Tensor, *images: Tensor) -> Tensor:
-        return self.guess(proprio, *images)[0]
+    def forward(self, proprio: Tensor, *parts: Tensor) -> Tensor:
+        return self.guess(proprio, *parts)[0]
 
 
 class Networks(nn.Module):
@@ -103,8 +103,8 @@ class Networks(nn.Module):
         self.scaler = Scaler(sample["state"].shape[1], servos)
         self.actor = Actor(self.scaler, actions, width)
         self.critic = _mlp(self.scaler.width + actions, 2 * width, ATOMS)
-        shapes = (config.image_sizes.values(), [actions, self.scaler.width], width)
-        self.pixels = PixelActor(servos, *shapes) if config.cameras else None
+        outputs = [actions, self.scaler.width]
+        self.pixels = PixelActor(config, outputs, width) if config.cameras else None
         least = envs.task.worst_reward if config.reward == "dense" else 0.0
         self.register_buffer("atoms", torch.linspace(-0.05, 1.05, ATOMS) / (1 - discount))
         self.register_buffer("rewards", config.action_repeat * torch.tensor([least, least + 1]))

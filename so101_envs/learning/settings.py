@@ -53,20 +53,21 @@ class Settings:
 
 FIXED_ON_RESUME = ("algorithm", "seed", "width")
 _DAGGER = {
-    "iterations": 600,
+    "iterations": 1200,
     "goal": 1.0,
     "updates": 4,
     "batch": 1024,
     "memory": 200,
     "width": 32,
     "learning_rate": 2e-3,
-    "every": 60,
+    "every": 100,
 }
 _ON_CPU = {
     "sac": {"worlds": 128, "updates": 8, "batch": 256, "width": 96, "every": 100, "layouts": 128},
     "dagger": {"worlds": 32, "batch": 64, "width": 8, "layouts": 64},
 }
 DECISIONS_HZ = {"sac": 10.0, "dagger": 12.5}  # the default action_repeat comes nearest to this
+HISTORY_S = (0.06, 0.12, 0.2)  # the default for a policy whose cameras are late
 
 
 def defaults_for(algorithm: str, on_gpu: bool) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -209,6 +209,8 @@ class Policy:
         """Raise ValueError for what `check` would, as far as the keywords alone can show it."""
         if (mode := self.keyword("action_mode")) != config.action_mode:
             raise ValueError(f"the policy's actions are {mode}, not {config.action_mode}")
+        if schema.HISTORY in self.inputs and config.history_s != self.keyword("history_s"):
+            raise ValueError(f"the policy needs history_s={self.keyword('history_s')}")
         for camera, size in self.image_sizes.items():
             if config.image_sizes.get(camera) != size:
                 raise ValueError(

@@ -21,7 +21,7 @@ from so101_envs.registration import DEFAULT_TASK, FIRST_TASK
 from so101_envs.robots.profiles import MODELS, ROBOTS
 
 KEY, VERSION = "so101_envs", 2
-STATE, PROPRIO = "state", "proprio"
+STATE, PROPRIO, HISTORY = "state", "proprio", "history"
 
 _ENTRIES = ("task", "inputs", "layout", "actions", "joints", "keywords")
 

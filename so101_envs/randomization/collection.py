@@ -12,6 +12,7 @@ from so101_envs._support import documents
 from so101_envs._support.messages import one_of
 from so101_envs.randomization.component import KINDS, Component, from_entries, kind_of
 from so101_envs.randomization.migration import from_version_1
+from so101_envs.randomization.optics import CameraDelay
 from so101_envs.randomization.physical import Physical
 from so101_envs.randomization.presets import PRESETS
 
@@ -54,7 +55,7 @@ class Randomization:
 
     @classmethod
     def preset(cls, name: str) -> "Randomization":
-        """Return the preset "visual", "physics" or "sim2real", which is both of those."""
+        """Return the preset "visual", "physics" or "sim2real", which adds late cameras to both."""
         one_of("preset", name, PRESETS)
         return cls(PRESETS[name])
 
@@ -98,6 +99,8 @@ def _from_table(entries: dict[str, Any], home: Path, version: int) -> Randomizat
     if not isinstance(tables, list | tuple) or not all(isinstance(t, dict) for t in tables):
         raise ValueError("each component must begin with the line [[component]]")
     found = Randomization.preset(entries["preset"]) if "preset" in entries else Randomization()
+    if version == 1:
+        found = found.without(CameraDelay)  # no preset had it then
     for place, table in enumerate(tables, 1):
         if table.get("folder") and isinstance(table["folder"], str):
             table = table | {"folder": home / os.path.expanduser(table["folder"])}

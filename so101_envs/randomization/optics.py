@@ -7,6 +7,7 @@ from so101_envs.randomization.component import (
     Names,
     Range,
     chance,
+    choice,
     component,
     directory,
     number,
@@ -15,6 +16,8 @@ from so101_envs.randomization.component import (
     point,
     span,
 )
+
+MAX_CAMERA_DELAY_S, CAMERA_FPS = 0.5, (5.0, 240.0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,3 +192,16 @@ class DepthDropout(OnCameras):
 
     share: Range = span((0.0, 0.02), 0.0, 1.0)
     grazing_deg: float = number(5.0, 0.0, 90.0)
+
+
+@component
+class CameraDelay(Component):
+    """Makes a world's cameras take `fps` frames a second, each of which arrives `delay_s` late.
+
+    It takes the place of the keywords `camera_delay_s` and `camera_fps`. A renderer that is given
+    single states, with no past, passes it over.
+    """
+
+    every: str = choice("episode")
+    delay_s: Range = span((0.0, 0.15), 0.0, MAX_CAMERA_DELAY_S)
+    fps: Range = span((15.0, 30.0), *CAMERA_FPS)

@@ -42,4 +42,8 @@ _PHYSICS: tuple[Component, ...] = (
     physical.ActionDelay(),
     physical.ServoParameters(),
 )
-PRESETS = {"visual": _VISUAL, "physics": _PHYSICS, "sim2real": _VISUAL + _PHYSICS}
+PRESETS = {
+    "visual": _VISUAL,
+    "physics": _PHYSICS,
+    "sim2real": (*_VISUAL, *_PHYSICS, optics.CameraDelay()),
+}

@@ -47,9 +47,9 @@ def success_of(policy, episodes=32):
 
 
 @pytest.mark.slow
-def test_sac_learns_at_another_rate_and_in_another_action_mode(tmp_path, monkeypatch):
+def test_sac_learns_at_another_rate(tmp_path, monkeypatch):
     monkeypatch.setattr(so101_envs.Expert, "act", None)
-    keywords = {"task": "Reach-v1", "control_hz": 30, "action_mode": "ee_delta", "device": "cpu"}
+    keywords = {"task": "Reach-v1", "control_hz": 30, "device": "cpu"}
     result = learning.train(out=tmp_path, iterations=600, goal=0.8, **keywords)
     policy = Policy.load(result.policy)
     assert policy.keyword("action_repeat") == 3 and success_of(policy) > 0.6

@@ -125,9 +125,11 @@ def test_the_docs_list_every_component_and_field():
             assert f"`{name}`" in row, (kind_of(cls), name)
 
 
-def test_a_stored_preset_means_what_it_did():
+def test_a_stored_preset_means_what_it_did(tmp_path):
     stored = Randomization.load(DATA / "randomization-v1-sim2real.toml")
-    assert stored == Randomization.preset("sim2real")
+    assert stored == Randomization.preset("sim2real").without(dr.CameraDelay)
+    (path := tmp_path / "r.toml").write_text('version = 1\npreset = "sim2real"')
+    assert Randomization.load(path) == stored
 
 
 def test_a_stored_range_for_cubes_is_still_for_cubes_alone(tmp_path):

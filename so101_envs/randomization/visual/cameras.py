@@ -7,7 +7,7 @@ import warp as wp
 
 from so101_envs._support.messages import one_of
 from so101_envs.randomization import optics
-from so101_envs.randomization.visual.plan import Plan, Stage, triple
+from so101_envs.randomization.visual.plan import Plan, Stage, spans_of, triple
 from so101_envs.scene.cameras import looking_at
 from so101_envs.scene.naming import body_names
 from so101_renderers.blink import Views
@@ -110,7 +110,13 @@ def _plan_field_of_view(plan: Plan, label: str, component: optics.FieldOfView) -
     plan.steps.append(lambda stage: _launch(stage, _widen, columns))
 
 
+def _plan_delay(plan: Plan, label: str, component: optics.CameraDelay) -> None:
+    """It is the environment that holds frames back. This only lets `drawn` report the values."""
+    plan.draw(label, component, spans_of(component))
+
+
 PLANNERS: dict[type, Callable[[Plan, str, Any], None]] = {
+    optics.CameraDelay: _plan_delay,
     optics.CameraJitter: _plan_jitter,
     optics.CameraOrbit: _plan_orbit,
     optics.LookAt: _plan_look_at,
