@@ -1,6 +1,11 @@
-PYTHON ?= python3
 VENV ?= .venv
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := $(VENV)/Scripts
+else
+PYTHON ?= python3
 BIN := $(VENV)/bin
+endif
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 LEROBOT_PYTHON ?= python3.12
 LEROBOT_VENV ?= .venv-lerobot
@@ -19,7 +24,8 @@ test-slow: $(VENV)/.extra-test  ## the long end-to-end tests
 test-lerobot: $(LEROBOT_VENV)/.installed  ## those that `test` skips without LeRobot and Ray
 	$(LEROBOT_VENV)/bin/python -c 'import lerobot, ray, sybil'
 	$(LEROBOT_VENV)/bin/pytest tests/collect tests/integrations/test_lerobot*.py \
-		tests/real/test_deploy.py tests/test_snippets.py::test_the_real_arm_tutorial $(ARGS)
+		tests/real/test_deploy.py tests/real/test_deploy_safety.py \
+		tests/test_snippets.py::test_the_real_arm_tutorial $(ARGS)
 
 lint: $(VENV)/.extra-dev
 	$(BIN)/ruff check .

@@ -25,6 +25,8 @@ _Port = Annotated[int, within(0, 65535)]
 _Seed = Annotated[int, within(0, 2**30)]
 _Episodes = Annotated[int, within(1, 2**24)]
 _Seconds = Annotated[float, within(0)]
+_Speed = Annotated[float, within(0.001, 1)]
+_Clearance = Annotated[float, within(0, 0.1)]
 _OF_CHECKS = ("output", "terminate_on_success", "on_failure")  # they judge those themselves
 
 
@@ -117,24 +119,11 @@ class Train(Command):
 
 
 @checked
-class _Bounded(Command):
-    policy: Positional[Path]
-    """An ONNX file from train, or from Policy.export."""
-    _: KW_ONLY
-    speed: Annotated[float, within(0.001, 1)] = 1.0
-    """The share of the policy's top speed that the driver allows."""
-    clearance_m: Annotated[float, within(0, 0.1)] = 0.0
-    """How far above the table the driver keeps the hand."""
-    calibration: Maybe[Path] = None
-    """The JSON file that lerobot-calibrate wrote for the arm."""
-    force: Switch = False
-    """Replace the picture or the video if it exists."""
-
-
-@checked
-class Evaluate(_Bounded):
+class Evaluate(Command):
     """Measure how often a policy file succeeds. Keywords take the place of the policy's own."""
 
+    policy: Positional[Path]
+    """An ONNX file from train, or from Policy.export."""
     _: KW_ONLY
     episodes: Maybe[_Episodes] = None
     """By default 2048, or 128 with no GPU, or 50 through the driver."""
@@ -146,30 +135,64 @@ class Evaluate(_Bounded):
     """A WebP, in place of a new one beside the policy."""
     no_video: Switch = False
     """Save no video."""
+    force: Switch = False
+    """Replace the video if it exists."""
     through_driver: Switch = False
     """Play each episode through deploy's loop and LeRobot's driver, on a simulated arm."""
-    camera_latency_s: Annotated[float, within(0, 10)] = 0.0
+    camera_latency_s: Annotated[float, within(0, 10)] = 0.08
     """How late that arm's webcams are."""
+    calibration: Maybe[Path] = None
+    """LeRobot's JSON for that arm, in place of a typical one's."""
+    speed: _Speed = 1.0
+    """The share of the policy's top speed that the driver allows."""
+    clearance_m: _Clearance = 0.0
+    """How far above the table the driver keeps the hand."""
     keywords: Annotated[Keywords, flags_of(without=_OF_CHECKS)] = no_flags()
 
 
 @checked
-class Deploy(_Bounded):
-    """Run a policy file on a real SO-101."""
-
+class OnArm(Command):
     _: KW_ONLY
     port: str
     """The follower's serial port, as lerobot-find-port gives it."""
     id: Maybe[str] = None
-    """The --robot.id that you gave to lerobot-calibrate, in place of --calibration."""
+    """The --robot.id that you gave to lerobot-calibrate."""
+    calibration: Maybe[Path] = None
+    """The JSON file that it wrote for the arm, in place of --id."""
+
+
+@checked
+class MeasureTable(OnArm):
+    """Find the table's height, by touching it with the limp arm."""
+
+    _: KW_ONLY
+    out: Path = Path("setup.toml")
+    """The setup file for it. One that exists keeps all its other lines."""
+    force: Switch = False
+    """Replace a height that it has."""
+
+
+@checked
+class Deploy(OnArm):
+    """Run a policy file on a real SO-101."""
+
+    policy: Positional[Path]
+    """An ONNX file from train, or from Policy.export."""
+    _: KW_ONLY
+    speed: _Speed = 0.25
+    """The share of the policy's top speed to allow."""
+    clearance_m: Maybe[_Clearance] = None
+    """How far above the table to keep the hand: by default 0.01, or 0 if its height is given."""
     cameras: Maybe[Annotated[str, arg(metavar="YAML")]] = None
     """As LeRobot's --robot.cameras, or just an index or a path for each: '{wrist: 0}'."""
-    seconds: Annotated[float, within(0, ends=False)] = 10.0
+    seconds: Annotated[float, within(0, ends=False)] = 20.0
     """For how long the policy runs."""
     dry_run: Switch = False
     """Move nothing, and compare the cameras' images with ours."""
     out: Maybe[Path] = None
     """The PNG for that, in place of a new dry-run.png."""
+    force: Switch = False
+    """Replace that picture if it exists."""
     keywords: Annotated[Keywords, flags_of(only=DEPLOY_KEYWORDS)] = no_flags()
 
 
@@ -338,6 +361,7 @@ _Commands: Any = (
     | View
     | Train
     | Evaluate
+    | MeasureTable
     | Deploy
     | Collect
     | Replay

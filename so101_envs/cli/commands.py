@@ -5,6 +5,7 @@ Each command prints as it goes, and returns its report for --json.
 
 import importlib
 import importlib.util
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -47,7 +48,7 @@ def dispatch(arguments: Command) -> Report:
 
 
 def _name(arguments: Command) -> str:
-    return type(arguments).__name__.lower()
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(arguments).__name__).lower()
 
 
 def _say(report: Report) -> Report:

@@ -1,6 +1,7 @@
 """`so101-envs evaluate`."""
 
 import contextlib
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -70,6 +71,11 @@ def _through_driver(
     for name in ("control_hz", "action_repeat"):
         if keywords[name] != policy.keyword(name):
             raise ValueError(f"another {arguments.label_of(name)} cannot go with --through-driver")
+    if sys.platform == "win32":
+        raise ValueError(
+            "--through-driver needs a pseudo-terminal, which Windows does not have; run it in WSL. "
+            "deploy itself needs none"
+        )
     check_lerobot("--through-driver", "rustypot")
     seeds = range(arguments.seed, arguments.seed + (arguments.episodes or _DRIVER_EPISODES))
     with waiting(COMPILING):
@@ -81,7 +87,8 @@ def _through_driver(
             rig.config, rig.arm.calibration, arguments.speed, arguments.clearance_m
         )
         episodes = _counted(play(policy, rig, controller, seeds, film), len(seeds))
-        return episodes, _where(rig.env) | {"calibration": rig.arm.calibration.name}
+        stops = {each.seed: each.stopped for each in episodes if each.stopped}
+        return episodes, _where(rig.env) | {"calibration": rig.arm.calibration.name, "stops": stops}
 
 
 def _where(envs: TaskVectorEnv) -> dict[str, Any]:
@@ -109,5 +116,7 @@ def _print(report: dict[str, Any]) -> None:
         print(f"a success took {report['seconds_to_succeed']:.2f} s on average")
     if seeds := report["unsuccessful_seeds"]:
         print(f"the first seeds with no success: {', '.join(map(str, seeds[:8]))}")
+    for seed, reason in report.get("stops", {}).items():
+        print(f"deploy stopped in the episode of seed {seed}: {reason}")
     if report["physics_failures"]:
         print(f"the physics failed in {report['physics_failures']}, which count as no success")

@@ -57,8 +57,8 @@ class Folder:
                 for path in self.work.glob("shard-*.npz"):
                     self._count(path)
             yield
-            if self.is_complete:
-                shutil.rmtree(self.work)
+        if self.is_complete:  # only now, since Windows cannot delete a lock that is held
+            shutil.rmtree(self.work)
 
     def _check_ours(self) -> None:
         if self.root.exists() and not self.root.is_dir():

@@ -24,12 +24,13 @@ _MOST_SEEDS_LISTED = 100
 
 @dataclass(frozen=True)
 class Episode:
-    """How one episode ended. If its physics failed, it is no success."""
+    """How one episode ended. It is no success if its physics failed, or `deploy` stopped it."""
 
     seed: int
     success: bool
     seconds: float
     physics_failed: bool
+    stopped: str | None = None
 
 
 def play(

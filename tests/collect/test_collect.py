@@ -200,7 +200,7 @@ def test_an_overflowed_episode_is_never_recorded(tmp_path, capsys):
     flags, seeds = [*STATE_ONLY, "--episodes=6"], [2**32 + attempt for attempt in range(24)]
     peaks = []
     for seed in seeds:
-        env = make(1, action_repeat=5, action_mode="joint_position")
+        env = make(1, backend="mujoco", action_repeat=5, action_mode="joint_position")
         expert, _ = so101_envs.Expert(env), env.reset(seed=seed)
         while not env.step(expert.act())[2][0]:
             pass
@@ -229,7 +229,7 @@ def test_a_policy_and_successes_only(tmp_path, capsys):
     assert np.all(np.diff(frames["action"][:3, 0]) > 5)
     assert frames["observation.environment_state"].shape == (6, 60)
     assert collect(tmp_path / "b", *flags, "--successes-only") == 1
-    assert "left out 64 that did not stack" in capsys.readouterr().out
+    assert "left out 64 that did not succeed" in capsys.readouterr().out
     policy.write_text(policy.read_text().replace("[1,", "[-1,"))
     assert collect(tmp_path / "a", *flags) == 2 and "policy 'mine.py@" in capsys.readouterr().err
 

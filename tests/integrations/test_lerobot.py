@@ -47,7 +47,7 @@ def test_lerobots_evaluation_counts_the_successes_of_one_batch(worker):
 
     from so101_envs.integrations import lerobot
 
-    keywords = {"resolution": 16, "action_repeat": 5, "max_episode_steps": 30, "backend": "mujoco"}
+    keywords = {"resolution": 16, "action_repeat": 5, "max_episode_steps": 70, "backend": "mujoco"}
     twin = make(3, action_mode="joint_position", autoreset_mode="Disabled", **keywords)
     follower, expert = so101_envs.Follower(twin), so101_envs.Expert(twin)
 
@@ -136,5 +136,5 @@ def test_the_wrapper_by_itself():
 def test_an_unknown_task_is_refused():
     from so101_envs.integrations.lerobot.env import vector_env_fns
 
-    with pytest.raises(ValueError, match="did you mean 'Lift-v1'"):
+    with pytest.raises(ValueError, match="unknown task 'lift'"):
         vector_env_fns("lift", 1)

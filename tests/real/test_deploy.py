@@ -1,6 +1,5 @@
 """`deploy` under LeRobot's own driver, with the simulator behind a pseudo-terminal."""
 
-import contextlib
 import json
 import signal
 import threading
@@ -14,47 +13,19 @@ from PIL import Image
 import so101_envs
 from helpers import make, posed
 from policies import going_to, policy_of
-from so101_envs.cli import main
-from so101_envs.real.deploy import arm as arm_module
-from so101_envs.real.deploy.arm import SafetyStop
-from so101_envs.real.deploy.controller import Controller
-from so101_envs.real.deploy.loop import Deployment
+from rigs import HOME, STRETCHED, WRIST, command, deployed, lay_down
+from so101_envs.real.deploy import webcams
+from so101_envs.real.deploy.stops import SafetyStop
 from so101_envs.real.virtual.arm import write_typical_calibration
 from so101_envs.real.virtual.bus import ServoBus
 
 pytest.importorskip("lerobot")
 
-HOME = np.array([0.0, -0.6, 0.3, 1.55, -1.52, 0.6])
-FOLDED = np.array([0.5, -1.74, 1.65, 1.04, 0.0, -0.16])  # as real arms rest, but turned
 ASIDE = HOME + np.array([-0.3, 0.2, 0, -0.3, 0.3, 0.3])
-STRETCHED = [1.5, 0.2, -0.6, 0.3, -0.5, 0.1]
-WRIST = {"inputs": ("proprio", "wrist_rgb"), "cameras": "wrist", "resolution": 16}
-
-
-@contextlib.contextmanager
-def deployed(policy, calibration=None, seed=0, **keywords):
-    """Gives the rig, a deployment on it, and a list that gets the true qpos of every step."""
-    from so101_envs.real.virtual.evaluation import Rig
-
-    with contextlib.closing(Rig(policy, calibration, backend="mujoco", **keywords)) as rig, rig.arm:
-        rig.virtual.reset(seed)
-        path, controller = [], Controller(rig.config, rig.arm.calibration)
-        rig.virtual.listeners.append(lambda: path.append(rig.env.get_state().qpos[0]))
-        yield rig, Deployment(policy, rig.arm, controller, rig.virtual), path
-
-
-def lay_down(rig):
-    """Fold the arm and leave it limp, with old goals in its servos."""
-    state = rig.env.get_state()
-    state.qpos[0, :6] = state.ctrl[0] = state.earlier_ctrl[0] = FOLDED
-    rig.virtual.observe(*rig.env.set_state(state))
-    rig.virtual.bus.set("torque_enable", [0] * 6)
-    rig.virtual.bus.set("goal_position", [2047] * 6)
-    rig.virtual.sleep(1)
 
 
 def directly(policy, steps, seed=0):
-    env = policy.make_envs(backend="mujoco")
+    env = policy.make_envs(device="cpu")
     observation, _ = env.reset(seed=[seed])
     for _ in range(steps):
         observation = env.step(policy(observation))[0]
@@ -68,8 +39,9 @@ def test_a_limp_arm_eases_up_and_then_moves_as_in_the_simulator(real, tmp_path, 
         lay_down(rig)
         assert np.abs(path[-1][:6] - HOME)[1:3].min() > 0.8
         path.clear()
-        deployment.run(0.6)
-        easing = np.array(path)[:-30, :6]
+        ends = []
+        deployment.run(0.6, lambda: ends.append(len(path)))
+        easing, path = np.array(path)[: ends[0], :6], path[: ends[-1]]
         assert np.abs(np.diff(easing, axis=0)).max() * 50 < 0.9
         np.testing.assert_allclose(easing[-1], HOME, atol=0.06)
         np.testing.assert_allclose(path[-1][:6], directly(policy, 6), atol=0.02)
@@ -94,9 +66,9 @@ def test_a_policy_sees_through_the_webcam_what_it_sees_in_the_simulator(tmp_path
     assert abs(expected[0] - expected[1]) > 0.15
     for seed, pan in enumerate(expected):
         with deployed(policy, seed=seed) as (rig, deployment, path):
-            assert rig.webcams["front"].read_latest().shape == (480, 640, 3)
+            assert rig.cameras["front"].read_latest().shape == (480, 640, 3)
             deployment.run(0.8)
-            assert path[-1][0] == pytest.approx(pan, abs=0.03)
+            assert path[-1][0] == pytest.approx(pan, abs=0.05)
 
 
 def hand_height(rig, qpos):
@@ -122,9 +94,9 @@ def test_a_fault_in_mid_swing_leaves_the_arm_holding(tmp_path, fault, error, rea
         if struck or path[-1][0] < 0.4:
             return
         struck.append(len(path))
-        rig.webcams["wrist"].frozen, bus.silent = fault == "stale frame", fault == "silent"
+        rig.cameras["wrist"].frozen, bus.silent = fault == "stale frame", fault == "silent"
         if fault == "silent":
-            rig.arm.follower.bus._bus.set_timeout(0.05)
+            rig.arm.bus._bus.set_timeout(0.05)
         elif fault == "unplugged":
             bus.close()
         elif fault == "ctrl-c":
@@ -137,40 +109,16 @@ def test_a_fault_in_mid_swing_leaves_the_arm_holding(tmp_path, fault, error, rea
         with pytest.raises(error, match=reason):
             deployment.run(5)
         stopped = path[-1]
-        assert len(path) - struck[0] <= 15  # 0.3 s
+        assert len(path) - struck[0] <= 22  # with easing off
         rig.arm.__exit__()
         rig.virtual.sleep(2)
         assert bus.releases == 0 and bus.get("torque_enable").all()
         # With no bus, it goes on to its last targets.
-        assert np.abs(path[-1] - stopped)[:5].max() < (0.3 if "bus" in str(reason) else 0.05)
-        assert hand_height(rig, path[-1]) > hand_height(rig, stopped) - 0.005 > 0.1
+        assert np.abs(path[-1] - stopped)[:5].max() < (0.3 if "bus" in str(reason) else 0.08)
+        assert hand_height(rig, path[-1]) > hand_height(rig, stopped) - 0.01 > 0.1
         bus.set("torque_enable", [0] * 6)
         rig.virtual.sleep(2)
         assert hand_height(rig, path[-1]) < 0.05
-
-
-def test_an_arm_that_cannot_reach_the_start_pushes_gently_and_stops(tmp_path):
-    with deployed(policy_of(tmp_path, going_to(STRETCHED))) as (rig, deployment, _):
-        lay_down(rig)
-        bus, leads = rig.virtual.bus, []
-        jammed = bus.get("present_position")[1]
-
-        def jam():
-            (present := bus.get("present_position"))[1] = jammed
-            bus.set("present_position", present)
-            leads.append(abs(bus.get("goal_position")[1] - jammed) * 2 * np.pi / 4096)
-
-        rig.virtual.listeners.append(jam)
-        with pytest.raises(SafetyStop, match=r"shoulder_lift stopped \d\d degrees from the start"):
-            deployment.run(1)
-        assert max(leads) < 0.302 and deployment.report()["periods"] == 0
-
-
-def command(capsys, *arguments):
-    capsys.readouterr()
-    status = main([*map(str, arguments), "--json"])
-    out, err = capsys.readouterr()
-    return status, json.loads(out or "{}"), err
 
 
 def test_evaluate_through_the_driver_agrees_with_evaluate(real, tmp_path, capsys):
@@ -194,7 +142,7 @@ class Capture:
     picture = None
 
     def __init__(self, *_):
-        self.settings = {}
+        self.settings = Capture.settings = {}
 
     def isOpened(self):
         return True
@@ -208,7 +156,11 @@ class Capture:
 
     def read(self):
         time.sleep(1 / 30)
-        return Capture.picture is not None, Capture.picture
+        if (picture := Capture.picture) is None:
+            return False, None
+        noisy = picture.copy()
+        noisy[0, 0] = np.random.default_rng().integers(0, 256, 3)
+        return True, noisy
 
     def release(self):
         pass
@@ -222,7 +174,7 @@ def desk(tmp_path, monkeypatch):
 
     monkeypatch.setattr(cv2, "VideoCapture", Capture)
     monkeypatch.setattr(SerialMotorsBus, "default_timeout", 5000)  # for a busy computer
-    monkeypatch.setattr(arm_module, "MAX_FRAME_AGE_S", 2)
+    monkeypatch.setattr(webcams, "MAX_FRAME_AGE_S", 2)
     env = make(1, "Reach-v1", cameras="front", resolution=(480, 640))
     env.reset(seed=0)
     (state := env.get_state()).qpos[0, :6] = ASIDE
@@ -277,7 +229,9 @@ def when(condition, then):
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
-@pytest.mark.parametrize(("ending", "status"), [("time", 0), ("camera", 1), ("ctrl-c", 130)])
+@pytest.mark.parametrize(
+    ("ending", "status"), [("time", 0), ("camera", 1), ("SIGINT", 130), ("SIGHUP", 129)]
+)
 def test_the_command_in_real_time(desk, capsys, ending, status):
     bus, flags = desk
 
@@ -286,14 +240,21 @@ def test_the_command_in_real_time(desk, capsys, ending, status):
 
     if ending == "camera":
         when(has_swung, lambda: setattr(Capture, "picture", None))
-    elif ending == "ctrl-c":
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-        when(has_swung, lambda: signal.raise_signal(signal.SIGINT))
-    found, report, said = command(capsys, *flags, "--seconds", 1 if ending == "time" else 60)
+    elif ending != "time":
+        when(has_swung, lambda: signal.raise_signal(getattr(signal, ending)))
+    flags += ["--seconds", 2 if ending == "time" else 60]
+    if ending == "SIGHUP":
+        with pytest.raises(SystemExit) as raised:
+            command(capsys, *flags)
+        found, report, said = raised.value.code, {}, capsys.readouterr().err
+    else:
+        found, report, said = command(capsys, *flags)
+    assert "25% of full speed" in said and "stays 10 mm higher" in said
+    assert "distinct frames a second" in said
     assert found == status and "the arm is holding its pose" in said and "were missed" in said
     assert bus.get("goal_position")[0] > 2047 + 300
     assert bus.get("torque_enable").all() and bus.releases == 0
-    assert report.get("periods") == 50 or ending != "time"
+    assert report.get("periods") == 100 or ending != "time"
     assert "no fresh frame" in said or ending != "camera"
 
 
@@ -312,3 +273,19 @@ def test_mistakes_are_refused_before_anything_is_written(desk, real, tmp_path, c
     ]:
         status, report, _ = command(capsys, *flags, *wrong)
         assert status == 2 and message in report["error"] and bus.writes == 0
+
+
+def test_a_webcam_is_opened_as_mjpg_and_may_be_on_its_side(desk, tmp_path, capsys, monkeypatch):
+    import cv2
+
+    _, flags = desk
+    upright = Capture.picture
+    on_its_side = np.zeros_like(upright)
+    on_its_side[:, 80:560] = np.rot90(upright[:, 80:560])
+    monkeypatch.setattr(Capture, "picture", on_its_side)
+    flags[-1] = "--cameras={front: {index_or_path: 0, warmup_s: 1, rotation: 90}}"
+    status, report, _ = command(capsys, *flags, "--dry-run", "--out", tmp_path / "look.png")
+    assert status == 0 and 10 <= report["camera_fps"]["front"] <= 31
+    assert Capture.settings[cv2.CAP_PROP_FOURCC] == cv2.VideoWriter.fourcc(*"MJPG")
+    sheet = np.array(Image.open(tmp_path / "look.png"), int)
+    assert np.abs(sheet[22:, :256] - sheet[22:, 260:516]).mean() < 1

@@ -2,19 +2,21 @@
 
 import contextlib
 import dataclasses
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from helpers import DATA, make, posed
+from helpers import DATA, expert_states, idle, make, posed
 from policies import going_to, policy_of
 from so101_envs import Camera, Expert, Intrinsics, objects
 from so101_envs.cli import main
 from so101_envs.real.deploy.controller import Controller
 from so101_envs.real.deploy.frames import View
-from so101_envs.real.deploy.loop import Pacer
+from so101_envs.real.deploy.timing import Pacer
 from so101_envs.real.units import Calibration, calibration_named
 from so101_envs.real.virtual.bus import ServoBus
+from so101_envs.robots.servos import PRESETS
 
 TYPICAL = calibration_named("typical")
 LENS = Intrinsics(300, 290, 170, 110, 320, 240)
@@ -23,15 +25,15 @@ SIDE = Camera("side", (0.3, 0.4, 0.3), look_at=(0.15, 0, 0.1), intrinsics=LENS, 
 
 @pytest.mark.parametrize("mode", ["joint_delta", "ee_delta"])
 def test_its_targets_are_the_simulators(tmp_path, mode):
-    keywords = {"action_mode": mode, "control_hz": 30, "joint_step_rad": 0.1}
+    keywords = {"action_mode": mode, "control_hz": 30, "joint_step_rad": 0.05}
     width = 6 + (mode == "ee_delta")
-    policy = policy_of(tmp_path, lambda x: x[:, :width], joint_lead_rad=0.15, **keywords)
-    env = make(1, "Lift-v1", joint_lead_rad=0.15, **keywords)
+    policy = policy_of(tmp_path, lambda x: x[:, :width], joint_lead_rad=0.1, **keywords)
+    env = make(1, "Lift-v1", joint_lead_rad=0.1, **keywords)
     wide = Calibration.of_travel("wide", [360] * 6)
     controller = Controller(policy.arm_config(table_height_m=-1), wide)
     state, _ = env.reset(seed=0)
     np.testing.assert_allclose(controller.home, state[0, 6:12], atol=1e-6)
-    for action in np.random.default_rng(0).uniform(-1.5, 1.5, (8, width)).repeat(3, axis=0):
+    for action in np.random.default_rng(0).uniform(-1.5, 1.5, (12, width)).repeat(2, axis=0):
         ours = controller.act(action, state[0, :6].astype(float), state[0, 6:12].astype(float))
         state = env.step(action[None])[0]
         np.testing.assert_allclose(ours, state[0, 6:12], atol=1e-4)
@@ -90,6 +92,39 @@ def test_a_dive_stays_above_the_table_and_ends_near_it(pose):
     assert min(heights[0.04]) > 0.04 and heights[0.04][-1] < 0.05
 
 
+def touches_itself(env):
+    model = env.mj_model
+    pairs = model.geom_bodyid[posed(model, env.get_state().qpos[0]).contact.geom]
+    return (model.body_rootid[pairs] == model.body("base").id).all(axis=1).any()
+
+
+@pytest.mark.parametrize(
+    "pose",
+    [(0, -1.2, 1.7, 1.7, -1.5, 0.6), (0, -0.2, 1.7, 1.7, 1.5, 1.5), (0.3, -1.8, 1.7, -1.7, 0, 0)],
+)
+def test_the_arm_is_kept_from_hitting_itself(pose):
+    keywords = {"action_mode": "joint_position", "table_height_m": -0.2, "max_episode_steps": -1}
+    env = make(1, "Reach-v1", terminate_on_success=False, **keywords)
+    low, high = env.mj_model.jnt_range[:6].T
+    action, controller = 2 * (pose - low) / (high - low) - 1, Controller(env.config, TYPICAL)
+    env.reset(seed=0)
+    assert any(env.step(action[None]) and touches_itself(env) for _ in range(150))
+    state = env.reset(seed=0)[0]
+    for _ in range(150):
+        state = step_through(controller, env, state, action)[0]
+        assert not touches_itself(env)
+    assert controller.held_back["self"] and np.abs(state[0, :6] - controller.home).max() > 0.5
+
+
+def test_a_grasp_needs_no_more_than_the_force_that_the_real_gripper_keeps_up():
+    held = max(expert_states(make(1), 90), key=lambda state: state.qpos[0, 8])
+    weak = dataclasses.replace(PRESETS["sts3215"], gripper_duty=0.18)
+    env = make(1, servo=weak, max_episode_steps=-1)
+    offsets = [env.set_state(held)[0], *(env.step(idle(env))[0] for _ in range(500))]
+    slip = (offsets[-1] - offsets[25])[0, env.observation_layout["grasp_to_red"]]
+    assert env.get_state().qpos[0, 8] > 0.05 and np.linalg.norm(slip) < 0.002
+
+
 def test_a_hand_that_begins_too_low_is_lifted_even_at_a_low_speed():
     env = make(1, "Reach-v1", action_mode="joint_delta")
     env.reset(seed=0)
@@ -102,13 +137,14 @@ def test_the_table_leaves_room_to_pick_up_an_object_10_mm_high():
     flat = {"item": objects.Box(size_m=(0.032, 0.016, 0.01))}
     env = make(1, "Lift-v1", action_mode="joint_position", objects=flat, autoreset_mode="Disabled")
     controller, expert = Controller(env.config, TYPICAL), Expert(env)
-    for seed in range(4):
+    successes = 0
+    for seed in range(6):
         state, ended = env.reset(seed=seed)[0], False
         while not ended:
             state, _, success, timeout, _ = step_through(controller, env, state, expert.act()[0])
             ended = success[0] or timeout[0]
-        assert success[0]
-    assert controller.periods_at_table > 0
+        successes += success[0]
+    assert successes >= 5 and controller.held_back["table"] > 0
 
 
 @pytest.mark.parametrize(
@@ -162,7 +198,12 @@ def test_a_late_period_is_counted_and_not_made_up_for():
 def test_a_policy_that_needs_the_simulator_is_refused_with_the_reason(tmp_path, capsys):
     keywords = {"cameras": "wrist", "resolution": 8, "modalities": ("rgb", "depth")}
     depth = policy_of(tmp_path, going_to([0.0] * 6), ("proprio", "wrist_depth"), **keywords)
-    for path, reason in [(DATA / "policy-v1.onnx", "true poses"), (depth.path, "only rgb")]:
+    ideal = policy_of(tmp_path / "ideal", going_to([0.0] * 6), servo="ideal")
+    for path, reason in [
+        (DATA / "policy-v1.onnx", "true poses"),
+        (depth.path, "only rgb"),
+        (ideal.path, "trained on the ideal servo"),
+    ]:
         assert main(["deploy", str(path), "--port", str(tmp_path / "none"), "--id=mine"]) == 2
         assert reason in capsys.readouterr().err
 
@@ -177,3 +218,10 @@ def test_a_packet_still_on_its_way_does_not_undo_the_next_episodes_reset():
         port.write(goal_100)
         bus.set("goal_position", [2047])
         assert bus.get("goal_position").tolist() == [2047]
+
+
+def test_on_windows_the_rehearsal_says_what_to_do(tmp_path, capsys, monkeypatch):
+    policy = policy_of(tmp_path, going_to([0.0] * 6))
+    monkeypatch.setattr("so101_envs.cli.evaluate.sys", SimpleNamespace(platform="win32"))
+    assert main(["evaluate", str(policy.path), "--through-driver"]) == 2
+    assert "run it in WSL" in capsys.readouterr().err

@@ -5,6 +5,8 @@ from typing import Any
 
 from so101_envs.real.deploy.frames import USUAL_FPS, View
 
+_QUARTER_TURNS = (90, -90, "ROTATE_90", "ROTATE_270")
+
 
 def make_cameras(text: str | None, views: Mapping[str, View]) -> dict[str, Any]:
     """Make the cameras that the policy needs, not yet connected.
@@ -33,9 +35,13 @@ def make_cameras(text: str | None, views: Mapping[str, View]) -> dict[str, Any]:
         )
     configs = {}
     for name, view in views.items():
+        own = given[name] if isinstance(given[name], dict) else {"index_or_path": given[name]}
         height, width = view.usual_frame
-        entries = {"type": "opencv", "width": width, "height": height, "fps": USUAL_FPS}
-        entries |= given[name] if isinstance(given[name], dict) else {"index_or_path": given[name]}
+        if view.lens is None and own.get("rotation") in _QUARTER_TURNS:
+            height, width = width, height  # LeRobot's are those after the rotation
+        entries = {"type": "opencv", "width": width, "height": height, "fps": USUAL_FPS} | own
+        if entries["type"] == "opencv":  # two cameras' uncompressed video is too much for USB 2
+            entries.setdefault("fourcc", "MJPG")
         try:
             configs[name] = config = draccus.decode(CameraConfig, entries)
         except Exception as error:  # its decoder's, or a camera's own

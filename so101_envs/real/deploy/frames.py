@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from so101_envs.camera import SHAPE_TOLERANCE, Camera, crop_edges, same_shape
+from so101_envs.camera import SHAPE_TOLERANCE, Camera, Intrinsics, crop_edges, same_shape
 from so101_envs.policy.file import Policy
 
 USUAL_FRAME, USUAL_FPS = (480, 640), 30
@@ -28,15 +28,18 @@ class View:
     antialias: int
 
     @property
+    def lens(self) -> Intrinsics | None:
+        return self.camera.intrinsics if self.camera else None
+
+    @property
     def usual_frame(self) -> tuple[int, int]:
         """The (height, width) to ask a webcam for."""
-        lens = self.camera and self.camera.intrinsics
-        return (lens.height, lens.width) if lens else USUAL_FRAME
+        return (self.lens.height, self.lens.width) if self.lens else USUAL_FRAME
 
     def box(self, frame: tuple[int, ...]) -> tuple[float, float, float, float]:
         """Give (left, top, right, bottom) of what the policy sees in a frame of (height, width).
 
-        A camera with no intrinsics has the frame's whole height, as its `fovy_deg` does.
+        With no intrinsics, `fovy_deg` spans the frame's shorter side, even if it is on its side.
         """
         height, width = frame[:2]
         if self.camera and (lens := self.camera.intrinsics):
@@ -46,14 +49,15 @@ class View:
                     f"frames of {width}x{height} have another shape"
                 )
             return crop_edges(self.camera, self.size, (height, width))
-        seen = height * self.size[1] / self.size[0]
+        side = min(height, width)
+        seen = side * self.size[1] / self.size[0]
         if seen > width * (1 + SHAPE_TOLERANCE):
             raise ValueError(
                 f"the policy's {self.size[1]}x{self.size[0]} images from camera {self.name!r} are "
                 f"wider in shape than its frames of {width}x{height}; ask it for wider ones"
             )
-        margin = max(width - seen, 0) / 2
-        return margin, 0, width - margin, height
+        left, top = max(width - seen, 0) / 2, (height - side) / 2
+        return left, top, width - left, height - top
 
     def image(self, frame: np.ndarray) -> np.ndarray:
         """Crop a frame, and sample it at the points where the simulator casts its rays.

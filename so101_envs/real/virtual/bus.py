@@ -8,7 +8,7 @@ import os
 import select
 import threading
 import tty
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -21,12 +21,30 @@ _REGISTERS = {
     "id": (5, 1, None),
     "range_min": (9, 2, None),
     "range_max": (11, 2, None),
+    "max_torque_limit": (16, 2, None),
     "p_coefficient": (21, 1, None),
     "homing_offset": (31, 2, 11),
+    "operating_mode": (33, 1, None),
+    "protective_torque": (34, 1, None),
+    "protection_time": (35, 1, None),
+    "overload_torque": (36, 1, None),
     "torque_enable": (40, 1, None),
     "goal_position": (42, 2, 15),
+    "torque_limit": (48, 2, None),
     "present_position": (56, 2, 15),
+    "temperature": (63, 1, None),
+    "status": (65, 1, None),
 }
+_FROM_THE_FACTORY = {
+    "model_number": _STS3215,
+    "max_torque_limit": 1000,
+    "p_coefficient": 32,
+    "protective_torque": 20,
+    "protection_time": 200,
+    "overload_torque": 80,
+    "temperature": 30,
+}
+OVERLOAD_BIT, HEAT_BIT = 32, 4
 
 
 class ServoBus:
@@ -38,6 +56,8 @@ class ServoBus:
     Attributes:
         port: The path to open as a serial port.
         silent: While it is set, the servos hear and say nothing, as with a loose cable.
+        corrupts: Tells, from the number of replies so far, whether to damage the next.
+        goals_written: For each servo, how many targets it has been sent.
         writes: How many packets have written to a servo.
         releases: How many times a servo's torque has gone from on to off.
     """
@@ -49,11 +69,21 @@ class ServoBus:
         self._master, self._slave = os.openpty()
         tty.setraw(self._slave)
         self.port, self._open = os.ttyname(self._slave), True
-        self.set("model_number", [_STS3215] * len(motors))
+        self.corrupts: Callable[[int], bool] = lambda replies: False
+        self.replies, self.goals_written = 0, dict.fromkeys(self._memory, 0)
+        for name, value in _FROM_THE_FACTORY.items():
+            self.set(name, [value] * len(motors))
+        self.power_on()
         for name in ("id", "range_min", "range_max", "homing_offset"):
             self.set(name, [motor[name] for motor in motors])
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
+
+    def power_on(self) -> None:
+        """Clear what a servo forgets without power."""
+        for name in ("torque_enable", "goal_position", "status"):
+            self.set(name, [0] * len(self._memory))
+        self.set("torque_limit", self.get("max_torque_limit"))
 
     def get(self, register: str) -> np.ndarray:
         """Give every servo's value, after all that has been sent so far."""
@@ -104,27 +134,36 @@ class ServoBus:
             if is_sound and not self.silent:
                 os.write(self._master, self._obey(body[0], body[2], body[3:]))
 
-    def _obey(self, servo: int, instruction: int, parameters: bytes) -> bytes:
+    def _obey(self, servo: int, instruction: int, parameters: bytes, answers: bool = True) -> bytes:
         """Carry out one packet, and give the replies."""
         if instruction == _SYNC_READ and servo == _BROADCAST:
             return b"".join(self._obey(each, _READ, parameters[:2]) for each in parameters[2:])
         if instruction == _SYNC_WRITE and servo == _BROADCAST:
             for at in range(2, len(parameters), stride := parameters[1] + 1):
-                self._obey(
-                    parameters[at], _WRITE, parameters[:1] + parameters[at + 1 : at + stride]
-                )
+                data = parameters[:1] + parameters[at + 1 : at + stride]
+                self._obey(parameters[at], _WRITE, data, answers=False)
         if servo not in self._memory or instruction not in (_PING, _READ, _WRITE):
             return b""
-        memory, answer = self._memory[servo], b""
+        memory, answer, status = self._memory[servo], b"", _REGISTERS["status"][0]
         if instruction == _READ:
             answer = bytes(memory[parameters[0] : parameters[0] + parameters[1]])
         elif instruction == _WRITE:
             held = memory[torque := _REGISTERS["torque_enable"][0]]
             memory[parameters[0] : parameters[0] + len(parameters) - 1] = parameters[1:]
+            if parameters[0] == _REGISTERS["goal_position"][0]:
+                memory[torque] = 1
+                memory[status] &= ~OVERLOAD_BIT
+                self.goals_written[servo] += 1
             self.writes += 1
             self.releases += bool(held and not memory[torque])
-        body = bytes([servo, len(answer) + 2, 0]) + answer
-        return _HEADER + body + bytes([_checksum(body)])
+        if not answers:
+            return b""
+        body = bytes([servo, len(answer) + 2, memory[status]]) + answer
+        reply = bytearray(_HEADER + body + bytes([_checksum(body)]))
+        if self.corrupts(self.replies):
+            reply[self.replies % len(reply)] ^= 0x10
+        self.replies += 1
+        return bytes(reply)
 
 
 def _checksum(body: bytes) -> int:

@@ -13,7 +13,8 @@ from so101_envs.env.cameras import make_rig
 from so101_envs.real.deploy.frames import USUAL_FPS, View
 from so101_envs.real.virtual.arm import VirtualArm
 from so101_envs.rendering.rig import observation_render_config
-from so101_envs.tasks.scenes import Context
+
+_NOISE_PATTERNS = 61
 
 
 @dataclasses.dataclass
@@ -33,24 +34,25 @@ class VirtualWebcam(Camera):
 
     Attributes:
         frozen: While it is set, no more frames arrive.
+        distinct_fps: How many of its frames in a second are new. It repeats them for the rest.
     """
 
     def __init__(self, arm: VirtualArm, view: View, latency_s: float = 0.0) -> None:
         super().__init__(_Format(*view.usual_frame, USUAL_FPS))
         self._arm, self._name, self._latency_s = arm, view.name, latency_s
         self._connected = self.frozen = False
+        self.distinct_fps: float = USUAL_FPS
+        self._latest: tuple[int | None, Any] = None, None  # a frame's number, and its pixels
         simulation = arm.env.simulation
-        self._context = Context()
-        self._context.worlds, self._context.poses = (
-            simulation.worlds,
-            wp.clone(simulation.context.poses),
-        )
+        self._poses = wp.clone(simulation.context.poses)
+        shape = (view.usual_frame[0] + _NOISE_PATTERNS, view.usual_frame[1], 3)
+        self._noise = np.random.default_rng(0).integers(0, 2, shape, np.uint8)
         # The other cameras stay, at one pixel, so that each draws the same values as in a batch.
         sizes = dict.fromkeys(arm.env.config.camera_names, (1, 1)) | {view.name: view.usual_frame}
         render_config = dataclasses.replace(
             observation_render_config(arm.env.config), cameras=sizes, antialias=1
         )
-        self._rig = make_rig(simulation.scene, self._context, render_config, 1)
+        self._rig = make_rig(simulation.scene, simulation.worlds, self._poses, render_config)
         # The time and the bodies' poses of each control step that a frame may yet show.
         self._recent: collections.deque[tuple[float, np.ndarray]] = collections.deque(
             maxlen=math.ceil((latency_s + 1 / USUAL_FPS) * arm.env.config.control_hz) + 2
@@ -60,6 +62,7 @@ class VirtualWebcam(Camera):
     def _remember(self) -> None:
         if (time_s := self._arm.world_time_s) == 0:
             self._recent.clear()
+            self._latest = None, None
         if not self.frozen:
             self._recent.append((time_s, self._arm.env.simulation.context.poses.numpy().copy()))
 
@@ -70,9 +73,13 @@ class VirtualWebcam(Camera):
         time_s, poses = min(self._recent, key=lambda step: abs(step[0] - taken_s))
         if (age_ms := 1000 * (now_s - time_s)) > max_age_ms:
             raise TimeoutError(f"its latest frame is {age_ms:.0f} ms old")
-        self._context.poses.assign(poses)
-        self._rig.render()
-        return self._rig.scene_renderer.buffers.arrays[f"{self._name}_rgb"].numpy()[0].copy()
+        if (number := math.floor(now_s * self.distinct_fps + 1e-6)) != self._latest[0]:
+            self._poses.assign(poses)
+            self._rig.render()
+            frame = self._rig.scene_renderer.buffers.arrays[f"{self._name}_rgb"].numpy()[0]
+            # A sensor's noise, in the last bit.
+            self._latest = number, frame ^ self._noise[number % _NOISE_PATTERNS :][: len(frame)]
+        return self._latest[1]
 
     def read(self) -> np.ndarray:
         self._arm.sleep(1 / USUAL_FPS)

@@ -94,11 +94,15 @@ class TableGuard:
         mujoco.mj_rne(model, data, 0, data.qfrc_bias)
         return data.qfrc_bias[self._dofs] / self._stiffness
 
+    def hanging(self, targets: np.ndarray) -> np.ndarray:
+        """Give the lowest that the joints could hang from those targets."""
+        return targets - _MOST_SAG * self.sag_rad(targets)
+
     def _room_m(self, positions: np.ndarray) -> float:
         """Give how far the hand may yet sink, beyond where its present motion will take it."""
         earlier = positions if self._earlier is None else self._earlier
-        self._earlier, gap = positions.copy(), self._gap_m(positions)
-        sinking_m_s = max(self._gap_m(earlier) - gap, 0.0) / self._period_s
+        self._earlier, gap = positions.copy(), self.gap_m(positions)
+        sinking_m_s = max(self.gap_m(earlier) - gap, 0.0) / self._period_s
         fastest_rad_s = np.abs(positions - earlier).max() / self._period_s
         return gap - sinking_m_s * _AHEAD_S - _MARGIN_M - fastest_rad_s * _MARGIN_M_PER_RAD_S
 
@@ -113,12 +117,13 @@ class TableGuard:
         """Give the gap once the light joints have reached their targets, and no other has moved."""
         turned = positions.copy()
         turned[_LIGHT] = targets[_LIGHT]
-        return self._gap_m(turned)
+        return self.gap_m(turned)
 
     def _hanging_gap_m(self, targets: np.ndarray) -> float:
-        return self._gap_m(targets - _MOST_SAG * self.sag_rad(targets))
+        return self.gap_m(self.hanging(targets))
 
-    def _gap_m(self, positions: np.ndarray) -> float:
+    def gap_m(self, positions: np.ndarray) -> float:
+        """Give how far the hand is above its limit."""
         model, data = self._model, self._data
         data.qpos[self._qpos] = positions
         mujoco.mj_kinematics(model, data)
