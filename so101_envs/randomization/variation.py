@@ -146,8 +146,6 @@ def _plan_object(plan: _Planner, scene: Scene, which: int, name: str) -> None:
             plan.scale(field, where, (size, 1))
     if (node := model.body_bvhadr[body]) >= 0:
         plan.scale("bvh_aabb", slice(node, node + model.body_bvhnum[body]), (size, 1))
-    for geom in hull_geoms(scene, name):
-        plan.choose_hull(geom, size)
     plan.scale("geom_friction", (geoms, 0), (plan.column(FRICTION, which), 1))
     if name not in scene.free_objects:
         return
@@ -186,12 +184,19 @@ def _plan_arm(plan: _Planner, scene: Scene) -> None:
         plan.scale("geom_friction", (deciding, 0), (plan.column(FRICTION, grasped[0]), 1))
 
 
-def plan_edits(model: mujoco.MjModel, scene: Scene) -> dict[str, np.ndarray]:
-    """List the `Edit`s of each field of the scene's engine model, which must be resizable."""
+def plan_edits(
+    model: mujoco.MjModel, scene: Scene, copies_hulls: bool = True
+) -> dict[str, np.ndarray]:
+    """List the `Edit`s of each field of the scene's engine model.
+
+    With `copies_hulls`, the model must be resizable, and a mesh takes the copy of its size.
+    """
     plan = _Planner(model, Parameters.of_scene(scene))
     for which, (name, shape) in enumerate(scene.shapes.items()):
         if not shape.object.marker:
             _plan_object(plan, scene, which, name)
+        for geom in hull_geoms(scene, name) if copies_hulls else ():
+            plan.choose_hull(geom, plan.column(SIZE, which))
     _plan_arm(plan, scene)
     no_fractions, width = (np.zeros(3),) * 2, len(Edit.vars)
     return {

@@ -44,11 +44,11 @@ def test_the_expert_follows_a_replaced_item(task, item):
 
 
 @pytest.mark.slow
-def test_a_brick_goes_into_a_bowl_from_a_mesh(convex_backend, tmp_path):
+def test_a_brick_goes_into_a_bowl_from_a_mesh(backend, tmp_path):
     bowl = objects.Mesh(write_bowl(tmp_path / "bowl.stl"))
-    worlds = 2 if convex_backend.get("device") == "cpu" else 32
+    worlds = 2 if backend.get("device") == "cpu" else 32
     given = {"item": ITEMS["brick"], "container": bowl}
-    assert expert_rate("PickAndPlace-v1", worlds, objects=given, **convex_backend) >= 0.95
+    assert expert_rate("PickAndPlace-v1", worlds, objects=given, **backend) >= 0.95
 
 
 def test_smaller_things_stack_too():

@@ -1,0 +1,240 @@
+// From where two solids touch to their contacts, as MuJoCo's multiccd chooses them: up to four
+// where two polygons lie flat on each other, two where an edge lies on a polygon, and otherwise
+// one.
+
+// The cosine and sine of 5.1 degrees, within which a polygon or an edge counts as lying flat.
+constexpr float ALIGNED = 0.996051f, LEVEL = 0.088783f;
+
+// Where one pair of geoms puts its contacts.
+struct Sink {
+  const Contacts& contacts;
+  int& count;
+  int pair;
+};
+
+// All lanes must call it.
+INLINE void emit(const Model& m, const Sink& sink, Vec point, Vec normal, float distance) {
+  int place = claim(sink.count, distance < 0);
+  if (distance < 0 && place < sink.contacts.capacity) {
+    Contact& contact = sink.contacts.at[place];
+    contact.point = point, contact.distance = distance, contact.normal = normal;
+    contact.pair = sink.pair, contact.links = m.pair_links[sink.pair];
+    if (HAS_ROUND_GEOMS) contact.tangent = {};
+  }
+}
+
+// Of a solid's polygons that have a feature, and that face `out` at all, the one that is nearest to
+// `along`. Its value is their cosine, and is below -1 if there is none.
+INLINE Best polygon_towards(const Model& m, const Solid& s, unsigned feature, Vec out, Vec along,
+                            int but = -1) {
+  unsigned long long needed = 0;
+  UNROLL
+  for (int k = 0; k < 3; k++) needed |= 1ull << byte_of(feature, k);
+  out = unrotate(s.frame, out), along = unrotate(s.frame, along);
+  Best best;
+  NO_UNROLL
+  FOR_LANES(i, feature ? s.parts.polygons : 0) {
+    Polygon polygon = polygons_of(m)[s.parts.polygon + i];
+    bool counts = (polygon.vertices & needed) == needed && dot(polygon.normal, out) > LEVEL;
+    if (counts && s.parts.polygon + i != but)
+      consider(best, dot(polygon.normal, along), s.parts.polygon + i);
+  }
+  return best_of_lanes(best);
+}
+
+INLINE Vec outwards(const Touch& touch, int side) { return side ? -touch.normal : touch.normal; }
+INLINE unsigned feature_on(const Touch& touch, int side) {
+  return side ? touch.feature[1] : touch.feature[0];
+}
+INLINE Vec normal_of(const Model& m, const Solid& s, int polygon) {
+  return rotate(s.frame, polygons_of(m)[polygon].normal);
+}
+
+// What is clipped to a polygon of the solid `base`.
+struct Pairing {
+  int base = -1, polygon;
+  int other = -1;  // the other solid's polygon; or if it has none, an edge between these ends
+  Vec ends[2];
+};
+
+// Find the two polygons that oppose each other best, if they lie flat.
+INLINE void pair_polygons(const Model& m, const HullScratch& h, const Touch& touch,
+                          Pairing& found) {
+  int few = byte_of(touch.feature[1], 3) > byte_of(touch.feature[0], 3);  // it has one or two
+  Vec out = outwards(touch, few);
+  float flattest = ALIGNED;
+  Best own = {0, -1};
+  NO_UNROLL
+  for (int tries = byte_of(feature_on(touch, few), 3) == 2 ? 2 : 1; tries > 0; tries--) {
+    own = polygon_towards(m, h.solid[few], feature_on(touch, few), out, out, own.index);
+    if (any_lane(own.value < -1)) return;
+    Vec against = -normal_of(m, h.solid[few], own.index);
+    Best other = polygon_towards(m, h.solid[1 - few], feature_on(touch, 1 - few), -out, against);
+    if (other.value > flattest) {
+      flattest = other.value, found.base = 0;
+      found.polygon = few ? other.index : own.index, found.other = few ? own.index : other.index;
+    }
+  }
+}
+
+// The far end of the first edge at a vertex that is level with a plane, or else the vertex itself.
+INLINE int level_neighbour(const Model& m, const Solid& s, int tip, Vec up) {
+  unsigned corners = vertices_of(m)[s.parts.vertex + tip].tag;
+  Best first = {-1e30f, tip};
+  NO_UNROLL
+  FOR_LANES(k, count_of(corners)) {
+    int other = byte_of(corners_of(m)[first_of(corners) + k].tag, 0);
+    Vec along = normalized(own_vertex(m, s, other) - own_vertex(m, s, tip));
+    if (magnitude(dot(along, unrotate(s.frame, up))) < LEVEL) consider(first, float(-k), other);
+  }
+  return best_of_lanes(first).index;
+}
+
+// Find an edge of one solid that lies on a polygon of the other. `round` is the first, if it is
+// one.
+INLINE void pair_edge(const Model& m, const HullScratch& h, const Touch& touch, const Round* round,
+                      Pairing& found) {
+  NO_UNROLL
+  for (int side = 0; side < 2; side++) {
+    unsigned feature = feature_on(touch, side);
+    bool is_round = round && side == 0;
+    if (any_lane(found.base >= 0 || (is_round ? round->half == 0 : byte_of(feature, 3) == 3)))
+      continue;
+    Vec out = outwards(touch, 1 - side);
+    Best base = polygon_towards(m, h.solid[1 - side], feature_on(touch, 1 - side), out, out);
+    if (any_lane(base.value <= ALIGNED)) continue;
+    Vec up = normal_of(m, h.solid[1 - side], base.index), start, end;
+    if (is_round) {
+      end = outermost_point(*round, -up);
+      start = end - round->axis * (2 * round->half * sign_of(dot(round->axis, -up)));
+    } else {
+      int from = byte_of(feature, 0), to = byte_of(feature, 1);
+      if (any_lane(from == to)) to = level_neighbour(m, h.solid[side], from, up);
+      start = vertex_of(m, h.solid[side], from), end = vertex_of(m, h.solid[side], to);
+    }
+    float rise = dot(end - start, up);
+    if (rise * rise < LEVEL * LEVEL * dot(end - start, end - start)) {
+      found = {1 - side, base.index, -1, {start, end}};
+    }
+  }
+}
+
+// List the corners of two outlines' overlap that have z < 0. Each side of that overlap is a part of
+// one of their edges, so a lane clips one edge to the other outline and keeps where it begins.
+INLINE int overlap_corners(HullScratch& h, int of_first, int total) {
+  int count = 0;
+  NO_UNROLL
+  FOR_ALL_LANES(lane, total) {
+    int i = lane < total ? lane : 0;
+    bool is_first = i < of_first;
+    int low = is_first ? of_first : 0, high = is_first ? total : of_first;
+    Vec start = h.outline[i];
+    Vec along = h.outline[i + 1 == of_first ? 0 : i + 1 == total ? of_first : i + 1] - start;
+    Vec from = h.outline[high - 1];
+    float enter = 0, leave = 1, hair = is_first ? -2e-7f : 2e-7f;  // settles edges that coincide
+    NO_UNROLL
+    for (int k = low; k < high; k++) {
+      Vec to = h.outline[k], side = to - from;
+      float inside = side.x * (start.y - from.y) - side.y * (start.x - from.x) +
+                     hair * (magnitude(side.x) + magnitude(side.y));
+      float rate = side.x * along.y - side.y * along.x;
+      rate = magnitude(rate) > 1e-20f ? rate : 1e-20f;
+      float crossing = divide(-inside, rate);
+      if (rate > 0) enter = greater(enter, crossing);
+      if (rate < 0) leave = lesser(leave, crossing);
+      from = to;
+    }
+    Vec corner = start + along * enter;
+    bool counts = lane < total && enter < leave && corner.z < 0;
+    counts &= !is_first || total >= of_first + 3;  // an edge has no inside
+    int place = claim(count, counts);
+    if (counts) h.corners[place] = corner;
+  }
+  sync();
+  return count;
+}
+
+// The four corners, a byte each, that span the most area. Each lane tries one diagonal.
+INLINE unsigned widest_four(const HullScratch& h, int count) {
+  Best widest;
+  NO_UNROLL
+  FOR_LANES(turn, count * (count / 2)) {
+    int skipped = int(divide(turn + 0.5f, float(count))), i = turn - skipped * count;
+    int j = i + skipped + 1 - (i + skipped + 1 < count ? 0 : count);
+    Vec own = h.corners[i], diagonal = h.corners[j] - own;
+    Best left = {0, i}, right = {0, i};
+    NO_UNROLL
+    for (int k = 0; k < count; k++) {
+      float area = cross(diagonal, h.corners[k] - own).z;
+      consider(left, area, k), consider(right, -area, k);
+    }
+    // Earlier corners are favoured a little, or rounding would choose among a regular polygon's.
+    consider(widest, (left.value + right.value) * (1 - 1e-5f * i),
+             i | j << 8 | left.index << 16 | right.index << 24);
+  }
+  return best_of_lanes(widest).index;
+}
+
+// Clip a pairing, in a view whose z is the height above its base. Returns how many corners it has.
+INLINE int clip_pairing(const Model& m, HullScratch& h, const Pairing& pairing, const Frame& view,
+                        Vec origin) {
+  bool is_flat = pairing.other >= 0;
+  unsigned own = polygons_of(m)[pairing.polygon].outline;
+  unsigned other = polygons_of(m)[is_flat ? pairing.other : 0].outline;
+  int of_base = count_of(own), total = of_base + (is_flat ? count_of(other) : 2);
+  NO_UNROLL
+  FOR_LANES(i, total) {  // the other's is read backwards, so that both run the same way round
+    Vec at = i == of_base ? pairing.ends[0] : pairing.ends[1];
+    if (is_flat || i < of_base) {
+      int vertex =
+          outlines_of(m)[i < of_base ? first_of(own) + i : first_of(other) + total - 1 - i];
+      at = vertex_of(m, h.solid[pairing.base ^ (i >= of_base)], vertex);
+    }
+    h.outline[i] = rotate(view, at - origin);
+  }
+  sync();
+  if (is_flat) {  // the base's corners take the height of the other's plane
+    Vec slope = rotate(view, normal_of(m, h.solid[1], pairing.other));
+    FOR_LANES(i, of_base)
+      h.outline[i].z += divide(dot(slope, h.outline[of_base] - h.outline[i]), slope.z);
+  }
+  sync();
+  return overlap_corners(h, of_base, total);
+}
+
+INLINE void emit_manifold(const Model& m, HullScratch& h, const Touch& touch, const Round* round,
+                          const Sink& sink) {
+  Pairing pairing;
+  pair_polygons(m, h, touch, pairing);
+  pair_edge(m, h, touch, round, pairing);
+  int count = 0;
+  Frame view;
+  Vec origin, normal;
+  if (any_lane(pairing.base >= 0)) {
+    const Solid& base = h.solid[pairing.base];
+    Vec up = normal_of(m, base, pairing.polygon);
+    Vec x = normalized(cross(up, unit(magnitude(up.x) < 0.5f ? 0 : 1)));
+    view = {{{x, 0}, {cross(up, x), 0}, {up, 0}}};
+    origin = vertex_of(m, base, outlines_of(m)[first_of(polygons_of(m)[pairing.polygon].outline)]);
+    // Two polygons take the first's plane and the second's normal.
+    normal = pairing.other >= 0 ? -normal_of(m, h.solid[1], pairing.other)
+             : pairing.base     ? -up
+                                : up;
+    count = clip_pairing(m, h, pairing, view, origin);
+  }
+  unsigned chosen = any_lane(count > 4) ? widest_four(h, count) : 0x03020100;
+  FOR_ALL_LANES(i, 4) {
+    Vec point = touch.point;
+    float distance = i == 0 ? touch.gap : 1;
+    if (i < count && i < 4) {
+      Vec corner = h.corners[byte_of(chosen, i)];
+      distance = corner.z * magnitude(dot(view.row[2].turn, normal));
+      point = origin + unrotate(view, {corner.x, corner.y, 0}) +
+              normal * (distance * (0.5f - pairing.base));
+      for (int k = 0; k < 2; k++) {  // a side of the diagonal may be empty
+        if (i >= 2 && byte_of(chosen, i) == byte_of(chosen, k)) distance = 1;
+      }
+    }
+    emit(m, sink, point, count ? normal : touch.normal, distance);
+  }
+}
