@@ -8,7 +8,6 @@ import warp as wp
 from so101_envs.physics.backend import Fault, Inputs, Motion, Report, agree, make_motion, zeroed
 from so101_envs.physics.kinematics import read_vec3
 from so101_envs.physics.motors import DRAWN_FIELDS, DRIVEN_FIELDS, Motors
-from so101_envs.physics.substep import Substep
 from so101_envs.randomization.variation import Variation, plan_edits
 from so101_envs.scene.build import Scene
 from so101_envs.scene.contacts import bits_by_geoms
@@ -187,7 +186,6 @@ class WarpBackend:
         self._engine = _Engine()
         for name in _Engine.vars:
             setattr(self._engine, name, getattr(self.data, name))
-        self._substep = Substep(model, self.model, self.data)
         self._motors = Motors(scene, inputs, self._numbers) if scene.servo else None
 
     def _numbers(self, name: str) -> wp.array:
@@ -208,7 +206,8 @@ class WarpBackend:
         for substep in range(self._substeps):
             if self._motors is not None:
                 self._motors.drive(substep)
-            self._substep(lambda: wp.launch(_check_counts, data.nworld, counts))
+            mjw.step(self.model, data)
+            wp.launch(_check_counts, data.nworld, counts)
         contacts = [data.nacon, data.contact.geom, data.contact.worldid]
         wp.launch(_find_touches, data.naconmax, [*contacts, self._touches_of_pair, report.touches])
         wp.launch(_store, data.qpos.shape, [engine, self.result, report])

@@ -13,7 +13,6 @@ import so101_envs
 from helpers import DATA, assert_same, edited_arm, expert_states, make, posed, success_rate
 from so101_envs.physics.kinematics import make_tree, update_poses
 from so101_envs.physics.mjwarp import put_model
-from so101_envs.physics.substep import can_branch
 
 
 def test_mujoco_backend_is_a_plain_loop_to_the_last_bit():
@@ -28,11 +27,10 @@ def test_mujoco_backend_is_a_plain_loop_to_the_last_bit():
 
 
 @pytest.mark.parametrize("robot", ["so101", "rebot"])
-def test_our_substeps_match_mjw_step(device, robot):
+def test_warp_backend_is_a_plain_loop_of_mjw_step(device, robot):
     env = make(
         3, backend="warp", device=device, robot=robot, servo="ideal", terminate_on_success=False
     )
-    assert can_branch(env.mj_model)
     states = expert_states(env, 64)
     model = put_model(env.mj_model)
     data = mjw.make_data(env.mj_model, 3, nconmax=128, njmax=env.diagnostics()["njmax"])
@@ -45,11 +43,10 @@ def test_our_substeps_match_mjw_step(device, robot):
         np.testing.assert_allclose(after.qpos, data.qpos.numpy(), atol=1e-4)
 
 
-def test_a_model_that_cannot_branch_gets_the_whole_step(tmp_path):
+def test_warp_backend_has_tendons(tmp_path):
     spring = '<tendon><fixed stiffness="1"><joint joint="elbow_flex" coef="1"/></fixed></tendon>'
     path = edited_arm(tmp_path, "<actuator>", spring + "<actuator>")
     envs = [make(1, model=path, backend=name, device="cpu") for name in ("mujoco", "warp")]
-    assert not can_branch(envs[0].mj_model)
     first, second = (expert_states(env, 15)[-1] for env in envs)
     np.testing.assert_allclose(first.qpos, second.qpos, atol=1e-4)
 
