@@ -17,6 +17,8 @@ from so101_renderers.lenses import LensModel
 from so101_renderers.scene import Scene
 from so101_renderers.shading.green_screen import GreenScreens
 from so101_renderers.shading.lamps import pack_lights
+from so101_renderers.shading.probes import Probes, make_probes
+from so101_renderers.shading.probing import probing, probing_threads
 from so101_renderers.shading.shader import Blend, Features, shader
 from so101_renderers.visibility import BLOCK, Frame, make_frame
 
@@ -92,6 +94,10 @@ class Renderer(abc.ABC):
                 make_frame(scene, seen, *batch, lens)
                 for batch, lens in zip(batches, lenses, strict=True)
             ]
+            sizes = [(t.count, t.height, t.width) for t in targets]
+            self._probes = [Probes()] * len(targets)
+            if shadows:
+                self._probes = make_probes(sizes, scene.lights.shape[1], self._soft)
             self._blend = Blend()
             self._blend.total = wp.empty(pixels if antialias > 1 else 0, dtype=wp.vec3)
             self.effects = make_rows(self._image_count) if effects else None
@@ -126,12 +132,12 @@ class Renderer(abc.ABC):
             shortlist.fill_shortlist(
                 scene.contents, self._eyes, self._traces_meshes, self._shortlist
             )
-            for frame, images, pinhole in zip(self._frames, into, self._pinholes, strict=True):
-                self._draw(frame, images, pinhole)
+            for batch in zip(self._frames, into, self._pinholes, self._probes, strict=True):
+                self._draw(*batch)
         if not scene.device.is_capturing:
             scene.check()
 
-    def _draw(self, frame: Frame, images: Images, pinhole: bool) -> None:
+    def _draw(self, frame: Frame, images: Images, pinhole: bool, probes: Probes) -> None:
         contents, blend = self.scene.contents, self._blend
         rgb, *others = (name in images.modalities for name in MODALITIES)
         depth, segmentation, normals = others
@@ -148,6 +154,7 @@ class Renderer(abc.ABC):
             antialias=side,
             pinhole=pinhole,
             soft=rgb and self._soft,
+            probed=rgb and probes.spacing > 0,
             translucent=rgb and self.scene.is_translucent,
             green_screen=rgb and len(self.green_screens.replaced) > 0,
         )
@@ -162,6 +169,10 @@ class Renderer(abc.ABC):
                 self._find_surfaces(frame, images.count)
             else:
                 self._trace(frame, images.count, pinhole=False)
+            if features.probed:
+                inputs = [contents, self.top_level, self._eyes, frame, probes]
+                threads = probing_threads(probes, images.count)
+                wp.launch(probing(self._soft, pinhole), threads, inputs, block_dim=BLOCK)
             inputs = [
                 contents,
                 self.top_level,
@@ -170,6 +181,7 @@ class Renderer(abc.ABC):
                 blend,
                 self._film,
                 self.green_screens,
+                probes,
                 images.buffers,
             ]
             wp.launch(kernel, images.count * frame.tiles * BLOCK, inputs, block_dim=BLOCK)

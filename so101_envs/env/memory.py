@@ -17,6 +17,7 @@ from so101_envs.randomization.visual import effects
 from so101_envs.rendering.rig import observation_render_config, video_render_config
 from so101_envs.rendering.scene_renderer import RenderConfig
 from so101_envs.scene.build import Scene
+from so101_renderers.brast.rasteriser import squares_queued
 from so101_renderers.images import PIXEL_BYTES
 from so101_renderers.randomize import pictures
 
@@ -57,7 +58,10 @@ def _renderer_bytes(scene: Scene, render_config: RenderConfig) -> int:
     scratch = 8 + 12 * (render_config.antialias > 1) + 4 * has_effects  # for each pixel
     tables = scene.model.nbody * (160 + 130 * len(render_config.cameras))
     tables += 180 * scene.model.ngeom * bool(visual) + 8192 * has_effects
-    tables += 2**15 * (render_config.renderer != "btrace")  # brast's queue of large triangles
+    tables += (
+        16 * squares_queued(max(_pixels(render_config))) * (render_config.renderer != "btrace")
+    )
+    scratch += 12 * bool(render_config.shadows)  # at most, for the probes
     return _frame_bytes(render_config) + scratch * max(_pixels(render_config)) + tables
 
 

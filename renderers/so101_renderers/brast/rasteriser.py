@@ -10,9 +10,14 @@ from so101_renderers.visibility import Frame
 
 _BLOCK = 128
 _BLOCKS_PER_SM = 64
-_QUEUED_PER_IMAGE = 2048
-_MOST_QUEUED = 2**24
+_LEAST_QUEUED, _PIXELS_PER_QUEUED = 2048, 8  # for each image
+_MOST_QUEUED = 2**26
 _ROOMY_VISIBLE = 2**21
+
+
+def squares_queued(pixels: int) -> int:
+    """Return the room in the queue for an image of this many pixels."""
+    return max(_LEAST_QUEUED, pixels // _PIXELS_PER_QUEUED)
 
 
 class BRast(Renderer):
@@ -32,7 +37,8 @@ class BRast(Renderer):
         self._visible = make_visible_meshes(len(scene.contents.library.shapes), capacity)
         self._faces = make_faces(scene.contents.library)
         self._queue = queue = triangles.Queue()
-        queued = min(max(images, 64) * _QUEUED_PER_IMAGE, _MOST_QUEUED)
+        wanted = (t.count * squares_queued(t.height * t.width) for t in self.targets)
+        queued = min(max(64 * _LEAST_QUEUED, *wanted), _MOST_QUEUED)
         queue.squares, queue.count = wp.empty(queued, dtype=wp.vec4i), wp.zeros(1, dtype=int)
         self._threads = _BLOCK * (
             _BLOCKS_PER_SM * scene.device.sm_count if scene.device.is_cuda else 1

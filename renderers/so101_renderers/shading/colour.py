@@ -5,6 +5,7 @@ import warp as wp
 from so101_renderers.btrace.top_level import TopLevel
 from so101_renderers.contents import Contents, Hit, Ray
 from so101_renderers.shading.lighting import Viewpoint, light_surface
+from so101_renderers.shading.probes import Nearby
 from so101_renderers.shading.surface import Surface, texture_colour
 from so101_renderers.shading.textures import cube_coordinates, is_cube, sample
 from so101_renderers.viewing import Eye
@@ -14,7 +15,7 @@ from so101_renderers.viewing import Eye
 def viewpoint(scene: Contents, eye: Eye, ray: Ray, noise: wp.vec2) -> Viewpoint:
     looks = wp.min(eye.world, scene.materials.shape[0] - 1)
     to_eye, back = -wp.normalize(ray.direction), wp.transpose(eye.turn)[2]
-    return Viewpoint(eye.world, looks, to_eye, back, noise)
+    return Viewpoint(eye.world, looks, to_eye, back, noise, Nearby())
 
 
 @wp.func

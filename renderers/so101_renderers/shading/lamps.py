@@ -15,11 +15,12 @@ PLACE, AIM, FALLOFF, AMBIENT, DIFFUSE, SPECULAR = range(LAMP_QUADS)
 def pack_lights(lights: wp.array2d[LightRow], lamps: wp.array[wp.vec4]) -> None:
     looks, light = wp.tid()
     row, at = lights[looks, light], LAMP_QUADS * (looks * lights.shape[1] + light)
-    casts_shadow = row.casts_shadow != 0 and row.kind != HEADLIGHT
+    is_lit = wp.max(row.diffuse) > 0.0 or wp.max(row.specular) > 0.0
+    casts = row.casts_shadow != 0 and row.kind != HEADLIGHT and is_lit
     lamps[at + PLACE] = with_w(row.position, as_float(row.kind))
     lamps[at + AIM] = with_w(row.direction, wp.where(row.kind == SPOT, row.cos_cutoff, -2.0))
     lamps[at + FALLOFF] = with_w(row.attenuation, wp.where(row.kind == SPOT, row.exponent, 0.0))
-    lamps[at + AMBIENT] = with_w(row.ambient, wp.where(casts_shadow, 1.0, 0.0))
+    lamps[at + AMBIENT] = with_w(row.ambient, wp.where(casts, 1.0, 0.0))
     lamps[at + DIFFUSE] = with_w(row.diffuse, 0.0)
     lamps[at + SPECULAR] = with_w(row.specular, 0.0)
 
@@ -34,6 +35,11 @@ class Arrival:
 @wp.func
 def is_headlight(lamps: wp.array[wp.vec4], at: int) -> bool:
     return as_int(load4(lamps, at + PLACE)[3]) == HEADLIGHT
+
+
+@wp.func
+def casts_shadow(lamps: wp.array[wp.vec4], at: int) -> bool:
+    return load4(lamps, at + AMBIENT)[3] > 0.0
 
 
 @wp.func

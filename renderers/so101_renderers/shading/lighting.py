@@ -11,10 +11,18 @@ from so101_renderers.shading.lamps import (
     DIFFUSE,
     LAMP_QUADS,
     SPECULAR,
+    Arrival,
     arrival_from,
+    casts_shadow,
     is_headlight,
 )
-from so101_renderers.shading.soft import as_photographed, lamp_share, surrounding_light
+from so101_renderers.shading.probes import UNKNOWN, Nearby, borrowed_share, borrowed_surroundings
+from so101_renderers.shading.soft import (
+    as_photographed,
+    lamp_share,
+    surrounding_light,
+    surroundings_at,
+)
 from so101_renderers.shading.surface import Surface
 
 _SHADOW_LIFT_M = 2e-4  # keeps a surface from shadowing itself
@@ -27,12 +35,29 @@ class Viewpoint:
     to_eye: wp.vec3
     back: wp.vec3  # the view's +z axis
     noise: wp.vec2  # for soft lighting
+    nearby: Nearby
 
 
 @wp.struct
 class Lit:
     diffuse: wp.vec3
     highlight: wp.vec3
+
+
+@wp.func
+def lifted(surface: Surface) -> wp.vec3:
+    return surface.point + _SHADOW_LIFT_M * surface.facet
+
+
+@wp.func
+def lamp_seen(
+    scene: Contents, tree: TopLevel, view: Viewpoint, surface: Surface, arrival: Arrival, soft: bool
+) -> float:
+    """Trace rays to find how much of a lamp a surface sees."""
+    ray = Ray(lifted(surface), arrival.towards)
+    if soft:
+        return lamp_share(scene, tree, view.world, ray, arrival.distance, view.noise)
+    return wp.where(is_blocked(scene, tree, view.world, ray, arrival.distance), 0.0, 1.0)
 
 
 @wp.func
@@ -47,36 +72,34 @@ def gather_light(
     soft: bool,
 ) -> Lit:
     """Sum the lights. If `soft`, the ambient light and the headlight come from all round."""
-    diffuse, highlight, surroundings = wp.vec3(emission), wp.vec3(), wp.vec3()
-    lifted = surface.point + _SHADOW_LIFT_M * surface.facet
+    diffuse, highlight = wp.vec3(emission), wp.vec3()
     facing_eye = wp.dot(surface.normal, view.to_eye)
     for light in range(scene.lights.shape[1]):
         at = LAMP_QUADS * (view.looks * scene.lights.shape[1] + light)
         arrival = arrival_from(scene.lamps, at, surface.point, view.back)
-        ambient, strength = load4(scene.lamps, at + AMBIENT), float(arrival.strength)
+        strength = float(arrival.strength)
         if not soft:
-            diffuse += strength * xyz(ambient)
+            diffuse += strength * xyz(load4(scene.lamps, at + AMBIENT))
         elif is_headlight(scene.lamps, at):
-            surroundings += xyz(ambient) + xyz(load4(scene.lamps, at + DIFFUSE))
             strength = 0.0
-        else:
-            surroundings += strength * xyz(ambient)
         facing = wp.dot(surface.normal, arrival.towards)
         strength = wp.where(facing > 0.0, strength, 0.0)
-        if shadows and strength > 0.0 and ambient[3] > 0.0:
-            ray = Ray(lifted, arrival.towards)
-            if soft:
-                strength *= lamp_share(scene, tree, view.world, ray, arrival.distance, view.noise)
-            elif is_blocked(scene, tree, view.world, ray, arrival.distance):
-                strength = 0.0
+        if shadows and strength > 0.0 and casts_shadow(scene.lamps, at):
+            share = borrowed_share(view.nearby, light, soft)
+            if share == UNKNOWN:
+                share = lamp_seen(scene, tree, view, surface, arrival, soft)
+            strength *= share
         diffuse += strength * facing * xyz(load4(scene.lamps, at + DIFFUSE))
         between = arrival.towards + view.to_eye
         mirror = (facing + facing_eye) * inverse_root(wp.max(wp.length_sq(between), 1e-18))
         glint = wp.pow(wp.clamp(mirror, 1e-9, 1.0), shininess)
         highlight += strength * glint * xyz(load4(scene.lamps, at + SPECULAR))
     if soft:
-        if shadows:
-            outwards = Ray(lifted, surface.facet)
+        surroundings = surroundings_at(scene, view.looks, surface.point)
+        if shadows and view.nearby.is_usable:
+            surroundings = borrowed_surroundings(view.nearby)
+        elif shadows:
+            outwards = Ray(lifted(surface), surface.facet)
             surroundings = surrounding_light(
                 scene, tree, view.world, view.looks, outwards, surroundings, view.noise
             )

@@ -15,6 +15,7 @@ from so101_renderers.shading.colour import background_colour, material_of, surfa
 from so101_renderers.shading.green_screen import GreenScreens, picture_colour, shows_picture
 from so101_renderers.shading.layers import MAX_LAYERS, add_layer, next_hit, no_layers, seen_through
 from so101_renderers.shading.lighting import shadow_on
+from so101_renderers.shading.probes import Probes, find_nearby
 from so101_renderers.shading.soft import dither
 from so101_renderers.shading.surface import Surface, surface_at
 from so101_renderers.viewing import SKIPPED, Eye, load_eye, pixel_width_m, ray_through
@@ -30,7 +31,7 @@ from so101_renderers.visibility import (
 )
 
 # Few enough registers for this many blocks at once, which hide each other's waits for memory.
-_BOUNDS = (BLOCK, 9)
+_BOUNDS, _TRACING_BOUNDS = (BLOCK, 9), (BLOCK, 7)
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Features:
     antialias: int
     pinhole: bool
     soft: bool
+    probed: bool
     translucent: bool
     green_screen: bool
 
@@ -75,6 +77,7 @@ def shader(features: Features) -> wp.Kernel:
         blend: Blend,
         film: Film,
         screens: GreenScreens,
+        probes: Probes,
         out: Buffers,
         pixel: Pixel,
     ) -> None:
@@ -118,6 +121,10 @@ def shader(features: Features) -> wp.Kernel:
                     hit = next_hit(scene, tree, eye.world, ray, hit)
                     if hit.row >= 0:
                         surface = surface_at(scene, ray, hit)
+            if wp.static(features.probed):  # noqa: SIM102
+                if hit.row >= 0:
+                    pixel_m = pixel_width_m(eye, frame.optics, hit.t, pinhole)
+                    view.nearby = find_nearby(probes, frame, pixel, surface, pixel_m, soft)
             colour, is_picture = wp.vec3(), False
             if wp.static(features.green_screen):
                 is_picture = shows_picture(screens, pixel.image, material_of(scene, hit, surface))
@@ -154,7 +161,9 @@ def shader(features: Features) -> wp.Kernel:
     traces = shadows or features.translucent or not pinhole
 
     @wp.kernel(
-        module="unique", module_options=KERNEL_OPTIONS, launch_bounds=None if traces else _BOUNDS
+        module="unique",
+        module_options=KERNEL_OPTIONS,
+        launch_bounds=_TRACING_BOUNDS if traces else _BOUNDS,
     )
     def shade(
         scene: Contents,
@@ -164,12 +173,13 @@ def shader(features: Features) -> wp.Kernel:
         blend: Blend,
         film: Film,
         screens: GreenScreens,
+        probes: Probes,
         out: Buffers,
     ) -> None:
         pixel = first_pixel(frame, wp.tid())
         eye = load_eye(eyes, pixel.image)
         while pixel.index >= 0 and eye.world != SKIPPED:
-            shade_pixel(scene, tree, eye, frame, blend, film, screens, out, pixel)
+            shade_pixel(scene, tree, eye, frame, blend, film, screens, probes, out, pixel)
             pixel = next_pixel(frame, pixel)
 
     return shade

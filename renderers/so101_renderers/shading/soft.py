@@ -8,7 +8,7 @@ from so101_renderers.btrace.top_level import TopLevel
 from so101_renderers.btrace.traversal import hit_world, is_blocked
 from so101_renderers.contents import Contents, Ray
 from so101_renderers.intrinsics import FAR, load4, xyz
-from so101_renderers.shading.lamps import DIFFUSE, LAMP_QUADS, arrival_from
+from so101_renderers.shading.lamps import AMBIENT, DIFFUSE, LAMP_QUADS, arrival_from, is_headlight
 from so101_renderers.shading.surface import Surface, surface_at
 from so101_renderers.shading.textures import mean_colour
 
@@ -25,6 +25,14 @@ def dither(sample: wp.vec2) -> wp.vec2:
     """Return two numbers in [0, 1) that differ as much as they can between nearby samples."""
     first = wp.frac(0.7548777 * sample[0] + 0.5698403 * sample[1])
     return wp.vec2(first, wp.frac(0.4142136 * sample[0] + 0.7320508 * sample[1]))
+
+
+@wp.func
+def interleaved(column: int, row: int, offset: wp.vec2) -> wp.vec2:
+    """In place of `dither`, so that the spirals of any three by three together make a finer one."""
+    turn = float(3 * (row % 3) + column % 3)
+    angle = turn * wp.static((_GOLDEN_TURN + 6) / 9) + dither(offset)[0]
+    return wp.vec2(wp.frac(angle), (turn + offset[1]) / 9.0)
 
 
 @wp.func
@@ -60,6 +68,19 @@ def _direct_light(scene: Contents, looks: int, surface: Surface) -> wp.vec3:
         arrival = arrival_from(scene.lamps, at, surface.point, wp.vec3())
         facing = wp.max(wp.dot(surface.facet, arrival.towards), 0.0)
         total += arrival.strength * facing * xyz(load4(scene.lamps, at + DIFFUSE))
+    return total
+
+
+@wp.func
+def surroundings_at(scene: Contents, looks: int, point: wp.vec3) -> wp.vec3:
+    """Sum the ambient light and the headlight, which come from all round."""
+    total = wp.vec3()
+    for light in range(scene.lights.shape[1]):
+        at = LAMP_QUADS * (looks * scene.lights.shape[1] + light)
+        strength = arrival_from(scene.lamps, at, point, wp.vec3()).strength
+        total += strength * xyz(load4(scene.lamps, at + AMBIENT))
+        if is_headlight(scene.lamps, at):
+            total += xyz(load4(scene.lamps, at + DIFFUSE))
     return total
 
 
