@@ -20,6 +20,7 @@ from so101_envs.scene.build import Scene
 from so101_renderers.brast.rasteriser import squares_queued
 from so101_renderers.images import PIXEL_BYTES
 from so101_renderers.randomize import pictures
+from so101_renderers.shading.probes import probe_grid
 
 _MAX_ELEMENTS = 2**31 - 1  # Warp counts a launch's threads, and MJWarp its contacts, in int32
 _TEXEL_BYTES = 4 * 4 / 3  # a word, and its mipmaps
@@ -58,10 +59,14 @@ def _renderer_bytes(scene: Scene, render_config: RenderConfig) -> int:
     scratch = 8 + 12 * (render_config.antialias > 1) + 4 * has_effects  # for each pixel
     tables = scene.model.nbody * (160 + 130 * len(render_config.cameras))
     tables += 180 * scene.model.ngeom * bool(visual) + 8192 * has_effects
-    tables += (
-        16 * squares_queued(max(_pixels(render_config))) * (render_config.renderer != "btrace")
-    )
-    scratch += 12 * bool(render_config.shadows)  # at most, for the probes
+    if render_config.renderer != "btrace":
+        tables += 16 * squares_queued(max(_pixels(render_config)))
+    if render_config.shadows:
+        grids = (probe_grid(*image_size(camera)) for camera in render_config.cameras.values())
+        probe = 2 * (7 if visual else 2) + 32 * (
+            render_config.shadows == "soft"
+        )  # 2 for each light
+        tables += probe * max(rows * columns for _, rows, columns in grids)
     return _frame_bytes(render_config) + scratch * max(_pixels(render_config)) + tables
 
 

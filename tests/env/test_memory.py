@@ -35,6 +35,7 @@ def estimated_and_real(worlds, **keywords):
         {"cameras": "wrist", "resolution": 96},
         {"cameras": "wrist", "randomization": "visual", "autoreset_mode": "SameStep"},
         {"render_mode": "rgb_array", "render_resolution": 96},
+        {"cameras": "wrist", "resolution": 224, "shadows": True},
     ],
 )
 def test_what_a_world_adds_is_estimated_within_a_fifth(keywords):
