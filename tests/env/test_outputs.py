@@ -66,7 +66,7 @@ def test_inference_mode_may_come_and_go(backend):
 
 @pytest.mark.gpu
 def test_it_is_safe_on_any_stream():
-    env, reference = (make(256, backend="warp", output="torch") for _ in range(2))
+    env, reference = (make(256, backend="warp", device="cuda:0", output="torch") for _ in range(2))
     for each in (env, reference):
         each.reset(seed=0)
     streams = [torch.cuda.Stream() for _ in range(2)]
@@ -82,7 +82,7 @@ def test_it_is_safe_on_any_stream():
 
 @pytest.mark.gpu
 def test_a_step_is_one_graph_and_one_word_to_the_host():
-    env = make(64, backend="warp", output="torch", max_episode_steps=2, **PIXELS)
+    env = make(64, backend="warp", device="cuda:0", output="torch", max_episode_steps=2, **PIXELS)
     expert = so101_envs.Expert(env)
     env.reset(seed=0)
     env.step(expert.act())

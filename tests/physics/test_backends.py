@@ -81,7 +81,14 @@ def test_memory_grows_no_faster_than_the_number_of_worlds():
 def test_deterministic_repeats_a_rollout_bit_for_bit():
     finals = []
     for _ in range(2):
-        env = make(512, backend="warp", deterministic=True, cameras=("wrist",), renderer="brast")
+        env = make(
+            512,
+            backend="warp",
+            device="cuda:0",
+            deterministic=True,
+            cameras=("wrist",),
+            renderer="brast",
+        )
         expert = so101_envs.Expert(env)
         env.reset(seed=0)
         for _ in range(100):
@@ -93,8 +100,8 @@ def test_deterministic_repeats_a_rollout_bit_for_bit():
 @pytest.mark.gpu
 def test_the_back_ends_succeed_alike_over_2048_layouts():
     rates = []
-    for backend in ("warp", "mujoco"):
-        env = make(2048, backend=backend, autoreset_mode="Disabled")
+    for backend, device in (("warp", "cuda:0"), ("mujoco", "cpu")):
+        env = make(2048, backend=backend, device=device, autoreset_mode="Disabled")
         env.reset(seed=7)
         rates.append(success_rate(env))
     assert min(rates) >= 0.99
