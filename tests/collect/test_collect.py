@@ -233,7 +233,7 @@ def test_a_policy_and_successes_only(tmp_path, capsys):
     policy.write_text(policy.read_text().replace("[1,", "[-1,"))
     assert collect(tmp_path / "a", *flags) == 2 and "policy 'mine.py@" in capsys.readouterr().err
 
-    hurried = [*STATE_ONLY, "--episodes=6", "--max-episode-steps=16", "--successes-only"]
+    hurried = [*STATE_ONLY, "--episodes=6", "--max-episode-steps=30", "--successes-only"]
     assert collect(tmp_path / "c", *hurried) == 0
     assert record_of(tmp_path / "c")["totals"]["attempts"] > 6
     assert contents(tmp_path / "c")["next.success"].sum() == 6
