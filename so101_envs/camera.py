@@ -145,10 +145,8 @@ class Camera:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Camera":
         """Read TOML. Raises ValueError, naming whatever is wrong with it."""
-        try:
+        with documents.loading("camera", path):
             return from_entries(documents.parse(documents.read_text(path), VERSION)[1])
-        except ValueError as error:
-            raise ValueError(f"cannot load a camera from {path}: {error}") from error
 
 
 def from_entries(entries: dict[str, Any]) -> Camera:

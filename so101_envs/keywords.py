@@ -69,14 +69,12 @@ def read_setup(path: Any) -> Keywords:
     if not isinstance(path, str | os.PathLike):
         raise ValueError(f"setup must be the path of a TOML file, not {path!r}")
     path = Path(path).expanduser()
-    try:
+    with documents.loading("setup", path):
         _, entries = documents.parse(documents.read_text(path), SETUP_VERSION)
         folder = path.absolute().parent
         entries = map_files(entries, lambda name: str(folder / os.path.expanduser(str(name))))
         config = Config(**entries)
         check_task_id(config.task)
-    except ValueError as error:
-        raise ValueError(f"cannot load a setup from {path}: {error}") from error
     return {name: getattr(config, name) for name in entries}
 
 

@@ -1,11 +1,22 @@
 """The TOML files that users keep and edit, each with a format version."""
 
+import contextlib
 import os
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from so101_envs._support.files import write_atomically
+
+
+@contextlib.contextmanager
+def loading(what: str, path: str | os.PathLike[str]) -> Iterator[None]:
+    """Name the file in any ValueError that is raised within."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"cannot load a {what} from {path}: {error}") from error
 
 
 def read_text(path: str | os.PathLike[str]) -> str:

@@ -63,9 +63,8 @@ def _renderer_bytes(scene: Scene, render_config: RenderConfig) -> int:
         tables += 16 * squares_queued(max(_pixels(render_config)))
     if render_config.shadows:
         grids = (probe_grid(*image_size(camera)) for camera in render_config.cameras.values())
-        probe = 2 * (7 if visual else 2) + 32 * (
-            render_config.shadows == "soft"
-        )  # 2 for each light
+        lights, is_soft = 7 if visual else 2, render_config.shadows == "soft"
+        probe = 2 * lights + 32 * is_soft
         tables += probe * max(rows * columns for _, rows, columns in grids)
     return _frame_bytes(render_config) + scratch * max(_pixels(render_config)) + tables
 

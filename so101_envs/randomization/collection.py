@@ -66,10 +66,8 @@ class Randomization:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Randomization":
         """Read TOML. Raises ValueError, naming whatever is wrong with it."""
-        try:
+        with documents.loading("randomization", path):
             return from_text(documents.read_text(path), Path(path).parent)
-        except ValueError as error:
-            raise ValueError(f"cannot load a randomization from {path}: {error}") from error
 
 
 def to_entries(randomization: Randomization, home: Path | None = None) -> dict[str, Any]:

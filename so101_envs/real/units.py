@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from so101_envs._support.documents import read_text
+from so101_envs._support.documents import loading, read_text
 from so101_envs._support.messages import one_of, whole_number
 from so101_envs.robots.profiles import SO101
 
@@ -91,11 +91,9 @@ def calibration_named(choice: CalibrationChoice | None) -> Calibration:
     if choice == TYPICAL or not (Path(choice).suffix or os.path.isfile(choice)):
         one_of("calibration", str(choice), (TYPICAL, "or the path of LeRobot's JSON"))
         return Calibration.of_travel(TYPICAL, _TYPICAL_TRAVEL_DEG)
-    try:
+    with loading("calibration", choice):
         motors = json.loads(read_text(Path(choice).expanduser()), object_pairs_hook=_once_each)
         return Calibration.of_travel(Path(choice).name, [_travel(motors, n) for n in SO101.servos])
-    except ValueError as error:
-        raise ValueError(f"cannot load a calibration from {choice}: {error}") from error
 
 
 def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -88,10 +88,8 @@ class ServoModel:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "ServoModel":
         """Read TOML that has every figure, or a `preset` and the figures that differ from it."""
-        try:
+        with documents.loading("servo", path):
             return _from_entries(documents.parse(documents.read_text(path), VERSION)[1])
-        except ValueError as error:
-            raise ValueError(f"cannot load a servo from {path}: {error}") from error
 
 
 LIMITS = {field.name: field.metadata["limits"] for field in dataclasses.fields(ServoModel)}
