@@ -15,8 +15,9 @@ from pydantic import BeforeValidator, PlainValidator
 from so101_envs._support.checked import ONE_OR_MORE, Count, checked, within
 from so101_envs._support.messages import one_of, whole_number
 from so101_envs.camera import Camera
-from so101_envs.objects import Object, from_entries
-from so101_envs.randomization.collection import Randomization, resolve
+from so101_envs.objects import Object
+from so101_envs.objects.entries import from_entries
+from so101_envs.randomization.collection import Randomization, labelled, resolve
 from so101_envs.randomization.optics import CAMERA_FPS, MAX_CAMERA_DELAY_S
 from so101_envs.registration import DEFAULT_TASK
 from so101_envs.scene.config import BUILTIN_CAMERAS, SceneConfig
@@ -85,6 +86,10 @@ class Description(SceneConfig):
     """An ID such as Lift-v1, or FILE.py:NAME."""
     objects: dict[str, Annotated[Object, PlainValidator(from_entries)]] | None = None
     """Objects in place of the task's own, as in '{item: {type: box, size_m: 0.03}}'."""
+    clutter: Annotated[
+        tuple[Annotated[Object, PlainValidator(from_entries)], ...], ONE_OR_MORE
+    ] = ()
+    """Objects that stand about and collide, as in '[{type: box, size_m: 0.03}]'."""
     randomization: Annotated[Randomization, PlainValidator(resolve)] = Randomization()
     """none, visual, physics, sim2real, or a TOML file."""
     action_mode: Literal["joint_delta", "joint_position", "ee_delta"] = "joint_delta"
@@ -152,6 +157,10 @@ class Description(SceneConfig):
         """Each of `history_s` in control steps. Without cameras there are none."""
         times = self.history_s if self.cameras else ()
         return [max(round(seconds * self.control_hz), 1) for seconds in times]
+
+    @property
+    def is_physics_randomized(self) -> bool:
+        return bool(labelled(self.randomization, physical=True))
 
     @property
     def action_period_s(self) -> float:

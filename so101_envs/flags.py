@@ -14,7 +14,7 @@ from so101_envs._support.checked import checked, field_names
 from so101_envs.config import Config
 from so101_envs.scene.config import SceneConfig
 
-SCENE_KEYWORDS = ("task", "objects", *field_names(SceneConfig))
+SCENE_KEYWORDS = ("task", "objects", "clutter", *field_names(SceneConfig))
 # A command makes its worlds, resets them and films them in its own way.
 _OF_COMMANDS = ("num_envs", "autoreset_mode", "render_mode", "render_worlds", "render_resolution")
 
@@ -53,7 +53,7 @@ _AS_TEXT: dict[str, Any] = {
     "randomization": Annotated[str, arg(metavar="NAME|FILE")],
     "resolution": Annotated[str, arg(metavar="SIDE|WxH")],
     "cameras": Annotated[Any, words("[NAME|FILE ...]", list, "*")],
-    "objects": Annotated[Any, words("YAML", _yaml)],
+    **dict.fromkeys(("objects", "clutter"), Annotated[Any, words("YAML", _yaml)]),
     "shadows": Annotated[Any, words("[soft|false]", _yaml, "*")],
     "joint_limits_rad": Annotated[Any, words("LOW HIGH ...", _in_pairs, "*")],
     **dict.fromkeys(

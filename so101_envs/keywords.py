@@ -3,7 +3,6 @@
 Setup files, policies, datasets and checkpoints differ only in how they name a file.
 """
 
-import dataclasses
 import json
 import os
 from collections.abc import Callable, Mapping
@@ -14,6 +13,7 @@ from so101_envs._support import documents
 from so101_envs._support.checked import check_field, field_names
 from so101_envs._support.messages import one_of
 from so101_envs.config import Config, Description, names_in
+from so101_envs.objects import entries as object_entries
 from so101_envs.randomization import collection
 from so101_envs.registration import RegisteredLimit
 from so101_envs.robots.servos import IDEAL
@@ -91,14 +91,12 @@ def check_task_id(task: str) -> str:
 def to_entries(config: Description, name_file: Callable[[str], Any]) -> Keywords:
     """Write a description, less its task, as JSON's values. `name_file` converts each path."""
     servo = config.servo_model
-    objects = {
-        name: {"type": type(item).__name__.lower()} | dataclasses.asdict(item)
-        for name, item in (config.objects or {}).items()
-    }
+    objects = {name: object_entries.to_entries(x) for name, x in (config.objects or {}).items()}
     entries = keywords_of(config, Description) | {
         "servo": IDEAL if servo is None else servo,
         "resolution": config.image_sizes,
         "objects": objects or None,
+        "clutter": [*map(object_entries.to_entries, config.clutter)],
         "randomization": collection.to_entries(config.randomization),
     }
     del entries["task"]
@@ -123,7 +121,10 @@ def map_files(entries: Mapping[str, Any], function: Callable[[Any], Any]) -> Key
         cameras = names_in("cameras", found["cameras"])
         found["cameras"] = [function(c) if is_camera_file(c) else c for c in cameras]
     if isinstance(objects := found.get("objects"), dict):
-        found["objects"] = {name: at(table, "path") for name, table in objects.items()}
+        found["objects"] = {n: object_entries.map_files(x, function) for n, x in objects.items()}
+    if clutter := found.get("clutter"):
+        tables = clutter if isinstance(clutter, list | tuple) else [clutter]
+        found["clutter"] = [object_entries.map_files(table, function) for table in tables]
     table = found.get("randomization")
     if isinstance(table, dict) and isinstance(components := table.get("component"), list):
         found["randomization"] = table | {"component": [at(c, "folder") for c in components]}

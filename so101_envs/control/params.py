@@ -8,7 +8,6 @@ from so101_envs.config import Config
 from so101_envs.control.limits import step_and_lead
 from so101_envs.physics.kinematics import Tree, make_tree
 from so101_envs.physics.motors import motor_columns
-from so101_envs.randomization.collection import labelled
 from so101_envs.randomization.parameters import Parameters
 from so101_envs.randomization.rng import Draw
 from so101_envs.scene.build import Scene
@@ -42,6 +41,7 @@ class Arm:
     base_radius_m: float
     tip_m: float
     open_gap_m: float
+    closed_gap_m: float
     widest_m: float
     drift: float  # how far the pads' midpoint moves along the opening as their gap grows by 1
     home_opening: wp.vec3  # the opening axis in the ready pose
@@ -73,8 +73,9 @@ class EnvParams:
     pad_bodies: wp.vec2i
     first_pad: wp.vec3
     second_pad: wp.vec3
-    randomized: bool  # the physics is
-    draws: wp.array[Draw]  # one for each physical parameter
+    randomized: bool  # the physics is, or an object is a OneOf
+    draws: wp.array[Draw]
+    draw_rows: wp.array[wp.vec2i]  # each parameter's first, and any column that picks a later one
     draws_every_frame: bool  # any of them does
     columns: Columns
     real_servo: bool
@@ -116,8 +117,9 @@ def make_params(scene: Scene, config: Config, table: Parameters, time_limit: int
     params.opening_axis = wp.vec3(*gripper.opening_axis)
     params.pad_bodies = wp.vec2i(*(model.body(name).id for name, _ in gripper.pads))
     params.first_pad, params.second_pad = (wp.vec3(*point) for _, point in gripper.pads)
-    params.randomized = bool(labelled(config.randomization, physical=True))
-    draws = table.plan_draws(config.randomization)
+    params.randomized = config.is_physics_randomized or table.has_choices
+    draws, rows = table.plan_draws(config.randomization)
+    params.draw_rows = wp.array(rows, wp.vec2i)
     params.draws, params.draws_every_frame = wp.array(draws, Draw), bool(draws["every_frame"].any())
     for name in Columns.vars:
         setattr(params.columns, name, table.column(name))
@@ -163,6 +165,7 @@ def _make_arm(scene: Scene) -> Arm:
         setattr(arm, name, getattr(robot.gripper, name))
     first, second = (body != robot.gripper.body for body, _ in robot.gripper.pads)
     arm.drift = 0.5 * (second - first)
+    arm.closed_gap_m = _closed_gap(scene)
     arm.home_opening = _opening_at(scene, robot.ready)
     middle = {robot.servos[-2]: scene.posture[-1].mean()}
     arm.middle_opening = _opening_at(scene, robot.ready | middle)
@@ -178,6 +181,15 @@ def _at_home(scene: Scene, moved_from_home: dict[str, float]) -> mujoco.MjData:
         stage(scene.model, data)
     mujoco.mj_rne(scene.model, data, 0, data.qfrc_bias)
     return data
+
+
+def _closed_gap(scene: Scene) -> float:
+    robot, gripper = scene.robot, scene.robot.gripper
+    data = _at_home(scene, dict.fromkeys(robot.ready.keys() - robot.servos[:-1], gripper.closed))
+    first, second = (
+        data.body(b).xpos + data.body(b).xmat.reshape(3, 3) @ at for b, at in gripper.pads
+    )
+    return (second - first) @ data.body(gripper.body).xmat.reshape(3, 3) @ gripper.opening_axis
 
 
 def _opening_at(scene: Scene, moved_from_home: dict[str, float]) -> wp.vec3:

@@ -7,6 +7,8 @@ from so101_envs.control.worlds import Worlds, keeps_history
 from so101_envs.physics.motors import Motor, read_motor
 from so101_envs.randomization.rng import ENCODERS, episode_stream, normal, substream
 
+_LEAST_STALL_LEAD_RAD = 0.01
+
 
 @wp.func
 def encoder_offset(params: EnvParams, worlds: Worlds, world: int, servo: int) -> float:
@@ -90,4 +92,7 @@ def gripper_is_stalled(params: EnvParams, worlds: Worlds, world: int) -> bool:
         obeyed = motion.ctrl[world, servo.actuator] + offset
     lead = float(motion.qpos[world, servo.qposadr] - obeyed)
     speed = wp.abs(float(motion.qvel[world, servo.dofadr]))
-    return lead > servo.stall_lead and speed < servo.stall_speed
+    # About something thin, the end of its travel leaves room for only a little lead.
+    travel = float(motion.qpos[world, servo.qposadr]) - servo.low
+    least = wp.max(0.6 * travel, _LEAST_STALL_LEAD_RAD * servo.radian)
+    return lead > wp.min(servo.stall_lead, least) and speed < servo.stall_speed

@@ -10,15 +10,18 @@ from so101_envs.physics.kinematics import forward_kinematics
 from so101_envs.physics.motors import stiffness_of
 from so101_envs.randomization.rng import drawn_value
 from so101_envs.tasks.scenes import Context
-from so101_envs.tasks.world import PLACED, resting_height
+from so101_envs.tasks.world import PLACED, chosen_info, resting_height
 
 
 @wp.func
 def draw_physics(params: EnvParams, worlds: Worlds, world: int, new_episode: bool) -> None:
     key, episode, step = worlds.key[world], worlds.episode[world], worlds.steps[world]
-    for i in range(params.draws.shape[0]):
-        if new_episode or params.draws[i].every_frame != 0:
-            worlds.physics[world, i] = drawn_value(params.draws[i], key, episode, step)
+    for i in range(params.draw_rows.shape[0]):
+        row, chooser = int(params.draw_rows[i][0]), params.draw_rows[i][1]
+        if chooser >= 0:
+            row += int(worlds.physics[world, chooser])
+        if new_episode or params.draws[row].every_frame != 0:
+            worlds.physics[world, i] = drawn_value(params.draws[row], key, episode, step)
 
 
 @wp.func
@@ -56,7 +59,9 @@ def _begin_episode(context: Context, world: int) -> None:
     if params.randomized:
         draw_physics(params, worlds, world, True)
         for item in range(context.task.objects.shape[0]):
-            info = context.task.objects[item]
+            info = chosen_info(
+                context.task.objects[item], context.task.options, worlds.physics[world]
+            )
             motion.qpos[world, info.qposadr + 2] = resting_height(info, worlds.physics[world])
     if params.real_servo:
         _rest_servos(params, worlds, world)

@@ -63,7 +63,8 @@ class Simulation:
         ):
             self._allocate()
             self.reset()  # a task's mistakes show before the engine takes its time to compile
-            inputs = Inputs(self.worlds.physics, self.context.params.randomized, self.setpoints)
+            randomized, resized = self.context.params.randomized, config.is_physics_randomized
+            inputs = Inputs(self.worlds.physics, randomized, self.setpoints, resized)
             self.backend = self.engine.make(self.scene, config, *capacity, inputs)
             self._evaluation = kernels.make_evaluation(
                 self.backend, self.outcome, self.usage, len(self.runner.layout.conditions)

@@ -110,7 +110,7 @@ def _without_version(task: str) -> str:
 def _checked_physics(simulation: Simulation, rows: np.ndarray) -> np.ndarray:
     table = simulation.parameters
     table.check(rows := table.conform(rows))
-    if (changed := table.changed(rows)) and not simulation.context.params.randomized:
+    if (changed := table.changed(rows)) and not simulation.config.is_physics_randomized:
         raise ValueError(
             f"the state has its own {', '.join(changed)}, and this environment's physics is "
             "fixed; make it with the same objects, and with randomization='physics' or any "

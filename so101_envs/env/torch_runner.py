@@ -14,7 +14,8 @@ from so101_envs.env.step import Evaluation, accept_physics, count_settled, pay
 from so101_envs.errors import TaskError
 from so101_envs.scene.build import Scene
 from so101_envs.tasks.batch import Batch
-from so101_envs.tasks.scenes import Context
+from so101_envs.tasks.clutter import scatter
+from so101_envs.tasks.scenes import Context, world_at
 from so101_envs.tasks.task import Task
 
 wp.set_module_options({"enable_backward": False})
@@ -42,6 +43,12 @@ def _pay(context: Context, evaluation: Evaluation, rewards: wp.array[float]) -> 
 @wp.kernel
 def _refresh(context: Context, changed: wp.array[bool], restart: bool) -> None:
     refresh(context, changed, restart, wp.tid())
+
+
+@wp.kernel
+def _scatter(context: Context, changed: wp.array[bool]) -> None:
+    if changed[wp.tid()]:
+        scatter(world_at(context, wp.tid()))
 
 
 @wp.kernel
@@ -164,6 +171,8 @@ class TorchRunner:
             self._launch(_refresh, changed, restart)
         if restart and self._call("reset", changed) is not None:
             raise ValueError("reset must return nothing; it lays out with spawn and place")
+        if restart:
+            self._launch(_scatter, changed)
 
     def _write_rewards(self, into: wp.array, writable: wp.array | None) -> None:
         self._view(into).copy_(self._checked("the reward", self._call("reward", writable)))

@@ -11,6 +11,7 @@ from so101_envs.env.reset import refresh
 from so101_envs.env.step import Evaluation, accept_physics, count_settled, pay
 from so101_envs.errors import TaskError
 from so101_envs.scene.build import Scene
+from so101_envs.tasks.clutter import scatter
 from so101_envs.tasks.conditions import Condition
 from so101_envs.tasks.scenes import Context, settled_share, world_at
 from so101_envs.tasks.task import Task
@@ -90,6 +91,7 @@ def _observe_kernel(reset: wp.Function, observe: wp.Function, success: wp.Functi
         world = world_at(context, index)
         if is_new:
             reset(world)
+            scatter(world)
         parts[index] = observe(world)
         rules[index] = success(world)
         complete_readings(context, world.hand, index, readings, status)

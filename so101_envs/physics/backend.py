@@ -54,11 +54,13 @@ class Inputs:
         physics: (worlds, columns) each world's `Parameters`.
         randomized: Whether those can differ from the model's.
         setpoints: (worlds, substeps, servos) what a real servo obeys in place of `ctrl`.
+        resized: Whether an object's size can be other than its own.
     """
 
     physics: wp.array
     randomized: bool
     setpoints: wp.array
+    resized: bool = False
 
 
 class Backend(Protocol):

@@ -6,6 +6,7 @@ import numpy as np
 import warp as wp
 from mujoco.batch import Batch
 
+from so101_envs.randomization.parameters import Parameters
 from so101_envs.randomization.variation import Variation
 from so101_envs.scene.build import Scene
 from so101_envs.scene.engine import lean_model, set_qpos
@@ -27,7 +28,8 @@ def needs_on_cpu(
     control_steps: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each world's most contacts and most rows over some control steps, with no limit on either."""
-    model = lean_model(scene, resizable=True)
+    table = Parameters.of_scene(scene)
+    model = lean_model(scene, resizable=(table.scales(table.as_records(physics)) != 1).any())
     batch = Batch(model, len(qpos))
     Variation.on_host(batch.expand, model, scene, wp.array(physics, device="cpu")).apply()
     set_qpos(batch, qpos)

@@ -29,7 +29,7 @@ class MujocoBackend:
 
     def __init__(self, scene: Scene, nconmax: int, njmax: int, inputs: Inputs) -> None:
         # MuJoCo would pose every geom in every substep, even those that never collide.
-        model, worlds = lean_model(scene, resizable=inputs.randomized), len(inputs.physics)
+        model, worlds = lean_model(scene, resizable=inputs.resized), len(inputs.physics)
         self._nconmax, self._njmax, self._iterations = nconmax, njmax, model.opt.iterations
         self._batch = Batch(model, worlds)
         self._has_fixed_objects = model.nq < scene.model.nq

@@ -166,7 +166,7 @@ class WarpBackend:
         self, scene: Scene, nconmax: int, njmax: int, inputs: Inputs, deterministic: bool = False
     ) -> None:
         # The task reads the contact list once a control step, which is cheaper than sensors.
-        model = engine_model(scene, sensors=False, resizable=inputs.randomized)
+        model = engine_model(scene, sensors=False, resizable=inputs.resized)
         worlds, self._substeps = len(inputs.physics), scene.substeps
         self._host = model
         self._fixed_objects = len(scene.shapes) - len(scene.free_objects)

@@ -183,7 +183,7 @@ class Policy:
 
     def arm_config(self, **overrides: Any) -> Config:
         """Give its keywords less the task, objects and randomization, which a real arm has not."""
-        keywords = {"task": DEFAULT_TASK, "objects": None, "randomization": None}
+        keywords = {"task": DEFAULT_TASK, "objects": None, "clutter": (), "randomization": None}
         return Config(**self.keywords(**overrides | keywords))
 
     def make_envs(self, num_envs: int = 1, **overrides: Any) -> TaskVectorEnv:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
 from so101_envs._support.messages import matching
-from so101_envs.objects import KINDS, Mesh
+from so101_envs.objects.kinds import KINDS
 from so101_envs.randomization import physical, rng
 from so101_envs.randomization.collection import Randomization, labelled
 from so101_envs.robots import servos as servo_models
@@ -43,6 +43,7 @@ class Range:
 
 # Each object's longest side, mass and friction: from a factor, or from a value.
 SIZE, MASS, FRICTION = "object_size_m", "object_mass_kg", "object_friction"
+CHOICE = "object_choice"  # the index of its option. Only a scene with a OneOf has these columns
 _OF_OBJECTS = {
     SIZE: (Range(physical.ObjectSize, "scale"), Range(physical.ObjectSize, "size_m")),
     MASS: (Range(physical.ObjectMass, "scale"), Range(physical.ObjectMass, "mass_kg")),
@@ -85,10 +86,11 @@ class Parameters:
     ) -> None:
         self._shapes, self._servo, self._control_hz = shapes, servo, control_hz
         self._items: dict[str, Sequence[str]] = dict.fromkeys(_OF_OBJECTS, tuple(shapes))
-        self._nominal: dict[str, Any] = {
-            name: np.array([_own_values(shape)[name] for shape in shapes.values()])
-            for name in _OF_OBJECTS
-        }
+        self.has_choices = any(shape.options for shape in shapes.values())
+        # The choices come first, since what is drawn for an object depends on them.
+        self._nominal: dict[str, Any] = {CHOICE: np.zeros(len(shapes))} if self.has_choices else {}
+        for name in _OF_OBJECTS:
+            self._nominal[name] = np.array([_own_values(shape)[name] for shape in shapes.values()])
         for name, (source, nominal) in _OF_ARM.items():
             per_joint = issubclass(source.kind, physical.OnJoints)
             self._items[name] = servos if per_joint else ("",)
@@ -116,56 +118,78 @@ class Parameters:
     def as_records(self, matrix: np.ndarray) -> np.ndarray:
         return np.array(matrix, order="C").view(self.dtype)[:, 0]
 
+    def choices(self, rows: np.ndarray) -> np.ndarray:
+        """(worlds, objects): the index of each object's option in those records."""
+        return (rows[CHOICE] if self.has_choices else np.zeros_like(rows[SIZE])).astype(int)
+
+    def as_chosen(self, choices: np.ndarray) -> np.ndarray:
+        """Make the records of worlds that have those options, and no other randomization."""
+        rows = self.nominal(len(choices))
+        for index, slot in enumerate(self._shapes.values()) if self.has_choices else ():
+            rows[CHOICE][:, index] = chosen = choices[:, index]
+            for name in _OF_OBJECTS:
+                rows[name][:, index] = np.take([_own_values(s)[name] for s in slot.choices], chosen)
+        return rows
+
     def scales(self, rows: np.ndarray) -> np.ndarray:
         """(worlds, objects): each object's size in those records, over its own."""
-        return rows[SIZE] / self._nominal[SIZE]
+        return rows[SIZE] / self.as_chosen(self.choices(rows))[SIZE]
 
-    def plan_draws(self, randomization: Randomization) -> np.ndarray:
-        """Make a `Draw` for each column. Raises ValueError for a name that nothing has."""
-        components, rows = labelled(randomization, physical=True), []
+    def plan_draws(self, randomization: Randomization) -> tuple[np.ndarray, np.ndarray]:
+        """Make the `Draw`s. Raises ValueError for a name that nothing has.
+
+        Also gives each column's first draw, and the column whose value is added to that, or -1.
+        """
+        components = labelled(randomization, physical=True)
+        columns: list[tuple[int, list[Any]]] = []
+        for item, slot in self._shapes.items() if self.has_choices else ():
+            span = (0, len(slot.choices) - 1)
+            columns.append((-1, [rng.describe(f"{CHOICE}/{item}", span, True, "episode")]))
         for name, items in self._items.items():
-            own = dict(zip(items, np.ravel(self._nominal[name]).tolist(), strict=True))
-            spans = {item: ((value, value), "episode") for item, value in own.items()}
-            for label, component in components.items():
-                for item, span in self._spans(name, label, component, own).items():
-                    spans[item] = (span, component.every)
-            whole = name in _OF_ARM and _OF_ARM[name][0].whole
-            for item, (span, every) in spans.items():
-                stepped = name == SIZE and isinstance(self._shapes[item].object, Mesh)
-                step = _MESH_STEP * own[item] if stepped else 0.0
-                rows.append(rng.describe(f"{name}/{item}", span, whole, every, step))
-        return np.array(rows, dtype=rng.Draw.numpy_dtype())
+            for index, item in enumerate(items):
+                if name in _OF_OBJECTS:
+                    slot = self._shapes[item]
+                    draws = [self._object_draw(name, item, s, components) for s in slot.choices]
+                    columns.append((self.column(CHOICE) + index if slot.options else -1, draws))
+                else:
+                    columns.append((-1, [self._arm_draw(name, index, components)]))
+        firsts = np.cumsum([0, *(len(draws) for _, draws in columns[:-1])])
+        rows = np.array([draw for _, draws in columns for draw in draws], rng.Draw.numpy_dtype())
+        return rows, np.column_stack([firsts, [chooser for chooser, _ in columns]])
 
-    def _spans(
-        self, name: str, label: str, component: Any, own: dict[str, float]
-    ) -> dict[str, Span]:
-        """The range that one component gives to each item of one parameter."""
-        if name in _OF_SERVO:
-            is_drawn = isinstance(component, physical.ServoParameters)
-            return {"": _servo_span(component, _OF_SERVO[name], own[""])} if is_drawn else {}
-        if name in _OF_ARM:
-            source = _OF_ARM[name][0]
-            if not isinstance(component, source.kind):
-                return {}
-            chosen = matching(f"name in {label}.joints:", getattr(component, "joints", "*"), own)
-            if isinstance(component, physical.ActionDelay) and component.steps is None:
-                return {"": self._steps_in(label, component.delay_s)}
-            return dict.fromkeys(chosen, getattr(component, source.field))
-        factor, absolute = _OF_OBJECTS[name]
-        if not isinstance(component, factor.kind):
-            return {}
-        chosen = self._chosen_objects(label, component)
-        if (span := getattr(component, absolute.field)) is None:
-            low, high = getattr(component, factor.field)
-            return {item: (low * own[item], high * own[item]) for item in chosen}
-        for item in chosen:
-            low, high = self._limits(name, item)
-            if span[0] < low or span[1] > high:
-                raise ValueError(f"{label}.{absolute.field} is {low:g} to {high:g} for {item!r}")
-        return dict.fromkeys(chosen, span)
+    def _arm_draw(self, name: str, index: int, components: Mapping[str, Any]) -> tuple[float, ...]:
+        items, own = self._items[name], float(np.ravel(self._nominal[name])[index])
+        span, every = (own, own), "episode"
+        for label, component in components.items():
+            if name in _OF_SERVO and isinstance(component, physical.ServoParameters):
+                span, every = _servo_span(component, _OF_SERVO[name], own), component.every
+            if name in _OF_ARM and isinstance(component, (source := _OF_ARM[name][0]).kind):
+                joints = getattr(component, "joints", "*")
+                if items[index] in matching(f"name in {label}.joints:", joints, items):
+                    span = getattr(component, source.field) or self._steps_in(label, component)
+                    every = component.every
+        whole = name in _OF_ARM and _OF_ARM[name][0].whole
+        return rng.describe(f"{name}/{items[index]}", span, whole, every)
 
-    def _steps_in(self, label: str, delay_s: Span) -> Span:
-        low, high = (int(end * self._control_hz + 1e-9) for end in delay_s)
+    def _object_draw(
+        self, name: str, item: str, shape: Shape, components: Mapping[str, Any]
+    ) -> tuple[float, ...]:
+        own, (factor, absolute) = _own_values(shape)[name], _OF_OBJECTS[name]
+        span, every = (own, own), "episode"
+        for label, component in components.items():
+            if isinstance(component, factor.kind) and shape in self._chosen(label, component)[item]:
+                every, (low, high) = component.every, _object_limits(name, shape)
+                if (span := getattr(component, absolute.field)) is None:
+                    span = tuple(own * end for end in getattr(component, factor.field))
+                elif span[0] < low or span[1] > high:
+                    raise ValueError(
+                        f"{label}.{absolute.field} is {low:g} to {high:g} for {item!r}"
+                    )
+        is_stepped = name == SIZE and shape.has_hulls and span != (own, own)
+        return rng.describe(f"{name}/{item}", span, False, every, _MESH_STEP * own * is_stepped)
+
+    def _steps_in(self, label: str, delay: Any) -> Span:
+        low, high = (int(end * self._control_hz + 1e-9) for end in delay.delay_s)
         if high > physical.MAX_DELAY_STEPS:
             raise ValueError(
                 f"{label}.delay_s is up to {high} control steps at {self._control_hz} Hz, and "
@@ -173,18 +197,21 @@ class Parameters:
             )
         return low, high
 
-    def _chosen_objects(self, label: str, component: Any) -> set[str]:
-        solid = {name: s.object for name, s in self._shapes.items() if not s.object.marker}
+    def _chosen(self, label: str, component: Any) -> dict[str, list[Shape]]:
+        """Give those of each object's choices that a component acts on."""
+        solid = [name for name, shape in self._shapes.items() if not shape.object.marker]
+        chosen: dict[str, list[Shape]] = {name: [] for name in self._shapes}
         if not solid and component.objects == component.kinds == ("*",):
-            return set()
+            return chosen
         kinds = matching(f"kind in {label}.kinds:", component.kinds, [*KINDS, "cube"])
-        chosen = {
-            name
-            for name in matching(f"name in {label}.objects:", component.objects, solid)
-            if type(solid[name]).__name__.lower() in kinds
-            or ("cube" in kinds and getattr(solid[name], "is_cube", False))
-        }
-        if not chosen:
+        for name in matching(f"name in {label}.objects:", component.objects, solid):
+            chosen[name] = [
+                shape
+                for shape in self._shapes[name].choices
+                if shape.object.kind in kinds
+                or ("cube" in kinds and getattr(shape.object, "is_cube", False))
+            ]
+        if not any(chosen.values()):
             raise ValueError(
                 f"{label} is for a {' or a '.join(sorted(kinds))}, and there is none among "
                 f"{', '.join(solid)}"
@@ -200,49 +227,59 @@ class Parameters:
             )
         whole = self.nominal(len(rows))
         if rows.dtype not in (self.dtype, without_servo(whole).dtype):
-            raise ValueError("state.physics must keep the fields that get_state gave it")
+            raise ValueError(
+                "state.physics must keep the fields that get_state gave it, for these objects"
+            )
         for name in rows.dtype.names or ():
             whole[name] = rows[name]
         return whole
 
     def changed(self, rows: np.ndarray) -> list[str]:
-        """List the parameters that are not at their nominal values in those records."""
-        nominal = self.nominal(1)
-        return [name for name in self.dtype.names or () if (rows[name] != nominal[name]).any()]
+        """List the parameters that a physical component must have set in those records."""
+        nominal = self.as_chosen(self.choices(rows))
+        names = self.dtype.names or ()
+        return [name for name in names if not np.allclose(rows[name], nominal[name], 1e-9, 0)]
 
     def check(self, rows: np.ndarray) -> None:
-        """Raise ValueError for a value that no component could draw."""
-        for name, items in self._items.items():
-            whole = name in _OF_ARM and _OF_ARM[name][0].whole
-            for item, values in zip(
-                items, rows[name].reshape(len(rows), len(items)).T, strict=True
-            ):
-                low, high = self._limits(name, item)
-                sound = (values >= low - 1e-9) & (values <= high + 1e-9)
-                sound &= (values == np.round(values)) | (not whole)
-                if not sound.all():
+        """Raise ValueError for a value that could not be drawn."""
+        for index, slot in enumerate(self._shapes.values()) if self.has_choices else ():
+            _check_within(CHOICE, rows[CHOICE][:, index], (0, len(slot.choices) - 1), whole=True)
+        choices, scales = self.choices(rows), self.scales(rows)
+        for index, (item, slot) in enumerate(self._shapes.items()):
+            for option in np.unique(choices[:, index]):
+                shape, chosen = slot.choices[option], choices[:, index] == option
+                for name in _OF_OBJECTS:
+                    _check_within(name, rows[name][chosen, index], _object_limits(name, shape))
+                off_grid = np.abs(scales[chosen, index, None] - MESH_SCALES).min(1) > 1e-6
+                if shape.has_hulls and off_grid.any():
                     raise ValueError(
-                        f"state.physics[{name!r}] must be {'whole, ' if whole else ''}"
-                        f"from {low:g} to {high:g}, not {values[~sound][0]:g}"
+                        f"state.physics[{SIZE!r}] scales the mesh {item!r} by "
+                        f"{scales[chosen, index][off_grid][0]:g}, and a mesh scales in steps of "
+                        f"{_MESH_STEP:.3f}"
                     )
-        for (item, shape), scales in zip(self._shapes.items(), self.scales(rows).T, strict=True):
-            off_grid = np.abs(scales[:, None] - MESH_SCALES).min(1) > 1e-6
-            if isinstance(shape.object, Mesh) and off_grid.any():
-                raise ValueError(
-                    f"state.physics[{SIZE!r}] scales the mesh {item!r} by "
-                    f"{scales[off_grid][0]:g}, and a mesh scales in steps of {_MESH_STEP:.3f}"
-                )
+        for name, (source, _) in _OF_ARM.items():
+            _check_within(name, rows[name], source.limits, source.whole)
+        for name, figure in _OF_SERVO.items() if self._servo else ():
+            _check_within(name, rows[name], servo_models.LIMITS[figure])
 
-    def _limits(self, name: str, item: str) -> Span:
-        if name in _OF_SERVO:
-            return servo_models.LIMITS[_OF_SERVO[name]]
-        if name in _OF_ARM:
-            return _OF_ARM[name][0].limits
-        factor, absolute = _OF_OBJECTS[name]
-        ends = [limit * _own_values(self._shapes[item])[name] for limit in factor.limits]
-        if name != SIZE or not isinstance(self._shapes[item].object, Mesh):
-            ends += absolute.limits
-        return min(ends), max(ends)
+
+def _check_within(name: str, values: np.ndarray, limits: Span, whole: bool = False) -> None:
+    low, high = limits
+    sound = (values >= low - 1e-9) & (values <= high + 1e-9)
+    sound &= (values == np.round(values)) | (not whole)
+    if not sound.all():
+        raise ValueError(
+            f"state.physics[{name!r}] must be {'whole, ' if whole else ''}"
+            f"from {low:g} to {high:g}, not {values[~sound][0]:g}"
+        )
+
+
+def _object_limits(name: str, shape: Shape) -> Span:
+    factor, absolute = _OF_OBJECTS[name]
+    ends = [limit * _own_values(shape)[name] for limit in factor.limits]
+    if name != SIZE or not shape.has_hulls:
+        ends += absolute.limits
+    return min(ends), max(ends)
 
 
 def _servo_span(component: physical.ServoParameters, figure: str, own: float) -> Span:

@@ -9,7 +9,7 @@ import numpy as np
 import warp as wp
 
 # The substreams of an episode.
-LAYOUT, RANDOMIZATION, ENCODERS, GRAIN, TASK = range(5)
+LAYOUT, RANDOMIZATION, ENCODERS, GRAIN, TASK, CLUTTER = range(6)
 
 
 @wp.struct

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 import mujoco
 import numpy as np
 
+from so101_envs.scene.naming import option_of
 from so101_renderers import Mesh
 
 _G = mujoco.mjtGeom
@@ -28,11 +29,16 @@ def margins_m(
     faces = [_flat_faces(model, data, geom) for geom in order]
     radii = np.array([model.geom_size[g, 0] * (_G(model.geom_type[g]) in _ROUND) for g in order])
     lower, upper = _bounds(model, data, order)
+    bodies, options = (
+        model.geom_bodyid[order],
+        np.array([option_of(model.geom(g).name) for g in order]),
+    )
     steps, tolerance = np.zeros(len(order), int), _MARGIN_M / 4
     for at, geom in enumerate(order):
         overlap = np.minimum(upper[:at], upper[at]) - np.maximum(lower[:at], lower[at])
         # Tiles that only meet along an edge do not count.
         near = (overlap > -tolerance).all(axis=1) & ((overlap > tolerance).sum(axis=1) >= 2)
+        near &= (bodies[:at] != bodies[at]) | (options[:at] == options[at])
         below = [
             steps[other]
             for other in np.flatnonzero(near)

@@ -1,5 +1,6 @@
 """A MuJoCo model's visible geoms as the renderer's shapes and instances."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 
 from so101_envs.rendering import coincidence
 from so101_envs.rendering.height_fields import height_field_mesh
+from so101_envs.scene.naming import option_of
 from so101_renderers import Mesh, Primitive
 from so101_renderers.geometry.shapes import Shape, box_mesh, merge
 
@@ -28,6 +30,7 @@ class Piece:
     pos: np.ndarray  # in the body's frame
     quat: np.ndarray
     scale: np.ndarray
+    others: tuple["Piece", ...] = ()  # in its place, for each later option of a OneOf
 
 
 def geom_rgba(model: mujoco.MjModel, geom: int) -> np.ndarray:
@@ -44,11 +47,15 @@ def geom_texture(model: mujoco.MjModel, geom: int) -> int:
     return next((int(t) for role in roles if (t := model.mat_texid[material, role]) >= 0), -1)
 
 
-def visible_geoms(model: mujoco.MjModel, groups: Collection[int]) -> list[int]:
+def visible_geoms(
+    model: mujoco.MjModel, groups: Collection[int], all_options: bool = False
+) -> list[int]:
+    """The model's own groups show only the first option of a `OneOf`."""
     return [
         g
         for g in range(model.ngeom)
-        if model.geom_group[g] in groups and geom_rgba(model, g)[3] > 0
+        if model.geom_group[g] in groups or (all_options and option_of(model.geom(g).name) > 0)
+        if geom_rgba(model, g)[3] > 0
     ]
 
 
@@ -67,7 +74,7 @@ def make_pieces(
     A mesh that several bodies share, each as its only one, is stored once. No piece has geoms
     from both inside and outside any of the sets in `apart`.
     """
-    sets = {geom: tuple(geom in members for members in apart) for geom in geoms}
+    sets = {g: (option_of(model.geom(g).name), *(g in each for each in apart)) for g in geoms}
     geoms = coincidence.uncovered(model, geoms, lambda g: g if g in translucent else sets[g])
     margins = coincidence.margins_m(model, geoms, translucent)
     mergeable, alone = defaultdict(list), []
@@ -106,7 +113,22 @@ def make_pieces(
         if key == Primitive("plane"):
             pos = pos + margins[geom] * _matrix(quat)[:, 2]
         pieces.append(Piece(known[key], geom, body, pos, quat, scale))
-    return shapes, pieces
+    return shapes, _sharing_instances(model, pieces)
+
+
+def _sharing_instances(model: mujoco.MjModel, pieces: list[Piece]) -> list[Piece]:
+    """A OneOf takes as many instances as its largest option. A smaller one repeats its last."""
+    by_body: dict[int, dict[int, list[Piece]]] = defaultdict(lambda: defaultdict(list))
+    shared: list[Piece] = []
+    for piece in pieces:
+        option = option_of(model.geom(piece.geom).name)
+        (by_body[piece.body][option] if option >= 0 else shared).append(piece)
+    for by_option in by_body.values():
+        options = [by_option[index] for index in sorted(by_option)]
+        for place in range(max(map(len, options))):
+            first, *others = (own[min(place, len(own) - 1)] for own in options)
+            shared.append(dataclasses.replace(first, others=tuple(others)))
+    return shared
 
 
 def _shape_key(model: mujoco.MjModel, geom: int, margin_m: float) -> tuple[object, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Cameras on the task's worlds, whose objects may differ in size."""
+"""Cameras on the task's worlds, whose objects may differ in shape and size."""
 
 import math
 
@@ -6,8 +6,9 @@ import numpy as np
 import warp as wp
 
 from so101_envs.config import Config
+from so101_envs.physics.kinematics import transforms
 from so101_envs.randomization.collection import labelled
-from so101_envs.randomization.parameters import SIZE, Parameters
+from so101_envs.randomization.parameters import CHOICE, SIZE, Parameters
 from so101_envs.randomization.visual.plan import SeedState
 from so101_envs.rendering.geoms import Piece
 from so101_envs.rendering.scene_renderer import FrameBuffers, RenderConfig, SceneRenderer
@@ -44,42 +45,61 @@ def video_render_config(config: Config) -> RenderConfig:
 
 
 @wp.struct
-class _Resizable:
-    """A piece of an object, at the object's own size."""
+class _ObjectPiece:
+    """A piece of an object, at the object's own size. A OneOf has one for each option in turn."""
 
     body: int
-    size_column: int  # -1 for a piece of anything else
+    size_column: int
+    choice_column: int  # or -1
     longest_m: float
+    local: wp.transform
     scale: wp.vec3
+    shape: int
+    geom: int
 
 
 @wp.kernel
-def _resize_objects(
-    pieces: wp.array[_Resizable],
+def _fit_objects(
+    first_of_tag: wp.array[int],
+    pieces: wp.array[_ObjectPiece],
     poses: wp.array2d[wp.transform],
     physics: wp.array2d[wp.float64],
     table: Instances,
 ) -> None:
     row = wp.tid()
     world, tag = table.world[row], table.tag[row]
-    if world < 0 or tag < 0 or tag >= pieces.shape[0] or pieces[tag].size_column < 0:
+    if world < 0 or tag < 0 or tag >= first_of_tag.shape[0] or first_of_tag[tag] < 0:
         return
-    piece, pose = pieces[tag], table.pose[row]
+    index = int(first_of_tag[tag])
+    if pieces[index].choice_column >= 0:
+        index += int(physics[world, pieces[index].choice_column])
+    piece = pieces[index]
     factor = float(physics[world, piece.size_column]) / piece.longest_m
-    middle = wp.transform_get_translation(poses[world, piece.body])
-    position = middle + factor * (wp.transform_get_translation(pose) - middle)
-    table.pose[row] = wp.transform(position, wp.transform_get_rotation(pose))
+    position = factor * wp.transform_get_translation(piece.local)
+    local = wp.transform(position, wp.transform_get_rotation(piece.local))
+    table.pose[row] = poses[world, piece.body] * local
     table.scale[row] = factor * piece.scale
+    table.shape[row] = piece.shape
+    table.material[row] = piece.geom
+    table.segment[row] = piece.geom
 
 
-def _resizable_pieces(scene: Scene, pieces: list[Piece]) -> wp.array:
-    first = Parameters.of_scene(scene).column(SIZE)
-    sizes = {
-        scene.model.body(name).id: (first + index, shape.size_m.max())
-        for index, (name, shape) in enumerate(scene.shapes.items())
-    }
-    rows = [(piece.body, *sizes.get(piece.body, (-1, 0.0)), piece.scale) for piece in pieces]
-    return wp.array(np.array(rows, _Resizable.numpy_dtype()), dtype=_Resizable)
+def _object_pieces(scene: Scene, pieces: list[Piece]) -> tuple[wp.array, wp.array]:
+    """Give each tag's first row, or -1 if it is not an object's; and the rows."""
+    table, slots = Parameters.of_scene(scene), list(scene.shapes.values())
+    indices = {scene.model.body(name).id: index for index, name in enumerate(scene.shapes)}
+    firsts: list[int] = []
+    rows: list[tuple[object, ...]] = []
+    for first in pieces:
+        firsts.append(len(rows) if first.body in indices else -1)
+        if (index := indices.get(first.body)) is None:
+            continue
+        choice = table.column(CHOICE) + index if slots[index].options else -1
+        for piece, shape in zip((first, *first.others), slots[index].choices, strict=True):
+            columns = (table.column(SIZE) + index, choice)
+            placed = (shape.size_m.max(), transforms(piece.pos, piece.quat), piece.scale)
+            rows.append((piece.body, *columns, *placed, piece.shape, piece.geom))
+    return wp.array(firsts, int), wp.array(np.array(rows, _ObjectPiece.numpy_dtype()), _ObjectPiece)
 
 
 class CameraRig:
@@ -94,17 +114,18 @@ class CameraRig:
         physics: wp.array,
     ) -> None:
         with wp.ScopedDevice(poses.device):
-            self.scene_renderer = SceneRenderer(scene.model, len(poses), render_config)
-            self._pieces = _resizable_pieces(scene, self.scene_renderer.pieces)
+            self.scene_renderer = SceneRenderer(scene.model, len(poses), render_config, True)
+            self._pieces = _object_pieces(scene, self.scene_renderer.pieces)
         self._poses, self._seed_state, self._physics = poses, seed_state, physics
-        self._sizes_differ = bool(labelled(render_config.randomization, physical=True))
+        self._objects_differ = bool(labelled(render_config.randomization, physical=True))
+        self._objects_differ |= any(shape.options for shape in scene.shapes.values())
 
     def render(self, due: wp.array | None = None, into: FrameBuffers | None = None) -> None:
         """Render the worlds marked in a Warp array of bools, or all."""
-        adjust = self._resize if self._sizes_differ else None
+        adjust = self._fit if self._objects_differ else None
         self.scene_renderer.draw(self._poses, self._seed_state, due, into, adjust)
 
-    def _resize(self) -> None:
+    def _fit(self) -> None:
         table = self.scene_renderer.scene.instances
-        inputs = [self._pieces, self._poses, self._physics, table]
-        wp.launch(_resize_objects, len(table.world), inputs)
+        inputs = [*self._pieces, self._poses, self._physics, table]
+        wp.launch(_fit_objects, len(table.world), inputs)

@@ -54,12 +54,18 @@ class SceneRenderer:
     Its tables have a row for everything that could ever be in them, so they cannot fill up.
     """
 
-    def __init__(self, model: mujoco.MjModel, worlds: int, render_config: RenderConfig) -> None:
+    def __init__(
+        self,
+        model: mujoco.MjModel,
+        worlds: int,
+        render_config: RenderConfig,
+        all_options: bool = False,
+    ) -> None:
         one_of("renderer", render_config.renderer, ("auto", *RENDERERS))
         for name in render_config.cameras:
             one_of("camera", name, naming.camera_names(model))
         cameras = [model.camera(name).id for name in render_config.cameras]
-        visible = geoms.visible_geoms(model, render_config.groups)
+        visible = geoms.visible_geoms(model, render_config.groups, all_options)
         if refused := appearance.undrawable(model, visible):
             raise ValueError(f"the renderer cannot render {', '.join(refused)}")
         if not cameras or not visible:

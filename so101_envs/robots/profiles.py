@@ -51,6 +51,8 @@ class Gripper:
         open_gap_m: The gap between the pads there.
         widest_m: The widest object that it can be relied on to grasp.
         closed: Its position with the pads together.
+        level_gap_m, tip_rise_per_m: A hinged finger's tip is higher than the other's at any wider
+            gap than the first, by the second times the square of the excess.
     """
 
     body: str
@@ -63,6 +65,8 @@ class Gripper:
     open_gap_m: float
     widest_m: float
     closed: float
+    level_gap_m: float = 0.0
+    tip_rise_per_m: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -168,8 +172,10 @@ SO101 = Robot(
         tip_m=0.007,
         open=0.72,
         open_gap_m=0.0664,
-        widest_m=0.06,
+        widest_m=0.076,
         closed=-0.17,
+        level_gap_m=0.036,
+        tip_rise_per_m=11.0,
     ),
     desk=Desk(
         home_rad=tuple(_SO101_READY.values()),

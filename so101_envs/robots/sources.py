@@ -1,18 +1,21 @@
 """Where an arm's MJCF comes from: the package, MuJoCo Menagerie, or the user."""
 
 import os
-import subprocess
-import sys
-import warnings
 from pathlib import Path
 
 import mujoco
 
+from so101_envs._support.downloads import Source
 from so101_envs._support.messages import one_of
 from so101_envs.robots.profiles import MODELS, Robot
 
-MENAGERIE_VARIABLE = "SO101_ENVS_MENAGERIE"
-MENAGERIE_COMMIT = "feadf76d42f8a2162426f7d226a3b539556b3bf5"
+MENAGERIE = Source(
+    name="MuJoCo Menagerie's SO-101 (Apache-2.0)",
+    repository="google-deepmind/mujoco_menagerie",
+    commit="4c358ef9d9d7f32ca58b40b490884a0c1726a440",
+    folder="",
+    variable="SO101_ENVS_MENAGERIE",
+)
 VISUAL_GROUP = 2
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -55,50 +58,12 @@ def _menagerie_file(robot: Robot, model: str) -> Path:
         raise ValueError(
             f"robot={robot.name!r} has no model={model!r}; use 'builtin' or the path of an MJCF"
         )
-    named = os.environ.get(MENAGERIE_VARIABLE)
-    checkout = Path(named).expanduser() if named else _fetch_menagerie(model)
-    path = checkout / robot.menagerie
-    if not path.is_file():
-        origin = f"{MENAGERIE_VARIABLE} names" if named else "robot_descriptions gave"
-        raise ValueError(
-            f"{origin} {checkout}, which has no {robot.menagerie}; "
-            f"set {MENAGERIE_VARIABLE} to the root of a MuJoCo Menagerie checkout"
-        )
-    return path
-
-
-def _fetch_menagerie(model: str) -> Path:
-    if (other := os.environ.get("ROBOT_DESCRIPTION_COMMIT", MENAGERIE_COMMIT)) != MENAGERIE_COMMIT:
-        warnings.warn(
-            f"ROBOT_DESCRIPTION_COMMIT is set, so model={model!r} comes from Menagerie at {other} "
-            f"and not at {MENAGERIE_COMMIT[:8]}, which this package is made for",
-            stacklevel=2,
-        )
-    defaults = {
-        "GIT_TERMINAL_PROMPT": "0",
-        "GIT_HTTP_LOW_SPEED_LIMIT": "1",
-        "GIT_HTTP_LOW_SPEED_TIME": "20",
-    }
-    with subprocess.Popen(
-        [sys.executable, "-P", Path(__file__).with_name("fetch_menagerie.py"), MENAGERIE_COMMIT],
-        env=defaults | dict(os.environ),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-    ) as child:
-        try:
-            out, err = child.communicate(timeout=3)
-        except subprocess.TimeoutExpired:
-            print("so101_envs: downloading MuJoCo Menagerie, once...", file=sys.stderr)
-            out, err = child.communicate()
-    answer = (out.strip().splitlines() or err.strip().splitlines() or ["no message"])[-1]
-    if child.returncode:
-        raise ConnectionError(
-            f"model={model!r} needs MuJoCo Menagerie, which git could not download ({answer}). "
-            f"Mend that, or set {MENAGERIE_VARIABLE} to a checkout of it at commit "
-            f"{MENAGERIE_COMMIT[:8]}, or use model='builtin', which needs no download."
-        )
-    return Path(answer)
+    listed = Path(__file__).with_name("menagerie.sha256").read_text(encoding="utf-8")
+    meshes = {file: sha256 for sha256, file in map(str.split, listed.splitlines())}
+    try:
+        return MENAGERIE.fetch({robot.menagerie: None} | meshes) / robot.menagerie
+    except ConnectionError as error:
+        raise ConnectionError(f"{error}; or use model='builtin', which needs none") from error
 
 
 def _wear_meshes(arm: mujoco.MjSpec, donor_path: Path) -> mujoco.MjSpec:

@@ -5,8 +5,10 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from so101_envs.scene.meshes import MAX_HULL_VERTICES, Surface
-from so101_envs.scene.shapes import Shape
+from so101_envs.scene.hulls import MAX_HULL_VERTICES, SIGNS
+from so101_envs.scene.meshes.surfaces import Surface
+from so101_envs.scene.naming import option_prefix
+from so101_envs.scene.shapes import Collider, Shape
 
 DEFAULT_COLOR = (0.85, 0.45, 0.1)
 # Stiff enough that a servo at its torque limit presses no finger through an object or the table.
@@ -14,36 +16,102 @@ CONTACT: dict[str, Any] = {"solref": (0.006, 1.0), "solimp": (0.95, 0.99, 0.001,
 # Stated, so that our geoms do not take them from the defaults of a user's MJCF.
 CONTACT |= {"margin": 0.0, "gap": 0.0, "adhesion": 0.0, "condim": 3, "material": ""}
 _CONTACT_TUNED_FOR_KG = 0.08
-_SEEN, _UNSEEN = 0, 3  # geom groups
+# Where a contact often comes and goes, the back ends part unless its force sets in gradually. But a
+# held object then creeps, in proportion to the depth of that onset times stiffness over damping.
+_CURVED_CONTACT: dict[str, Any] = {
+    "solref": (0.006, 5.0),
+    "solimp": (mujoco.mjMINIMP, mujoco.mjMAXIMP, 0.0001, 0.5, 2.0),
+}
+_SEEN, _UNSEEN, _OTHER_OPTIONS = 0, 3, 4  # geom groups
+_SPECK_M = 1e-4
+_UNSET_RGBA = (0.5, 0.5, 0.5, 1.0)  # which gives way to a material's
+_INERT = {"mass": 0.0, "contype": 0, "conaffinity": 0, "group": _SEEN}
 
 
-def add_object(spec: mujoco.MjSpec, name: str, shape: Shape, xy: tuple[float, float]) -> None:
+def add_object(
+    spec: mujoco.MjSpec, name: str, shape: Shape, xy: tuple[float, float], is_grasped: bool
+) -> None:
     """Add a body that stands on the table, with a free joint of the same name.
 
     A fixed object has the joint too, so that `qpos` holds a world's whole layout.
     """
-    item = shape.object
     body = spec.worldbody.add_body(name=name, pos=(*xy, shape.size_m[2] / 2))
-    body.gravcomp = float(item.fixed)
+    body.gravcomp = float(shape.object.fixed)
     body.add_freejoint(name=name)
-    rgba = (*(item.color or DEFAULT_COLOR), 1.0)
-    common = _contact_of(shape) | {"group": _UNSEEN if shape.surfaces else _SEEN}
-    if len(shape.colliders) == 1 or shape.surfaces:
-        common["rgba"] = rgba
-    else:  # with a material in common, its geoms are randomized as one
-        common["material"] = spec.add_material(name=name, rgba=rgba).name
+    if shape.options:
+        body.simple = False  # another option's centre of mass may be off its middle
+        add_colliders(spec, body, option_prefix(name, 0), shape, shape, is_grasped)
+        for index, option in enumerate(shape.options):
+            prefix = option_prefix(name, index)
+            for geom in _add_looks(spec, body, prefix, option.drawn_as or option):
+                geom.group = _OTHER_OPTIONS if index else _SEEN
+    elif shape.surfaces:
+        add_colliders(spec, body, name, shape, shape, is_grasped)
+        _add_looks(spec, body, name, shape)
+    else:
+        geoms = add_colliders(spec, body, name, shape, shape, is_grasped)
+        _paint(spec, name, geoms, shape)
+        if len(geoms) == 1:
+            geoms[0].name = name
+
+
+def add_colliders(
+    spec: mujoco.MjSpec,
+    body: mujoco.MjsBody,
+    prefix: str,
+    shape: Shape,
+    slot: Shape,
+    is_grasped: bool = False,
+) -> list[mujoco.MjsGeom]:
+    """Add the unseen geoms of one of a `slot`'s choices, which all have as many."""
+    common = _contact_of(slot, shape.friction, is_grasped) | {"group": _UNSEEN}
     volume = sum(collider.volume_m3 for collider in shape.colliders)
-    for index, collider in enumerate(shape.colliders):
-        alone = len(shape.colliders) == 1 and not shape.surfaces
+    geoms = []
+    for index, (mesh, collider) in enumerate(padded_colliders(prefix, shape, slot)):
         geom = body.add_geom(
-            name=name if alone else f"{name}/collider_{index}",
+            name=f"{body.name}/collider_{index}",
             mass=shape.mass_kg * (collider.volume_m3 / volume),
+            rgba=(*(shape.object.color or DEFAULT_COLOR), 1.0),
             **common | collider.attributes,
         )
         if collider.corners is not None:
-            geom.meshname = add_hull(spec, geom.name, collider.corners.ravel()).name
-    for index, surface in enumerate(shape.surfaces):
-        _add_surface(spec, body, f"{name}/surface_{index}", surface, item.color)
+            geom.meshname = (spec.mesh(mesh) or add_hull(spec, mesh, collider.corners.ravel())).name
+        geoms.append(geom)
+    return geoms
+
+
+def padded_colliders(prefix: str, shape: Shape, slot: Shape) -> list[tuple[str, Collider]]:
+    """List its colliders with their meshes' names. Any spare geom is a speck deep inside it."""
+    named = [(f"{prefix}/collider_{i}", each) for i, each in enumerate(shape.colliders)]
+    inside = max(shape.colliders, key=lambda each: each.volume_m3).points().mean(axis=0)
+    speck = Collider(0.0, {"type": mujoco.mjtGeom.mjGEOM_MESH}, inside + SIGNS * _SPECK_M)
+    spare = max(len(choice.colliders) for choice in slot.choices) - len(named)
+    return named + [(f"{prefix}/speck", speck)] * spare
+
+
+def _add_looks(
+    spec: mujoco.MjSpec, body: mujoco.MjsBody, prefix: str, shape: Shape
+) -> list[mujoco.MjsGeom]:
+    """Add geoms that are seen and do not collide."""
+    if shape.surfaces:
+        return [
+            _add_surface(spec, body, f"{prefix}/surface_{index}", surface, shape.object.color)
+            for index, surface in enumerate(shape.surfaces)
+        ]
+    geoms = [
+        body.add_geom(name=f"{prefix}/surface_{index}", **_INERT | collider.attributes)
+        for index, collider in enumerate(shape.colliders)
+    ]
+    _paint(spec, prefix, geoms, shape)
+    return geoms
+
+
+def _paint(spec: mujoco.MjSpec, name: str, geoms: list[mujoco.MjsGeom], shape: Shape) -> None:
+    rgba, material = (*(shape.object.color or DEFAULT_COLOR), 1.0), ""
+    if len(geoms) > 1:  # with a material in common, its geoms are randomized as one
+        rgba, material = _UNSET_RGBA, spec.add_material(name=name, rgba=rgba).name
+    for geom in geoms:
+        geom.rgba, geom.material, geom.group = rgba, material, _SEEN
 
 
 def add_hull(spec: mujoco.MjSpec, name: str, coordinates: Any) -> mujoco.MjsMesh:
@@ -52,28 +120,35 @@ def add_hull(spec: mujoco.MjSpec, name: str, coordinates: Any) -> mujoco.MjsMesh
     return mesh
 
 
-def _contact_of(shape: Shape) -> dict[str, Any]:
+def _contact_of(slot: Shape, friction: float, is_grasped: bool) -> dict[str, Any]:
     # MuJoCo's contacts give way in inverse proportion to mass, so a light object needs harder ones.
-    give = float(np.clip(shape.mass_kg / _CONTACT_TUNED_FOR_KG, 0.1, 1.0))
+    lightest_kg = min(shape.mass_kg for shape in slot.choices)
+    give = float(np.clip(lightest_kg / _CONTACT_TUNED_FOR_KG, 0.1, 1.0))
     low, high, *rest = CONTACT["solimp"]
-    # A contact that starts at full force makes the back ends part where it often comes and goes.
-    gradual = shape.object.slides or shape.needs_convex_collider
-    onset = mujoco.mjMINIMP if gradual else 1 - give * (1 - low)
-    collides = int(not shape.object.marker)
-    return CONTACT | {
-        "solimp": (onset, 1 - give * (1 - high), *rest),
-        # With no friction against turning, a ball would spin in the grasp and roll for ever.
-        "condim": 6 if shape.rolls else 3,
-        "friction": (shape.friction, 0.005, 0.0005 if shape.rolls else 0.0001),
-        "contype": collides,
-        "conaffinity": collides,
-        "priority": 0,
-    }
+    softness = {"solimp": (1 - give * (1 - low), 1 - give * (1 - high), *rest)}
+    if any(shape.object.slides for shape in slot.choices):
+        softness = {"solimp": (mujoco.mjMINIMP, *softness["solimp"][1:])}
+    elif slot.rolls or slot.has_hulls:
+        softness = _CURVED_CONTACT
+    collides = int(not slot.object.marker)
+    return (
+        CONTACT
+        | softness
+        | {
+            # With no friction against turning, a ball would roll for ever, and a mesh that is pinched at
+            # two points would spin.
+            "condim": 6 if slot.rolls else 4 if slot.has_hulls and is_grasped else 3,
+            "friction": (friction, 0.005, 0.0005 if slot.rolls else 0.0001),
+            "contype": collides,
+            "conaffinity": collides,
+            "priority": 0,
+        }
+    )
 
 
 def _add_surface(
     spec: mujoco.MjSpec, body: mujoco.MjsBody, name: str, surface: Surface, color: Any
-) -> None:
+) -> mujoco.MjsGeom:
     vertices = surface.vertices
     mesh = spec.add_mesh(
         name=name,
@@ -91,13 +166,5 @@ def _add_surface(
         texture.data = surface.image.tobytes()
         material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = name
         mesh.usertexcoord, mesh.userfacetexcoord = surface.uvs.ravel(), surface.faces.ravel()
-    body.add_geom(
-        name=name,
-        type=mujoco.mjtGeom.mjGEOM_MESH,
-        meshname=name,
-        material=name,
-        mass=0.0,
-        contype=0,
-        conaffinity=0,
-        group=_SEEN,
-    )
+    kind = mujoco.mjtGeom.mjGEOM_MESH
+    return body.add_geom(name=name, type=kind, meshname=name, material=name, **_INERT)

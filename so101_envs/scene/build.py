@@ -29,7 +29,8 @@ class Scene:
     """A compiled scene. Its keyframe "home" has the arm at its start and the objects in a row.
 
     Attributes:
-        shapes: The objects by name, in the task's order. In `qpos` the fixed ones come last.
+        shapes: The objects by name, in the task's order, and then the clutter. In `qpos` the fixed
+            ones come last.
         contacts: The pairs that the task asks about, in the order of their bits.
         servo: The figures that the model's actuators have, or None if they are the MJCF's own.
     """
@@ -82,9 +83,12 @@ class Scene:
     def default_capacity(self) -> tuple[int, int]:
         """The robot's `nconmax` and `njmax`, with more room for more colliders or rolling ones."""
         solid = [shape for shape in self.shapes.values() if not shape.object.marker]
-        extra = max(sum(len(shape.colliders) for shape in solid) - _COLLIDERS_IN_PROFILE, 0)
+        colliders = sum(max(len(shape.colliders) for shape in slot.choices) for slot in solid)
+        extra = max(colliders - _COLLIDERS_IN_PROFILE, 0)
         rows = self.robot.njmax + 32 * min(extra, 4 * len(solid)) + 8 * extra
-        return self.robot.nconmax + 8 * extra, rows * (2 if any(s.rolls for s in solid) else 1)
+        return self.robot.nconmax + 8 * extra, rows * (
+            2 if any(s.rolls or s.has_hulls for s in solid) else 1
+        )
 
 
 def build_scene(
@@ -122,7 +126,7 @@ def build_scene(
         raise_arm(spec, desk)
         add_table(spec, desk)
         _add_sky_and_sun(spec, profile)
-        _add_objects(spec, profile, shapes)
+        _add_objects(spec, profile, shapes, pairs)
         contacts.add_sensors(spec, profile, pairs)
         spec.add_key(name=HOME_KEY)
         compiled = spec.compile()
@@ -159,10 +163,15 @@ def _leave_out_floors(
     return spec.compile() if floors else model, said
 
 
-def _add_objects(spec: mujoco.MjSpec, robot: Robot, shapes: Mapping[str, Shape]) -> None:
+def _add_objects(
+    spec: mujoco.MjSpec, robot: Robot, shapes: Mapping[str, Shape], pairs: Sequence[contacts.Pair]
+) -> None:
     reach = sum(robot.desk.spawn_distance_m) / 2
-    for slot, name in enumerate(sorted(shapes, key=lambda name: shapes[name].object.fixed)):
-        add_object(spec, name, shapes[name], (reach, 0.3 * (2 * slot + 1 - len(shapes)) * reach))
+    names = sorted(shapes, key=lambda name: shapes[name].object.fixed)
+    row, own = sorted(names, key=naming.is_clutter), sum(not naming.is_clutter(n) for n in names)
+    for name in names:
+        xy = (reach, 0.3 * (2 * row.index(name) + 1 - own) * reach)
+        add_object(spec, name, shapes[name], xy, (contacts.FIRST_PAD, name) in pairs)
     naming.record_objects(spec, list(shapes))
     if any(shape.needs_convex_collider for shape in shapes.values()):
         # The older convex collider exists only on the CPU, so the back ends would disagree.

@@ -11,8 +11,9 @@ import mujoco
 import numpy as np
 
 from so101_envs._support.files import write_atomically
-from so101_envs.scene.bodies import add_hull
+from so101_envs.scene.bodies import add_hull, padded_colliders
 from so101_envs.scene.build import Scene
+from so101_envs.scene.naming import option_prefix
 
 # An engine cannot scale a mesh in each world, but it can give each another mesh.
 MESH_SCALES = np.linspace(0.5, 1.5, 41)
@@ -44,14 +45,21 @@ def set_qpos(data: Any, qpos: np.ndarray) -> None:
         data.mocap_quat[..., -fixed:, :] = poses[..., 3:]
 
 
-def scaled_hull_name(geom: str, level: int) -> str:
-    return f"{geom}@{level}"
+def scaled_hull_name(mesh: str, level: int) -> str:
+    return f"{mesh}@{level}"
 
 
-def hull_geoms(scene: Scene, name: str) -> list[str]:
-    """The names of an object's colliders that are meshes."""
-    geoms = scene.spec.body(name).geoms
-    return [geom.name for geom in geoms if geom.meshname and geom.contype]
+def _hulls_of(scene: Scene) -> dict[str, np.ndarray]:
+    """Give the corners of every hull that an object may collide as, by its mesh's name."""
+    return {
+        mesh: collider.corners.ravel()
+        for name, slot in scene.shapes.items()
+        for index, shape in enumerate(() if slot.object.marker else slot.choices)
+        for mesh, collider in padded_colliders(
+            option_prefix(name, index) if slot.options else name, shape, slot
+        )
+        if collider.corners is not None
+    }
 
 
 def _engine_spec(scene: Scene) -> mujoco.MjSpec:
@@ -69,11 +77,19 @@ def _engine_spec(scene: Scene) -> mujoco.MjSpec:
 
 
 def _compile(spec: mujoco.MjSpec, scene: Scene, resizable: bool) -> mujoco.MjModel:
-    hulls = [geom for name in scene.shapes for geom in hull_geoms(scene, name)] if resizable else []
-    copies = {scaled_hull_name(g, i): (g, x) for g in hulls for i, x in enumerate(MESH_SCALES)}
-    for name, (geom, _) in copies.items():
-        add_hull(spec, name, spec.mesh(geom).uservert)
+    hulls = _hulls_of(scene)
+    for name in sorted(hulls.keys() - {mesh.name for mesh in spec.meshes}):
+        add_hull(spec, name, hulls[name])
+    levels = list(enumerate(MESH_SCALES)) if resizable else []
+    copies = {scaled_hull_name(mesh, i): (mesh, x) for mesh in hulls for i, x in levels}
+    for name, (mesh, _) in copies.items():
+        add_hull(spec, name, hulls[mesh])
     model = spec.compile()
+    for name in (name for name, shape in scene.shapes.items() if shape.options):
+        # MuJoCo's shortcuts hold for the first option alone.
+        body = model.body(name).id
+        model.body_bvhadr[body], model.body_sameframe[body] = -1, 0
+        model.geom_sameframe[model.geom_bodyid == body] = 0
     # Scaled only now, since the compiler could choose other principal axes for a scaled copy.
     for name, (_, scale) in copies.items():
         mesh = model.mesh(name)
@@ -90,8 +106,13 @@ def strip_visuals(scene: Scene) -> mujoco.MjSpec:
     for geom in spec.geoms:
         # With no name, no pair, tendon or sensor can refer to it.
         acts = geom.name or geom.contype or geom.conaffinity or geom.fluid_ellipsoid
-        if not acts and geom.parent.explicitinertial and spec.compiler.inertiafromgeom != 1:
+        is_idle = not acts and geom.parent.explicitinertial and spec.compiler.inertiafromgeom != 1
+        if is_idle or (geom.parent.name in scene.shapes and "/surface_" in geom.name):
             spec.delete(geom)
+    for name in scene.shapes:
+        for element in (*spec.materials, *spec.textures):
+            if element.name.startswith(f"{name}/"):
+                spec.delete(element)
     worn = {geom.meshname for geom in spec.geoms} | {sensor.objname for sensor in spec.sensors}
     unworn = [mesh for mesh in spec.meshes if (mesh.name or Path(mesh.file).stem) not in worn]
     for element in (*unworn, spec.texture("sky")):

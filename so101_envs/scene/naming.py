@@ -1,6 +1,7 @@
 """The names by which users know a model's geoms, cameras and bodies."""
 
 import json
+import re
 
 import mujoco
 
@@ -34,3 +35,22 @@ def object_names(model: mujoco.MjModel) -> list[str]:
     if text < 0:
         return []
     return json.loads(model.text_data[model.text_adr[text] :][: model.text_size[text] - 1])
+
+
+def clutter_name(index: int) -> str:
+    return f"clutter_{index}"
+
+
+def is_clutter(name: str) -> bool:
+    return bool(re.fullmatch(r"clutter_\d+", name))
+
+
+def option_prefix(name: str, option: int) -> str:
+    """What the names of the geoms and the meshes of one of a `OneOf`'s options begin with."""
+    return f"{name}/option_{option}"
+
+
+def option_of(geom_name: str) -> int:
+    """Give the option of a `OneOf` that a geom shows, or -1 if it is in every episode."""
+    found = re.match(r"\w+/option_(\d+)/", geom_name)
+    return int(found[1]) if found else -1

@@ -1,9 +1,10 @@
 """Defining a task, and the parts that tasks share. docs/tasks.md shows how to use them.
 
-Apart from `register` and `get`, the functions here are Warp functions, to be called from a task's
-own. In them, `world` is the task's one argument, and `item` is an object's index in `Task.objects`.
-Vectors are in the world's axes, and units are metres, radians and seconds. An unknown index, or a
-contact that `Task.contacts` does not list, makes the step or reset raise `TaskError`.
+Apart from `register`, `get` and the two `fits_`, the functions here are Warp functions, to be
+called from a task's own. In them, `world` is the task's one argument, and `item` is an object's
+index in `Task.objects`. Vectors are in the world's axes, and units are metres, radians and seconds.
+An unknown index, or a contact that `Task.contacts` does not list, makes the step or reset raise
+`TaskError`.
 """
 
 from so101_envs.control.steering import capped
@@ -18,6 +19,8 @@ from so101_envs.tasks.conditions import (
     holds,
     is_true,
 )
+from so101_envs.tasks.containers import fits_somehow, fits_upright, off_centre, put_in
+from so101_envs.tasks.grasps import choose_grasp, distance_to_grasp, ramp, turned_to
 from so101_envs.tasks.layouts import place, random_spot, spawn, uniform
 from so101_envs.tasks.motions import (
     Command,
@@ -28,10 +31,8 @@ from so101_envs.tasks.motions import (
     move_to,
     nearest_axis,
     pick,
-    ramp,
     release,
     roll_towards,
-    turned_to,
 )
 from so101_envs.tasks.registry import get, register
 from so101_envs.tasks.rewards import (
@@ -54,6 +55,7 @@ from so101_envs.tasks.world import (
     axes,
     bottom,
     cavity,
+    centre_of_mass,
     extent,
     flat,
     is_grasped,
@@ -66,7 +68,9 @@ from so101_envs.tasks.world import (
     size,
     speed,
     top,
+    top_extent,
     touching,
+    width,
 )
 
 __all__ = [
@@ -94,8 +98,13 @@ __all__ = [
     "carry",
     "carrying_progress",
     "cavity",
+    "centre_of_mass",
+    "choose_grasp",
     "closeness",
+    "distance_to_grasp",
     "extent",
+    "fits_somehow",
+    "fits_upright",
     "flat",
     "get",
     "holds",
@@ -109,10 +118,12 @@ __all__ = [
     "nearest_axis",
     "nominal_size",
     "object_state",
+    "off_centre",
     "pick",
     "place",
     "placing_progress",
     "position",
+    "put_in",
     "radius",
     "ramp",
     "random_spot",
@@ -125,7 +136,9 @@ __all__ = [
     "spawn",
     "speed",
     "top",
+    "top_extent",
     "touching",
     "turned_to",
     "uniform",
+    "width",
 ]

@@ -2,7 +2,7 @@
 
 import warp as wp
 
-from so101_envs.tasks.world import World, speed
+from so101_envs.tasks.world import World, fastest_speed
 
 AT_REST_M_S = 0.05
 
@@ -54,5 +54,5 @@ def is_true(flag: bool) -> Condition:
 
 @wp.func
 def at_rest(world: World, item: int) -> Condition:
-    """Require an object to move at 0.05 m/s or less."""
-    return at_most(speed(world, item), AT_REST_M_S)
+    """Require an object to move at 0.05 m/s or less, including what its turning adds."""
+    return at_most(fastest_speed(world, item), AT_REST_M_S)

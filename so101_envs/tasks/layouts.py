@@ -80,7 +80,7 @@ def random_spot(world: World, index: int) -> wp.vec3:
 
 
 @wp.func
-def _put(world: World, item: int, base: wp.vec3d, half_yaw: wp.float64) -> None:
+def put(world: World, item: int, base: wp.vec3d, half_yaw: wp.float64) -> None:
     info, cos, sin = info_of(world, item), wp.cos(half_yaw), wp.sin(half_yaw)
     if info.body == 0:
         return
@@ -104,14 +104,14 @@ def place(world: World, item: int, base: wp.vec3, yaw_rad: float) -> None:
         yaw_rad: Its turn about the vertical.
     """
     if wp.isfinite(base) and wp.isfinite(yaw_rad):
-        _put(world, item, wp.vec3d(base), wp.float64(0.5 * yaw_rad))
+        put(world, item, wp.vec3d(base), wp.float64(0.5 * yaw_rad))
         world.notes[PLACED] = world.notes[PLACED] | (1 << item)
     else:
         report(world.notes, wp.static(int(Mistake.BAD_PLACE)), item, 0)
 
 
 @wp.func
-def _has_room(world: World, item: int, placed: int, gap_m: float, apart_m: float) -> bool:
+def has_room(world: World, item: int, placed: int, gap_m: float, apart_m: float) -> bool:
     here, own = flat(position(world, item)), radius(world, item)
     for other in range(world.objects.shape[0]):
         if (placed >> other) & 1 != 0:
@@ -125,7 +125,8 @@ def _has_room(world: World, item: int, placed: int, gap_m: float, apart_m: float
 def spawn(world: World, gap_m: float = 0.035, apart_m: float = 0.0) -> None:
     """Stand each object that is not yet placed at a random spot and yaw. Call it from `reset`.
 
-    Markers are left alone. If the objects do not fit the spawn area, the reset raises `TaskError`.
+    Markers and clutter are left alone. If the objects do not fit the spawn area, the reset raises
+    `TaskError`.
 
     Args:
         world: The world that is being reset.
@@ -136,13 +137,14 @@ def spawn(world: World, gap_m: float = 0.035, apart_m: float = 0.0) -> None:
     while drawn < MAX_TRIES:
         placed, rank, fits = int(world.notes[PLACED]), int(0), bool(True)
         for item in range(world.objects.shape[0]):
-            if fits and (placed >> item) & 1 == 0 and world.objects[item].marker == 0:
+            is_own = world.objects[item].marker == 0 and world.objects[item].clutter == 0
+            if fits and is_own and (placed >> item) & 1 == 0:
                 # Later objects have less room, so they get more tries before all start over.
                 for _ in range(wp.max(rank * rank, 1)):
                     stream = rng.substream(layout, drawn)
                     half_yaw = rng.uniform(stream, 2, wp.float64(0.0), wp.float64(math.pi))
-                    _put(world, item, _spot(world, stream), half_yaw)
-                    fits = _has_room(world, item, placed, gap_m, apart_m)
+                    put(world, item, _spot(world, stream), half_yaw)
+                    fits = has_room(world, item, placed, gap_m, apart_m)
                     drawn += 1
                     if fits:
                         break

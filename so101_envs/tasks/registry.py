@@ -81,6 +81,11 @@ def _from_file(path: str, name: str) -> Task:
 def task_of(config: Description) -> Task:
     """Give the task of some keywords, with any objects that they replace."""
     task = get(config.task)
+    try:
+        for name in config.objects or ():
+            one_of("object", name, task.objects)
+    except ValueError as error:
+        raise TaskError(task.name, str(error)) from None
     return task if config.objects is None else task.replace(objects=config.objects)
 
 

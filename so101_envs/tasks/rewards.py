@@ -7,7 +7,8 @@ return, at every discount, and no unfinished state is worth lingering in.
 
 import warp as wp
 
-from so101_envs.tasks.world import ARM, World, is_grasped, position, side_along, touching
+from so101_envs.tasks.grasps import distance_to_grasp
+from so101_envs.tasks.world import ARM, World, info_of, is_grasped, position, side_along, touching
 
 # The progress at which each stage of `placing_progress` begins.
 PLACING_STAGES = {"reach": 0.0, "carry": 0.35, "release": 0.75, "settle": 0.9}
@@ -32,17 +33,20 @@ def reward_for(world: World, progress: float) -> float:
 
 @wp.func
 def carrying_progress(world: World, item: int, remaining_m: float) -> float:
-    """Give up to 0.25 for nearing the object, and 0.35 to 0.7 for holding it near its goal."""
+    """Give up to 0.25 for nearing a grasp, and 0.35 to 0.7 for holding the object near its goal."""
     if is_grasped(world, item):
         return _CARRY + 0.35 * closeness(remaining_m)
-    return 0.25 * closeness(wp.length(position(world, item) - world.hand.point))
+    return 0.25 * closeness(distance_to_grasp(world, item))
 
 
 @wp.func
 def _letting_go(world: World, item: int) -> float:
     """Up to 0.1. An object deep in the jaws also widens them, so backing off counts for more."""
     hand = world.hand
-    opening = wp.clamp((hand.gap_m - side_along(world, item, hand.opening)) / _RELEASE_M, 0.0, 1.0)
+    held_m = side_along(world, item, hand.opening)
+    if held_m > world.arm.widest_m:  # then the jaws are about a part of it
+        held_m = info_of(world, item).narrowest_m
+    opening = wp.clamp((hand.gap_m - held_m) / _RELEASE_M, 0.0, 1.0)
     retreat = wp.dot(position(world, item) - hand.point, hand.approach) / _RELEASE_M
     return 0.05 + 0.025 * (opening + wp.clamp(retreat, -1.0, 1.0))
 

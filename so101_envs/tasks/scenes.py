@@ -1,6 +1,7 @@
 """From a task to its scene, and to the arrays from which kernels make each `World`."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import warp as wp
@@ -10,59 +11,73 @@ from so101_envs.control.params import EnvParams, locate_hand
 from so101_envs.control.servos import gripper_is_stalled, squeeze_of
 from so101_envs.control.worlds import Worlds
 from so101_envs.errors import TaskError
-from so101_envs.randomization.parameters import MASS, SIZE, Parameters
+from so101_envs.randomization.parameters import Parameters
 from so101_envs.robots.profiles import Robot
-from so101_envs.scene import contacts
+from so101_envs.scene import contacts, naming
 from so101_envs.scene.build import Scene, build_scene
 from so101_envs.scene.desk import arm_outline
-from so101_envs.scene.shapes import Shape, measure
+from so101_envs.scene.shapes import Shape, survey, with_colliders
 from so101_envs.tasks import layouts, registry
-from so101_envs.tasks.task import Task
-from so101_envs.tasks.world import NOTES, ObjectInfo, World, is_over_table
+from so101_envs.tasks.grasp_search import has_upright_grasp
+from so101_envs.tasks.tables import object_tables
+from so101_envs.tasks.task import MAX_OBJECTS, Task
+from so101_envs.tasks.world import NOTES, Grasp, ObjectInfo, Rest, World, is_over_table
 
-_THINNEST_GRASPED_M = 0.008
 _MOST_GROWTH = 1.5  # of an object, by randomization
 
 
 def scene_of(config: Description, task: Task | None = None) -> Scene:
     """Build a task's scene. Raises TaskError for objects that do not suit it or the robot."""
     task = task or registry.task_of(config)
+    clutter = {naming.clutter_name(i): item for i, item in enumerate(config.clutter)}
     try:
-        shapes = {name: measure(item) for name, item in task.objects.items()}
+        if len(task.objects) + len(clutter) > MAX_OBJECTS:
+            raise ValueError(
+                f"its {len(task.objects)} objects and {len(clutter)} of clutter are more than "
+                f"{MAX_OBJECTS}"
+            )
+        # Whatever can be refused is refused before any mesh is cut into pieces.
+        shapes = {name: survey(item) for name, item in task.objects.items()}
         _check_graspable(task, shapes, config.profile)
-        if task.check is not None:
-            task.check(shapes)
+        for chosen in _pairs_of_choices(shapes) if task.check else ():
+            task.check(chosen)  # type: ignore[misc]
+        shapes |= {name: survey(item) for name, item in clutter.items()}
+        shapes = {name: with_colliders(shape) for name, shape in shapes.items()}
     except ValueError as error:
         raise TaskError(task.name, str(error)) from error
     return build_scene(config, shapes, task.contacts)
 
 
+def _pairs_of_choices(shapes: Mapping[str, Shape]) -> Iterator[dict[str, Shape]]:
+    """Yield shapes by name, until each option of a `OneOf` has met each of every other's."""
+    firsts = {name: shape.choices[0] for name, shape in shapes.items()}
+    varied = [name for name, shape in shapes.items() if shape.options]
+    for names in itertools.combinations(varied, min(len(varied), 2)):
+        for chosen in itertools.product(*(shapes[name].options for name in names)):
+            yield firsts | dict(zip(names, chosen, strict=True))
+
+
 def _check_graspable(task: Task, shapes: Mapping[str, Shape], robot: Robot) -> None:
-    for name in (
-        item for part, item in contacts.expand(task.contacts) if part == contacts.FIRST_PAD
-    ):
-        if name not in shapes:
-            continue
-        size, widest = shapes[name].size_m, robot.gripper.widest_m
-        measures = f"{name!r} measures {' by '.join(f'{1000 * side:.3g}' for side in size)} mm"
-        if shapes[name].object.fixed:
-            raise ValueError(f"{name!r} is to be grasped, so it cannot be fixed")
-        if size[:2].min() > widest + 1e-6:
-            raise ValueError(
-                f"{measures}, which is too large for the gripper: it must be at most "
-                f"{1000 * widest:g} mm across in one level direction"
-            )
-        if size.min() < _THINNEST_GRASPED_M - 1e-6:
-            raise ValueError(
-                f"{measures}, which is too thin for the gripper: it needs "
-                f"{1000 * _THINNEST_GRASPED_M:g} mm each way"
-            )
+    for part, name in contacts.expand(task.contacts):
+        for shape in shapes[name].choices if part == contacts.FIRST_PAD and name in shapes else ():
+            if shape.object.fixed:
+                raise ValueError(f"{name!r} is to be grasped, so it cannot be fixed")
+            if not has_upright_grasp(shape, robot.gripper):
+                sides = " by ".join(f"{1000 * side:.3g}" for side in shape.size_m)
+                raise ValueError(
+                    f"{name!r}, the {shape.object.noun} of {sides} mm, has no grasp from above. "
+                    f"It needs a part that is at most {1000 * robot.gripper.widest_m:g} mm across "
+                    "and at least 7 mm high, with steep sides and room for a finger at each"
+                )
 
 
 @wp.struct
 class TaskParams:
     objects: wp.array[ObjectInfo]
+    options: wp.array[ObjectInfo]
     points: wp.array[wp.vec3]
+    rests: wp.array[Rest]
+    grasps: wp.array[Grasp]
     arm_outline: wp.array[wp.vec3]
     contact_bits: wp.array2d[int]  # by index: the arm's parts and the table, then the objects
     hold_steps: int
@@ -72,24 +87,15 @@ class TaskParams:
 
 def make_task_params(task: Task, scene: Scene, table: Parameters, worlds: int) -> TaskParams:
     """Put the task's constants on the current device."""
-    rows, points = np.zeros(len(scene.shapes), ObjectInfo.numpy_dtype()), np.empty((0, 3))
-    for index, (name, shape) in enumerate(scene.shapes.items()):
-        joint, size, cavity = scene.model.joint(name), shape.size_m, shape.cavity
-        addresses = (joint.bodyid[0], joint.qposadr[0], joint.dofadr[0])
-        columns = (table.column(SIZE) + index, table.column(MASS) + index)
-        sizes = (size.max(), size[2] / size.max(), size, shape.radius_m)
-        outline = (len(points), len(shape.points), shape.disc_m, shape.ball_m)
-        hollow = (cavity.floor, cavity.half_m, cavity.depth_m)
-        flags = (shape.object.marker, shape.object.fixed)
-        rows[index] = (*addresses, *columns, *sizes, *outline, *hollow, *flags)
-        points = np.vstack([points, shape.points])
     sides = [*contacts.PARTS, *scene.shapes]
     bits = np.zeros((len(sides), len(sides)), np.int32)
     for bit, (first, second) in enumerate(scene.contacts):
         bits[sides.index(first), sides.index(second)] = 1 << bit
     params = TaskParams()
-    params.objects, params.points = wp.array(rows, ObjectInfo), wp.array(points, wp.vec3)
-    heights = [_MOST_GROWTH * shape.size_m[2] for shape in scene.shapes.values()]
+    for name, array in object_tables(scene, table).items():
+        setattr(params, name, array)
+    choices = [shape for slot in scene.shapes.values() for shape in slot.choices]
+    heights = [_MOST_GROWTH * shape.size_m[2] for shape in choices]
     below_m = max([layouts.SPOT_ROOM_M[1], *heights]) + layouts.ARM_CLEARANCE_M
     params.arm_outline = wp.array(arm_outline(scene.model, scene.robot, below_m), wp.vec3)
     params.contact_bits = wp.array(bits | bits.T)
@@ -116,11 +122,15 @@ def settled_share(context: Context, index: int) -> float:
 
 @wp.func
 def all_over_table(context: Context, index: int) -> bool:
-    """Tell whether no free object's middle is past an edge, where it would have fallen off."""
+    """Tell whether none of the task's free objects is past an edge, where it would fall off."""
     for item in range(context.task.objects.shape[0]):
         info = context.task.objects[item]
         middle = wp.transform_get_translation(context.poses[index, info.body])
-        if info.fixed == 0 and not is_over_table(context.params.arm, middle, 0.0):
+        if (
+            info.fixed == 0
+            and info.clutter == 0
+            and not is_over_table(context.params.arm, middle, 0.0)
+        ):
             return False
     return True
 
@@ -137,7 +147,10 @@ def world_at(context: Context, index: int) -> World:
     world.memory = context.worlds.memory[index]
     world.servos = context.params.servos
     world.objects = context.task.objects
+    world.options = context.task.options
     world.points = context.task.points
+    world.rests = context.task.rests
+    world.grasps = context.task.grasps
     world.arm_outline = context.task.arm_outline
     world.contact_bits = context.task.contact_bits
     world.qpos = context.worlds.motion.qpos[index]

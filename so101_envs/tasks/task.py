@@ -11,9 +11,10 @@ import warp as wp
 
 from so101_envs._support.messages import one_of, whole_number
 from so101_envs.errors import TaskError
-from so101_envs.objects import Mesh, Object
+from so101_envs.objects import Object
 from so101_envs.scene import contacts as pairs
 from so101_envs.scene.desk import RISER
+from so101_envs.scene.naming import is_clutter
 from so101_envs.scene.shapes import Shape
 
 MAX_OBJECTS, MAX_MEMORY = 16, 256
@@ -21,7 +22,6 @@ FUNCTIONS = ("reset", "observe", "success", "reward")
 NAMESPACE = "so101_envs/"
 
 _NAME = re.compile(r"([\w-]+/)?[\w.-]+")
-_INHERITED = ("friction", "marker", "slides")  # by a replacement that does not set them
 _TAKEN = (*pairs.PARTS, pairs.PADS, pairs.TABLE_GEOM, RISER, "world")
 
 
@@ -53,6 +53,7 @@ class Task:
         labels: The viewer's name for any condition. It may end in a unit, as in ", m".
         stages: For the viewer's chart, the progress at which each stage of the reward begins.
         check: Takes each object's `Shape` by name, and raises ValueError if they do not suit.
+            It is called for each option of a `OneOf`.
 
     Raises:
         TaskError: Anything is wrong with the definition.
@@ -99,25 +100,20 @@ class Task:
         return self.instruction.format(**{name: item.noun for name, item in self.objects.items()})
 
     def replace(self, **fields: Any) -> "Task":
-        """Make a copy with other fields. `objects` need name only those that it replaces."""
+        """Make a copy with other fields. `objects` need name only those that it replaces or adds.
+
+        Added objects come after the task's own, which keep their indices.
+        """
         if (given := fields.get("objects")) is not None:
             try:
-                fields["objects"] = dict(self.objects) | self._replacements(given)
+                _check_kinds(given)
+                fields["objects"] = dict(self.objects) | {
+                    name: new.in_place_of(self.objects[name]) if name in self.objects else new
+                    for name, new in given.items()
+                }
             except ValueError as error:
                 raise TaskError(self.name, str(error)) from None
         return dataclasses.replace(self, **fields)
-
-    def _replacements(self, given: Any) -> dict[str, Object]:
-        _check_kinds(given)
-        found = {}
-        for name, new in given.items():
-            one_of("object", name, self.objects)
-            old = self.objects[name]
-            has_colours = isinstance(new, Mesh) and not str(new.path).lower().endswith(".stl")
-            color = new.color if new.color or has_colours else old.color
-            kept = {key: getattr(new, key) or getattr(old, key) for key in _INHERITED}
-            found[name] = dataclasses.replace(new, color=color, **kept)
-        return found
 
     def _check_objects(self) -> None:
         _check_kinds(self.objects)
@@ -129,6 +125,8 @@ class Task:
                     f"an object cannot be called {name!r}: use letters, digits and underscores, "
                     f"and none of {', '.join(_TAKEN)}"
                 )
+            if is_clutter(name):
+                raise ValueError(f"an object cannot be called {name!r}, which is kept for clutter")
         if not isinstance(self.instruction, str):
             raise ValueError(f"instruction must be text, not {self.instruction!r}")
         for name in re.findall(r"\{([^{}]*)\}", self.instruction):

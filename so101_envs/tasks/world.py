@@ -16,6 +16,9 @@ ARM, FIRST_PAD, SECOND_PAD, TABLE = range(-len(PARTS), 0)
 UP = wp.vec3(0.0, 0.0, 1.0)
 
 _PARTS = len(PARTS)
+_LEVEL_M = 0.0015  # points this near to the highest are part of the top
+_LEAST_OVERLAP_M = 0.003  # of the fingers with an object that they hold
+_WIDTH_ERROR_M = 0.006  # a leaning wall is this much thinner than it looks from above
 _HOP_M = 0.002  # how far a squeezing pad may hop off an object that it still holds
 
 
@@ -32,16 +35,22 @@ class Mistake(enum.IntEnum):
 
 @wp.struct
 class ObjectInfo:
-    """What `scene.shapes.Shape` measured, at the object's own size, and its addresses."""
+    """What `scene.shapes.Shape` measured, at the object's own size, and its addresses.
+
+    A `OneOf` has one for each option, of which `info_of` gives the episode's.
+    """
 
     body: int
     qposadr: int
     dofadr: int
     size_column: int
     mass_column: int
+    choice_column: int  # -1 unless it is a OneOf
+    first_option: int
     longest_m: wp.float64
     height_share: wp.float64  # of the longest side
     size_m: wp.vec3
+    centre_of_mass: wp.vec3
     radius_m: float
     first_point: int
     points: int
@@ -50,8 +59,31 @@ class ObjectInfo:
     cavity_floor: wp.vec3
     cavity_half_m: wp.vec2
     cavity_depth_m: float
+    cavity_is_round: int
+    first_rest: int
+    rests: int
+    narrowest_m: float  # of its sides and its grasps
     marker: int
     fixed: int
+    clutter: int
+
+
+@wp.struct
+class Rest:
+    """A way in which an object lies on the table, with the grasps that suit it."""
+
+    up: wp.vec3  # in the object's frame
+    first_grasp: int
+    grasps: int
+    is_flat: int
+
+
+@wp.struct
+class Grasp:
+    middle: wp.vec3
+    axis: wp.vec3
+    width_m: float
+    cost: float
 
 
 @wp.struct
@@ -80,7 +112,10 @@ class World:
     # The rest is for the functions of this package.
     servos: wp.array[Servo]
     objects: wp.array[ObjectInfo]
+    options: wp.array[ObjectInfo]
     points: wp.array[wp.vec3]
+    rests: wp.array[Rest]
+    grasps: wp.array[Grasp]
     arm_outline: wp.array[wp.vec3]
     contact_bits: wp.array2d[int]
     qpos: wp.array[wp.float64]
@@ -124,11 +159,20 @@ def report(notes: wp.array[int], mistake: int, first: int, second: int) -> None:
 
 
 @wp.func
+def chosen_info(
+    info: ObjectInfo, options: wp.array[ObjectInfo], physics: wp.array[wp.float64]
+) -> ObjectInfo:
+    if info.choice_column >= 0:
+        return options[info.first_option + int(physics[info.choice_column])]
+    return info
+
+
+@wp.func
 def info_of(world: World, item: int) -> ObjectInfo:
     if item < 0 or item >= world.objects.shape[0]:
         report(world.notes, wp.static(int(Mistake.UNKNOWN_OBJECT)), item, 0)
         return ObjectInfo()
-    return world.objects[item]
+    return chosen_info(world.objects[item], world.options, world.physics)
 
 
 @wp.func
@@ -176,6 +220,13 @@ def axes(world: World, item: int) -> wp.mat33:
 
 
 @wp.func
+def nearest_level_axis(world: World, item: int) -> wp.vec3:
+    """Give the object's own x axis, or its y axis if x points up or down."""
+    own = axes(world, item)
+    return wp.where(wp.abs(own[0, 2]) < 0.7, own[0], own[1])
+
+
+@wp.func
 def object_state(world: World, item: int) -> ObjectState:
     """Give the object's position, orientation and both velocities."""
     turn, at = wp.transform_get_rotation(pose(world, item)), info_of(world, item).dofadr
@@ -188,6 +239,20 @@ def object_state(world: World, item: int) -> ObjectState:
 def speed(world: World, item: int) -> float:
     """Give the speed of the middle of the object."""
     return wp.length(read_vec3(world.qvel, info_of(world, item).dofadr))
+
+
+@wp.func
+def fastest_speed(world: World, item: int) -> float:
+    """Give the speed of the object's middle, plus what its turning adds at its sides."""
+    spin = wp.length(read_vec3(world.qvel, info_of(world, item).dofadr + 3))
+    return speed(world, item) + spin * 0.5 * info_of(world, item).size_m[2] * scale_of(world, item)
+
+
+@wp.func
+def centre_of_mass(world: World, item: int) -> wp.vec3:
+    """Give the object's centre of mass."""
+    own = info_of(world, item).centre_of_mass * scale_of(world, item)
+    return wp.transform_point(pose(world, item), own)
 
 
 @wp.func
@@ -224,6 +289,28 @@ def extent(world: World, item: int, direction: wp.vec3) -> float:
 
 
 @wp.func
+def width(world: World, item: int, direction: wp.vec3) -> float:
+    """Give the object's whole width along a unit direction."""
+    return extent(world, item, direction) + extent(world, item, -direction)
+
+
+@wp.func
+def top_extent(world: World, item: int, direction: wp.vec3) -> float:
+    """Give how far the object's level top reaches from its middle, along a level direction."""
+    info, own, scale = info_of(world, item), axes(world, item), scale_of(world, item)
+    up, local, most = own @ UP, own @ direction, float(-wp.inf)
+    highest = float(-wp.inf)
+    for i in range(info.first_point, info.first_point + info.points):
+        highest = wp.max(highest, wp.dot(world.points[i], up))
+    for i in range(info.first_point, info.first_point + info.points):
+        if (highest - wp.dot(world.points[i], up)) * scale < _LEVEL_M:
+            most = wp.max(most, wp.dot(world.points[i], local))
+    if 2.0 * info.disc_m * wp.length(flat(up)) * scale < _LEVEL_M:
+        most += info.disc_m
+    return most * scale
+
+
+@wp.func
 def bottom(world: World, item: int) -> float:
     """Give the height of the object's lowest point above the table."""
     return position(world, item)[2] - extent(world, item, -UP)
@@ -242,6 +329,7 @@ class Cavity:
     floor: wp.vec3  # the middle of the floor, in the world's frame
     half_m: wp.vec2  # of the opening, along the container's own x and y
     depth_m: float
+    is_round: bool
 
 
 @wp.func
@@ -250,11 +338,13 @@ def cavity(world: World, container: int) -> Cavity:
 
     Returns:
         A struct. `floor` is the middle of the hollow's floor, `half_m` is half of the opening along
-            the container's own x and y, and `depth_m` is its depth.
+            the container's own x and y, and `depth_m` is its depth. The opening is an ellipse if it
+            `is_round`, and otherwise a rectangle.
     """
     info, scale = info_of(world, container), scale_of(world, container)
     floor = wp.transform_point(pose(world, container), info.cavity_floor * scale)
-    return Cavity(floor, info.cavity_half_m * scale, info.cavity_depth_m * scale)
+    is_round = info.cavity_is_round != 0
+    return Cavity(floor, info.cavity_half_m * scale, info.cavity_depth_m * scale, is_round)
 
 
 @wp.func
@@ -272,17 +362,29 @@ def touching(world: World, first: int, second: int) -> bool:
 
 
 @wp.func
+def is_wide_enough(world: World, width_m: float) -> bool:
+    """Tell whether the jaws could still be about something of that width."""
+    least = wp.min(0.75 * width_m, width_m - _WIDTH_ERROR_M)
+    return world.hand.gap_m > wp.max(least, world.arm.closed_gap_m + 0.0005)
+
+
+@wp.func
 def is_grasped(world: World, item: int) -> bool:
     """Tell whether both pads touch the object from either side. Fingertips on top are no grasp."""
     hand = world.hand
     first, second = touching(world, FIRST_PAD, item), touching(world, SECOND_PAD, item)
-    beyond_pads = wp.dot(position(world, item) - hand.between_pads, hand.approach)
-    beside = beyond_pads < wp.max(0.5 * side_along(world, item, hand.approach), world.arm.tip_m)
+    if not (first or second):
+        return False
+    to_object = wp.dot(position(world, item) - hand.between_pads, hand.approach)
+    beside = to_object - extent(world, item, -hand.approach) < world.arm.tip_m - _LEAST_OVERLAP_M
     # A stiff pad that slips hops off for a few substeps, and rounding decides when it lands.
     at_width = wp.abs(hand.gap_m - side_along(world, item, hand.opening)) < _HOP_M
-    hopping = at_width and world.squeeze > 0.0 and bottom(world, item) > _HOP_M
-    pinched = (first and second) or (hopping and (first or second))
-    return pinched and beside and hand.gap_m > 0.75 * wp.min(size(world, item))
+    is_raised = bottom(world, item) > _HOP_M
+    hopping = (at_width or world.stalled) and world.squeeze > 0.0 and is_raised
+    # Fingertips that press on a cup's floor are as near together as those that hold its wall.
+    narrowest = info_of(world, item).narrowest_m * scale_of(world, item)
+    least = wp.where(world.stalled or is_raised, narrowest, wp.min(size(world, item)))
+    return ((first and second) or hopping) and beside and is_wide_enough(world, least)
 
 
 @wp.func

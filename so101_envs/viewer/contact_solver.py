@@ -18,8 +18,9 @@ from so101_envs.scene.engine import engine_model, set_qpos
 class ContactSolver:
     """`model` and `data` are those of the state that it was last given."""
 
-    def __init__(self, scene: Scene, table: Parameters, randomized: bool) -> None:
-        self.model = model = engine_model(scene, sensors=False, resizable=randomized)
+    def __init__(self, scene: Scene, table: Parameters, resized: bool) -> None:
+        self.model = model = engine_model(scene, sensors=False, resizable=resized)
+        randomized = resized or table.has_choices
         self.data = mujoco.MjData(model)
         self._table = table
         self._physics = wp.array(as_matrix(table.nominal(1)), device="cpu")

@@ -1,6 +1,7 @@
 """The model as meshes in viser's scene."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any
 
 import mujoco
@@ -8,6 +9,9 @@ import numpy as np
 import trimesh
 
 from so101_envs.rendering.geoms import geom_mesh, geom_rgba, visible_geoms
+from so101_envs.scene.build import Scene
+from so101_envs.scene.hulls import hull_of
+from so101_envs.scene.naming import option_of
 
 _G = mujoco.mjtGeom
 _SWELL_M = 0.0008
@@ -31,36 +35,64 @@ def _local_mesh(model: mujoco.MjModel, geom: int, hull: bool) -> trimesh.Trimesh
     return mesh.convex_hull if hull else mesh
 
 
-class Figure:
-    """Some geoms, in a frame for each body. With a `colour`, they are translucent."""
+@dataclass(frozen=True)
+class Part:
+    """A mesh in a body's frame. It is shown with one option of a `OneOf`, or with -1 always."""
 
-    def __init__(
-        self,
-        scene: Any,
-        name: str,
-        model: mujoco.MjModel,
-        geoms: list[int],
-        colour: Any = None,
-        hull: bool = False,
-    ) -> None:
+    body: int
+    option: int
+    colour: tuple[int, ...]
+    mesh: trimesh.Trimesh
+
+
+def _part(model: mujoco.MjModel, geom: int, hull: bool) -> Part | None:
+    if (mesh := _local_mesh(model, geom, hull)) is None:
+        return None
+    placed = trimesh.transformations.quaternion_matrix(model.geom_quat[geom])
+    placed[:3, 3] = model.geom_pos[geom]
+    colour = tuple((255 * geom_rgba(model, geom)[:3]).astype(int).tolist())
+    body, option = int(model.geom_bodyid[geom]), option_of(model.geom(geom).name)
+    return Part(body, option, colour, mesh.apply_transform(placed))
+
+
+def seen_parts(model: mujoco.MjModel) -> list[Part]:
+    geoms = visible_geoms(model, (0, 1, 2), all_options=True)
+    return [part for geom in geoms if (part := _part(model, geom, hull=False))]
+
+
+def colliding_parts(scene: Scene) -> list[Part]:
+    model, parts = scene.model, []
+    varied = {model.body(name).id: slot for name, slot in scene.shapes.items() if slot.options}
+    for geom in np.flatnonzero(model.geom_contype | model.geom_conaffinity).tolist():
+        if model.geom_bodyid[geom] not in varied and (part := _part(model, geom, hull=True)):
+            parts.append(part)
+    for body, slot in varied.items():
+        for option, shape in enumerate(() if slot.object.marker else slot.options):
+            hulls = (hull_of(collider.points()) for collider in shape.colliders)
+            parts += [Part(body, option, (), trimesh.Trimesh(*hull)) for hull in hulls]
+    return parts
+
+
+def _swollen(mesh: trimesh.Trimesh) -> trimesh.Trimesh:
+    """Grow a translucent mesh, which would flicker wherever it lay on something solid."""
+    middle, size = mesh.bounds.mean(0), np.maximum(mesh.extents, 1e-6)
+    vertices = middle + (mesh.vertices - middle) * (1 + _SWELL_M / size)
+    return trimesh.Trimesh(vertices, mesh.faces, process=False)
+
+
+class Figure:
+    """Some parts, in a frame for each body. With a `colour`, they are translucent."""
+
+    def __init__(self, scene: Any, name: str, parts: list[Part], colour: Any = None) -> None:
         self.root = scene.add_frame(name, show_axes=False)
-        groups: dict[tuple[int, Any], list[trimesh.Trimesh]] = defaultdict(list)
-        for geom in geoms:
-            if (mesh := _local_mesh(model, geom, hull)) is not None:
-                if colour:  # or it would flicker wherever it lies on something solid
-                    middle, size = mesh.bounds.mean(0), np.maximum(mesh.extents, 1e-6)
-                    mesh.vertices = middle + (mesh.vertices - middle) * (1 + _SWELL_M / size)
-                placed = trimesh.transformations.quaternion_matrix(model.geom_quat[geom])
-                placed[:3, 3] = model.geom_pos[geom]
-                own = tuple((255 * geom_rgba(model, geom)[:3]).astype(int).tolist())
-                groups[int(model.geom_bodyid[geom]), colour or own].append(
-                    mesh.apply_transform(placed)
-                )
+        groups: dict[tuple[int, int, Any], list[trimesh.Trimesh]] = defaultdict(list)
+        for part in parts:
+            mesh = _swollen(part.mesh) if colour else part.mesh
+            groups[part.body, part.option, colour or part.colour].append(mesh)
         self._meshes = defaultdict(list)
-        self._frames = {
-            body: scene.add_frame(f"{name}/{body}", show_axes=False) for body, _ in groups
-        }
-        for index, ((body, tint), meshes) in enumerate(groups.items()):
+        bodies = {part.body for part in parts}
+        self._frames = {body: scene.add_frame(f"{name}/{body}", show_axes=False) for body in bodies}
+        for index, ((body, option, tint), meshes) in enumerate(groups.items()):
             whole = trimesh.util.concatenate(meshes)
             handle = scene.add_mesh_simple(
                 f"{name}/{body}/{index}",
@@ -71,21 +103,15 @@ class Figure:
                 flat_shading=True,
                 cast_shadow=not colour,
                 scale=1.0,
+                visible=option <= 0,
             )
-            self._meshes[body].append(handle)
+            self._meshes[body].append((option, handle))
 
-    def pose(self, data: mujoco.MjData, scales: dict[int, float]) -> None:
+    def pose(self, data: mujoco.MjData, objects: dict[int, tuple[int, float]]) -> None:
+        """`objects` has the option and the scale of each object's body."""
         self.root.visible = True
         for body, frame in self._frames.items():
             frame.position, frame.wxyz = data.xpos[body].copy(), data.xquat[body].copy()
-        for body, scale in scales.items():
-            for mesh in self._meshes[body]:
-                mesh.scale = scale
-
-
-def seen_geoms(model: mujoco.MjModel) -> list[int]:
-    return visible_geoms(model, (0, 1, 2))
-
-
-def colliding_geoms(model: mujoco.MjModel) -> list[int]:
-    return np.flatnonzero(model.geom_contype | model.geom_conaffinity).tolist()
+        for body, (chosen, scale) in objects.items():
+            for option, mesh in self._meshes[body]:
+                mesh.scale, mesh.visible = scale, option in (-1, chosen)

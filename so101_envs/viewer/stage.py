@@ -8,7 +8,7 @@ import numpy as np
 from so101_envs.randomization.parameters import Parameters
 from so101_envs.scene.build import Scene
 from so101_envs.viewer.contact_solver import ContactSolver
-from so101_envs.viewer.figure import Figure, colliding_geoms, seen_geoms
+from so101_envs.viewer.figure import Figure, colliding_parts, seen_parts
 from so101_envs.viewer.probe import Snapshot
 
 _COLLIDER, _GHOST, _CONTACT = (40, 200, 110), (0, 200, 255), (255, 0, 200)
@@ -32,14 +32,12 @@ class Stage:
         server.initial_camera.fov = _FOVY_RAD
         server.on_client_connect(lambda client: client.camera.on_update(_widen_view))
         server.initial_camera.look_at = (0.5 * reach, 0.0, 0.3 * reach)
-        seen = seen_geoms(model)
-        moving = [geom for geom in seen if model.geom_bodyid[geom] > 0]
-        Figure(view, "/table", model, [geom for geom in seen if geom not in moving])
-        self._body = Figure(view, "/world", model, moving)
-        self._colliders = Figure(
-            view, "/colliders", model, colliding_geoms(model), _COLLIDER, hull=True
-        )
-        self._ghost = Figure(view, "/ghost", model, moving, _GHOST)
+        seen = seen_parts(model)
+        moving = [part for part in seen if part.body > 0]
+        Figure(view, "/table", [part for part in seen if part.body == 0])
+        self._body = Figure(view, "/world", moving)
+        self._colliders = Figure(view, "/colliders", colliding_parts(scene), _COLLIDER)
+        self._ghost = Figure(view, "/ghost", moving, _GHOST)
         self._points = view.add_point_cloud(
             "/points",
             np.zeros((1, 3)),
@@ -54,22 +52,21 @@ class Stage:
 
     def show(self, snapshot: Snapshot, colliders: bool, contacts: bool) -> None:
         """The contact solver must hold the snapshot's state."""
-        contact_solver, factors = (
-            self._contact_solver,
-            self._parameters.scales(snapshot.state.physics),
-        )
-        scales = dict(zip(self._objects, factors[0].tolist(), strict=True))
+        contact_solver, physics = self._contact_solver, snapshot.state.physics
+        choices, scales = self._parameters.choices(physics), self._parameters.scales(physics)
+        drawn = zip(choices[0].tolist(), scales[0].tolist(), strict=True)
+        objects = dict(zip(self._objects, drawn, strict=True))
         shown, hidden = (
             (self._colliders, self._body) if colliders else (self._body, self._colliders)
         )
-        shown.pose(contact_solver.data, scales)
+        shown.pose(contact_solver.data, objects)
         hidden.root.visible = False
         if snapshot.ghost is None:
             self._ghost.root.visible = False
         else:
             self._ghost_data.qpos = snapshot.ghost
             mujoco.mj_kinematics(self._model, self._ghost_data)
-            self._ghost.pose(self._ghost_data, scales)
+            self._ghost.pose(self._ghost_data, objects)
         self._points.visible = self._lines.visible = contacts = (
             contacts and contact_solver.data.ncon > 0
         )

@@ -20,8 +20,8 @@ class Timeline:
     """
 
     def __init__(self, simulation: Simulation, world: int) -> None:
-        self.simulation, randomized = simulation, simulation.context.params.randomized
-        self.contact_solver = ContactSolver(simulation.scene, simulation.parameters, randomized)
+        self.simulation, resized = simulation, simulation.config.is_physics_randomized
+        self.contact_solver = ContactSolver(simulation.scene, simulation.parameters, resized)
         self.probe = Probe(simulation, self.contact_solver)
         self.step_s = simulation.config.action_repeat / simulation.config.control_hz
         self.moment = 0

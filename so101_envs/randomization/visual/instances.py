@@ -148,7 +148,7 @@ def _clear_of_objects(plan: Plan, low: float, high: float) -> tuple[float, float
         if saturation > 0.5 and low < hue < high:
             parts = ((low, max(hue - _HUE_MARGIN, low)), (min(hue + _HUE_MARGIN, high), high))
             low, high = max(parts, key=lambda part: part[1] - part[0])
-    return low, high
+    return float(low), float(high)
 
 
 def _plan_distractors(plan: Plan, label: str, component: looks.Distractors) -> None:

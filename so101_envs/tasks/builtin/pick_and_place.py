@@ -1,5 +1,6 @@
 """PickAndPlace: put an object into a container, and leave it there."""
 
+import warnings
 from collections.abc import Mapping
 
 import warp as wp
@@ -33,13 +34,18 @@ class Success:
 
 
 def check(shapes: Mapping[str, tasks.Shape]) -> None:
-    item, cavity = shapes["item"], shapes["container"].cavity
-    across, opening = 2 * item.radius_m, 2 * min(cavity.half_m)
-    if cavity.depth_m and across > opening:
-        raise ValueError(
-            f"the item is {1000 * across:.0f} mm across and the container's opening is "
-            f"{1000 * opening:.0f} mm, so it would not go in"
-        )
+    item, container = shapes["item"], shapes["container"]
+    if not container.cavity.depth_m or tasks.fits_upright(item, container):
+        return
+    sides, opening = (
+        " by ".join(f"{1000 * side:.0f}" for side in lengths)
+        for lengths in (item.size_m, [2 * half for half in container.cavity.half_m])
+    )
+    said = f"the {item.object.noun} measures {sides} mm and the opening of the "
+    said += f"{container.object.noun} {opening} mm"
+    if not tasks.fits_somehow(item, container):
+        raise ValueError(f"{said}, so it would not go in")
+    warnings.warn(f"{said}, so it goes in only on end, which the expert cannot do", stacklevel=2)
 
 
 @wp.func
@@ -58,11 +64,10 @@ def observe(world: World) -> Observation:
 def success(world: World) -> Success:
     """The item lies in the lower half of the container, which stands upright on the table."""
     cavity, axes = tasks.cavity(world, CONTAINER), tasks.axes(world, CONTAINER)
-    local = wp.abs(axes @ (tasks.position(world, ITEM) - cavity.floor))
     height = tasks.bottom(world, ITEM) - cavity.floor[2]
     touched = tasks.touching(world, tasks.ARM, ITEM) or tasks.touching(world, tasks.ARM, CONTAINER)
     return Success(
-        tasks.at_most(wp.max(local[0] / cavity.half_m[0], local[1] / cavity.half_m[1]), 1.0),
+        tasks.at_most(tasks.off_centre(world, ITEM, CONTAINER), 1.0),
         tasks.at_most(height, wp.max(0.5 * cavity.depth_m, ON_TABLE_M)),
         tasks.is_true(not tasks.touching(world, tasks.TABLE, ITEM) and height > -ON_TABLE_M),
         tasks.at_most(wp.acos(axes[2, 2]), UPRIGHT_RAD),
@@ -94,14 +99,15 @@ def reward(world: World) -> float:
 
 @wp.func
 def expert(world: World) -> Command:
-    cavity = tasks.cavity(world, CONTAINER)
+    rule = success(world)
+    is_over = tasks.holds(rule.off_centre) and tasks.holds(rule.item_off_table)
     if tasks.is_held(world, ITEM):
-        room = wp.clamp(0.5 * (wp.min(cavity.half_m) - tasks.radius(world, ITEM)), 0.004, 0.01)
         # In a bowl, a wide item comes to rest above the middle of the floor.
-        landed = tasks.touching(world, ITEM, CONTAINER) and _is_in_place(success(world))
-        floor = wp.where(landed, tasks.bottom(world, ITEM), cavity.floor[2])
-        return tasks.carry(world, ITEM, tasks.flat(cavity.floor) + tasks.UP * floor, room)
-    if _is_in_place(success(world)):
+        landed = tasks.touching(world, ITEM, CONTAINER) and _is_in_place(rule)
+        is_stopped = is_over and tasks.touching(world, tasks.ARM, CONTAINER)
+        return tasks.put_in(world, ITEM, CONTAINER, landed or is_stopped)
+    is_falling = is_over and world.squeeze == 0.0 and not tasks.touching(world, ITEM, CONTAINER)
+    if _is_in_place(rule) or is_falling:
         return tasks.release(world, ITEM)
     return tasks.pick(world, ITEM)
 

@@ -1,5 +1,8 @@
 """PickAndStack: put the red cube on the blue one, and leave it standing."""
 
+import warnings
+from collections.abc import Mapping
+
 import warp as wp
 
 from so101_envs import objects, tasks
@@ -10,6 +13,7 @@ EDGE_M = 0.044
 # For cubes of that edge. The limits of other objects are in proportion to their size.
 XY_M, DZ_UNDER_M, DZ_OVER_M = 0.015, 0.009, 0.011
 ON_TABLE_M = 0.003
+LEAST_SUPPORT_M = 0.002
 
 
 @wp.struct
@@ -24,6 +28,7 @@ class Observation:
 class Success:
     xy_err: Condition
     dz: Condition
+    support_m: Condition
     blue_height_m: Condition
     red_speed_m_s: Condition
     blue_speed_m_s: Condition
@@ -32,39 +37,46 @@ class Success:
 
 @wp.func
 def _stacked_dz(world: World, upper: int, lower: int) -> float:
-    return 0.5 * (
-        tasks.side_along(world, upper, tasks.UP) + tasks.side_along(world, lower, tasks.UP)
-    )
+    return tasks.extent(world, upper, -tasks.UP) + tasks.extent(world, lower, tasks.UP)
 
 
 @wp.func
 def xy_err(world: World, upper: int, lower: int) -> Condition:
     """Require one object's middle to be over another's."""
-    offset, size = (
-        tasks.position(world, upper) - tasks.position(world, lower),
-        tasks.nominal_size(world, lower),
-    )
+    offset = tasks.position(world, upper) - tasks.position(world, lower)
+    size = tasks.size(world, lower)
     return tasks.at_most(wp.length(tasks.flat(offset)), XY_M * wp.min(size[0], size[1]) / EDGE_M)
 
 
 @wp.func
 def dz(world: World, upper: int, lower: int) -> Condition:
     """Require one object's middle to be as far above another's as it is when it stands on it."""
-    offset, ideal = (
-        tasks.position(world, upper) - tasks.position(world, lower),
-        _stacked_dz(world, upper, lower),
-    )
-    scale = (
-        wp.min(tasks.nominal_size(world, upper)[2], tasks.nominal_size(world, lower)[2]) / EDGE_M
-    )
+    offset = tasks.position(world, upper) - tasks.position(world, lower)
+    ideal = _stacked_dz(world, upper, lower)
+    scale = wp.min(tasks.size(world, upper)[2], tasks.size(world, lower)[2]) / EDGE_M
     return tasks.between(offset[2], ideal - scale * DZ_UNDER_M, ideal + scale * DZ_OVER_M)
 
 
 @wp.func
+def support(world: World, upper: int, lower: int) -> Condition:
+    """Require another's level top to reach past one object's centre of mass on every side."""
+    offset = tasks.flat(tasks.centre_of_mass(world, upper) - tasks.position(world, lower))
+    least, own = -wp.length(offset), tasks.axes(world, lower)
+    if wp.length(offset) < tasks.radius(world, lower):
+        least = wp.inf
+        for side in range(6):
+            outwards = tasks.flat(own[side // 2]) * float(2 * (side % 2) - 1)
+            if wp.length(outwards) > 0.6:
+                outwards = wp.normalize(outwards)
+                reach = tasks.top_extent(world, lower, outwards)
+                least = wp.min(least, reach - wp.dot(offset, outwards))
+    return tasks.at_least(least, LEAST_SUPPORT_M)
+
+
+@wp.func
 def on_table(world: World, item: int) -> Condition:
-    """Require an object's middle to be as high as it is when it stands on the table."""
-    height = tasks.position(world, item)[2] - 0.5 * tasks.side_along(world, item, tasks.UP)
-    return tasks.between(height, -ON_TABLE_M, ON_TABLE_M)
+    """Require an object to stand on the table."""
+    return tasks.between(tasks.bottom(world, item), -ON_TABLE_M, ON_TABLE_M)
 
 
 @wp.func
@@ -91,6 +103,15 @@ def stack(world: World, upper: int, lower: int) -> Command:
     return tasks.pick(world, upper)
 
 
+def warn_if_round(*lower: tasks.Shape) -> None:
+    for noun in (shape.object.noun for shape in lower if shape.ball_m):
+        warnings.warn(f"the {noun} is round on top, so no stack on it will count", stacklevel=2)
+
+
+def check(shapes: Mapping[str, tasks.Shape]) -> None:
+    warn_if_round(shapes["blue_cube"])
+
+
 @wp.func
 def observe(world: World) -> Observation:
     red, blue = tasks.object_state(world, RED), tasks.object_state(world, BLUE)
@@ -103,6 +124,7 @@ def success(world: World) -> Success:
     return Success(
         xy_err(world, RED, BLUE),
         dz(world, RED, BLUE),
+        support(world, RED, BLUE),
         on_table(world, BLUE),
         tasks.at_rest(world, RED),
         tasks.at_rest(world, BLUE),
@@ -135,6 +157,11 @@ TASK = tasks.Task(
     reward=reward,
     expert=expert,
     info=("xy_err", "dz"),
-    labels={"xy_err": "Red off blue's axis (xy_err), m", "dz": "Red above blue (dz), m"},
+    labels={
+        "xy_err": "Red off blue's axis (xy_err), m",
+        "dz": "Red above blue (dz), m",
+        "support_m": "Red's weight within blue's top, m",
+    },
     stages=tasks.PLACING_STAGES,
+    check=check,
 )

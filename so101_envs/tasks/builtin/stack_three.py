@@ -25,8 +25,10 @@ class Observation:
 class Success:
     red_xy_err_m: Condition
     red_dz_m: Condition
+    red_support_m: Condition
     green_xy_err_m: Condition
     green_dz_m: Condition
+    green_support_m: Condition
     blue_height_m: Condition
     red_speed_m_s: Condition
     blue_speed_m_s: Condition
@@ -49,8 +51,10 @@ def success(world: World) -> Success:
     return Success(
         two.xy_err(world, RED, BLUE),
         two.dz(world, RED, BLUE),
+        two.support(world, RED, BLUE),
         two.xy_err(world, GREEN, RED),
         two.dz(world, GREEN, RED),
+        two.support(world, GREEN, RED),
         two.on_table(world, BLUE),
         tasks.at_rest(world, RED),
         tasks.at_rest(world, BLUE),
@@ -102,4 +106,5 @@ TASK = tasks.Task(
     expert=expert,
     info=("red_xy_err_m", "red_dz_m", "green_xy_err_m", "green_dz_m"),
     stages={"red": 0.0, "green": 0.5},
+    check=lambda shapes: two.warn_if_round(shapes["blue_cube"], shapes["red_cube"]),
 )

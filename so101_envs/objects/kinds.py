@@ -1,9 +1,6 @@
-"""The objects that a task puts on the table. docs/objects.md shows how to use them.
+"""The kinds of object, as plain data."""
 
-Sizes are full lengths in metres, where MuJoCo takes half lengths. An object's origin is the middle
-of its bounding box.
-"""
-
+import dataclasses
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
@@ -12,13 +9,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, GetPydanticSchema
 
-from so101_envs._support.checked import checked, within
-from so101_envs._support.messages import one_of
-
-__all__ = ["Bin", "Box", "Capsule", "Cylinder", "Mesh", "Object", "Sphere"]
+from so101_envs._support.checked import ONE_OR_MORE, checked, within
 
 SMALLEST_M, LARGEST_M, THINNEST_M = 0.01, 1.0, 0.001
-MESH_SUFFIXES = (".stl", ".obj", ".glb")
+MESH_SUFFIXES, MJCF_SUFFIX = (".stl", ".obj", ".glb"), ".xml"
+MAX_OPTIONS = 256
+_INHERITED = ("friction", "marker", "slides")
 
 
 def _three_sides(value: Any) -> Any:
@@ -60,7 +56,7 @@ class Object:
     """The base class, whose keywords every kind of object takes.
 
     Args:
-        mass_kg: From 0.001 to 20. The default is the volume times 600 kg/m³, and at least 5 g.
+        mass_kg: From 0.001 to 20. The default is its volume times 600 kg/m³, and at least 5 g.
         friction: The coefficient of sliding friction, on the table and in the grasp, from 0.1 to 3.
             The default is 1, or the friction of the object that this one replaces.
         color: (red, green, blue) from 0 to 1, or a name such as "red" or "#ff8000". By default a
@@ -101,9 +97,24 @@ class Object:
         return [side for size in sizes for side in _three_sides(size)]
 
     @property
+    def kind(self) -> str:
+        """Its class's name in lower case, such as "box" or "mesh"."""
+        return next((name for name, kind in KINDS.items() if isinstance(self, kind)), "object")
+
+    @property
     def noun(self) -> str:
         """What the task's instruction calls it."""
-        return self.label or type(self).__name__.lower()
+        return self.label or self.kind
+
+    def in_place_of(self, other: "Object") -> "Object":
+        """Make a copy that has another's colour, friction and the like, where it has none."""
+        kept = {key: getattr(self, key) or getattr(other, key) for key in _INHERITED}
+        color = self.color or (None if self._has_colors else other.color)
+        return dataclasses.replace(self, color=color, **kept)
+
+    @property
+    def _has_colors(self) -> bool:
+        return False
 
 
 @checked
@@ -194,12 +205,15 @@ class Mesh(Object):
     """An object from a mesh file, which may be concave. It also takes the keywords of `Object`.
 
     Args:
-        path: An STL, OBJ or GLB file. Its colours and textures are used.
+        path: An STL, OBJ or GLB file, whose colours and textures are used. It may also be the MJCF
+            of one rigid object, which then collides as the MJCF's own geoms do.
         scale: The metres in one of the file's units, so 0.001 for a file in millimetres.
         up: The file's axis that points up, "y" or "z". The default is y in a GLB, and otherwise z.
+        pieces: Mesh files of its convex pieces, in the same frame and units. Without them, a
+            concave mesh is cut into pieces.
 
     Raises:
-        ValueError: The file is missing or has another suffix. Its contents are checked later, when
+        ValueError: A file is missing or has another suffix. Its contents are checked later, when
             an environment is made.
     """
 
@@ -207,17 +221,14 @@ class Mesh(Object):
     scale: Annotated[float, within(1e-9, 1e6)] = 1.0
     _: KW_ONLY
     up: Literal["y", "z"] | None = None
+    pieces: Annotated[Sequence[str | os.PathLike[str]], _stored_as(Any), ONE_OR_MORE] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.path, str | os.PathLike):
-            raise ValueError(f"Mesh.path must be the path of a file, not {self.path!r}")
-        path = Path(self.path).expanduser().absolute()
+        path = _mesh_file("path", self.path, (*MESH_SUFFIXES, MJCF_SUFFIX))
+        pieces = tuple(_mesh_file("pieces", each, MESH_SUFFIXES) for each in self.pieces)
         object.__setattr__(self, "path", path)
-        if path.suffix.lower() not in MESH_SUFFIXES:
-            raise ValueError(f"the mesh {path} must be an STL, OBJ or GLB file")
-        if not path.is_file():
-            raise ValueError(f"there is no mesh file {path}")
+        object.__setattr__(self, "pieces", pieces)
         if self.up is None:
             object.__setattr__(self, "up", "y" if path.suffix.lower() == ".glb" else "z")
 
@@ -225,20 +236,64 @@ class Mesh(Object):
     def noun(self) -> str:
         return self.label or Path(self.path).stem.replace("_", " ")
 
+    @property
+    def _has_colors(self) -> bool:
+        return Path(self.path).suffix.lower() != ".stl"
 
-KINDS = {kind.__name__.lower(): kind for kind in (Box, Cylinder, Sphere, Capsule, Bin, Mesh)}
+
+def _mesh_file(field: str, value: Any, suffixes: Sequence[str]) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise ValueError(f"Mesh.{field} must be the path of a file, not {value!r}")
+    path = Path(value).expanduser().absolute()
+    if path.suffix.lower() not in suffixes:
+        or_mjcf = ", or an MJCF" * (MJCF_SUFFIX in suffixes)
+        raise ValueError(f"the mesh {path} must be an STL, OBJ or GLB file{or_mjcf}")
+    if not path.is_file():
+        raise ValueError(f"there is no mesh file {path}")
+    return path
 
 
-def from_entries(entries: Any) -> Object:
-    """Make the object that a table describes by its `type` and its keywords."""
-    if isinstance(entries, Object):
-        return entries
-    if not isinstance(entries, dict) or "type" not in entries:
-        raise ValueError(
-            f"an object must be from so101_envs.objects, or a table whose type is one of "
-            f"{', '.join(KINDS)}, not {entries!r}"
+@checked
+class OneOf(Object):
+    """Gives each episode one of several objects, all equally likely.
+
+    It also takes the keywords of `Object`, for those of its options that do not set them.
+
+    Args:
+        options: From 1 to 256 objects of any other kinds. All or none must be fixed, or markers.
+    """
+
+    options: Annotated[Sequence[Object], _stored_as(Any)]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.options, tuple) or not 0 < len(self.options) <= MAX_OPTIONS:
+            raise ValueError(f"OneOf takes a list of from 1 to {MAX_OPTIONS} objects")
+        for option in self.options:
+            if not isinstance(option, Object) or isinstance(option, OneOf):
+                raise ValueError(f"OneOf takes objects of the other kinds, not {option!r}")
+        options = tuple(map(self._completed, self.options))
+        object.__setattr__(self, "options", options)
+        for flag in ("fixed", "marker"):
+            if len({getattr(option, flag) for option in options}) > 1:
+                raise ValueError(f"all of a OneOf's options must have {flag}=True, or none")
+            object.__setattr__(self, flag, getattr(options[0], flag))
+
+    def _completed(self, option: Object) -> Object:
+        names = [field.name for field in dataclasses.fields(Object) if field.name != "label"]
+        return dataclasses.replace(
+            option, **{name: getattr(option, name) or getattr(self, name) for name in names}
         )
-    keywords = dict(entries)
-    kind = str(keywords.pop("type")).lower()
-    one_of("type of object", kind, KINDS)
-    return KINDS[kind](**keywords)
+
+    @property
+    def noun(self) -> str:
+        nouns = {option.noun for option in self.options}
+        return self.label or (nouns.pop() if len(nouns) == 1 else "object")
+
+    def in_place_of(self, other: Object) -> Object:
+        return dataclasses.replace(self, options=[o.in_place_of(other) for o in self.options])
+
+
+KINDS: dict[str, type[Object]] = {
+    kind.__name__.lower(): kind for kind in (Box, Cylinder, Sphere, Capsule, Bin, Mesh)
+}

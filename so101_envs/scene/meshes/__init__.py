@@ -1,0 +1,1 @@
+"""From a mesh file to surfaces that are rendered, and convex pieces that collide."""
