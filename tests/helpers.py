@@ -133,3 +133,17 @@ class RealArm:
     def goes_to(self, action):
         ticks = self.robot.bus._unnormalize(dict(enumerate(map(float, action), 1)))
         return self.radians(list(ticks.values()))
+
+
+def open_box(size, wall, floor):
+    """A mesh of a box with no lid, standing on z = 0."""
+    import trimesh
+
+    outer = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * size[:2] / 2
+    inner = outer - np.sign(outer) * wall
+    rings = ((outer, 0), (outer, size[2]), (inner, size[2]), (inner, floor))
+    faces = [(0, 2, 1), (0, 3, 2), (12, 13, 14), (12, 14, 15)]
+    for start in range(12):
+        end = start // 4 * 4 + (start + 1) % 4
+        faces += [(start, end, end + 4), (start, end + 4, start + 4)]
+    return trimesh.Trimesh([(*xy, z) for ring, z in rings for xy in ring], faces)

@@ -40,7 +40,8 @@ def explain(task: Task, scene: Scene, layout: Layout, notes: np.ndarray) -> Task
 
 def _no_room(scene: Scene) -> str:
     desk, solid = scene.desk, {n: s for n, s in scene.shapes.items() if not s.object.marker}
-    sizes = ", ".join(f"{name} {2000 * shape.radius_m:.0f} mm" for name, shape in solid.items())
+    radii = {name: max(shape.radius_m for shape in slot.choices) for name, slot in solid.items()}
+    sizes = ", ".join(f"{name} {2000 * radius:.0f} mm" for name, radius in radii.items())
     return (
         f"its objects do not fit in the spawn area in {MAX_TRIES} tries. That area is from "
         f"{desk.spawn_distance_m[0]:g} to {desk.spawn_distance_m[1]:g} m from the base, at "

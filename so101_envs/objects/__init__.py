@@ -5,6 +5,17 @@ of its bounding box.
 """
 
 from so101_envs.objects.kinds import Bin, Box, Capsule, Cylinder, Mesh, Object, OneOf, Sphere
-from so101_envs.objects.scans import ycb
+from so101_envs.objects.scans import ycb, ycb_names
 
-__all__ = ["Bin", "Box", "Capsule", "Cylinder", "Mesh", "Object", "OneOf", "Sphere", "ycb"]
+__all__ = [
+    "Bin",
+    "Box",
+    "Capsule",
+    "Cylinder",
+    "Mesh",
+    "Object",
+    "OneOf",
+    "Sphere",
+    "ycb",
+    "ycb_names",
+]

@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import math
 from dataclasses import KW_ONLY
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,11 @@ def catalogue() -> dict[str, dict[str, str]]:
     """Give each scan's label, mass and hashes, by its name."""
     with Path(__file__).with_name("ycb.csv").open(encoding="utf-8", newline="") as file:
         return {row["name"]: row for row in csv.DictReader(file)}
+
+
+def ycb_names(most_kg: float = math.inf) -> list[str]:
+    """List the names that `ycb` takes, of the objects that weigh no more than `most_kg`."""
+    return [name for name, row in catalogue().items() if float(row["mass_g"]) / 1000 <= most_kg]
 
 
 def ycb(name: str, **keywords: Any) -> Mesh:

@@ -171,7 +171,7 @@ class WarpBackend:
         self._host = model
         self._fixed_objects = len(scene.shapes) - len(scene.free_objects)
         edits = plan_edits(model, scene) if inputs.randomized else {}
-        varied = [name for name in edits if name not in _CPU_ONLY]
+        self._varied = varied = [name for name in edits if name not in _CPU_ONLY]
         driven = (*DRIVEN_FIELDS, *DRAWN_FIELDS * inputs.randomized) if scene.servo else ()
         self.model = put_model(model, dict.fromkeys((*varied, *driven), worlds))
         fields = {name: self._numbers(name) for name in varied}
@@ -220,6 +220,7 @@ class WarpBackend:
         for name in _COMPARED:
             owner, _, field = name.rpartition(".")
             ours, theirs = (getattr(getattr(m, owner, m), field) for m in (self._host, self.model))
-            if not ((self._motors and name in DRIVEN_FIELDS) or agree(ours, theirs.numpy())):
+            is_own = name in self._varied or (self._motors and name in DRIVEN_FIELDS)
+            if not (is_own or agree(ours, theirs.numpy())):
                 differing.append(name)
         return differing

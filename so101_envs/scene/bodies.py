@@ -18,10 +18,7 @@ CONTACT |= {"margin": 0.0, "gap": 0.0, "adhesion": 0.0, "condim": 3, "material":
 _CONTACT_TUNED_FOR_KG = 0.08
 # Where a contact often comes and goes, the back ends part unless its force sets in gradually. But a
 # held object then creeps, in proportion to the depth of that onset times stiffness over damping.
-_CURVED_CONTACT: dict[str, Any] = {
-    "solref": (0.006, 5.0),
-    "solimp": (mujoco.mjMINIMP, mujoco.mjMAXIMP, 0.0001, 0.5, 2.0),
-}
+_CURVED_ONSET_M, _CURVED_SOLREF = 0.0001, (0.006, 5.0)
 _SEEN, _UNSEEN, _OTHER_OPTIONS = 0, 3, 4  # geom groups
 _SPECK_M = 1e-4
 _UNSET_RGBA = (0.5, 0.5, 0.5, 1.0)  # which gives way to a material's
@@ -124,26 +121,24 @@ def _contact_of(slot: Shape, friction: float, is_grasped: bool) -> dict[str, Any
     # MuJoCo's contacts give way in inverse proportion to mass, so a light object needs harder ones.
     lightest_kg = min(shape.mass_kg for shape in slot.choices)
     give = float(np.clip(lightest_kg / _CONTACT_TUNED_FOR_KG, 0.1, 1.0))
-    low, high, *rest = CONTACT["solimp"]
-    softness = {"solimp": (1 - give * (1 - low), 1 - give * (1 - high), *rest)}
+    low, high, onset_m, *curve = CONTACT["solimp"]
+    low, high, solref = 1 - give * (1 - low), 1 - give * (1 - high), CONTACT["solref"]
     if any(shape.object.slides for shape in slot.choices):
-        softness = {"solimp": (mujoco.mjMINIMP, *softness["solimp"][1:])}
+        low = mujoco.mjMINIMP
     elif slot.rolls or slot.has_hulls:
-        softness = _CURVED_CONTACT
+        low, onset_m, solref = mujoco.mjMINIMP, _CURVED_ONSET_M, _CURVED_SOLREF
     collides = int(not slot.object.marker)
-    return (
-        CONTACT
-        | softness
-        | {
-            # With no friction against turning, a ball would roll for ever, and a mesh that is pinched at
-            # two points would spin.
-            "condim": 6 if slot.rolls else 4 if slot.has_hulls and is_grasped else 3,
-            "friction": (friction, 0.005, 0.0005 if slot.rolls else 0.0001),
-            "contype": collides,
-            "conaffinity": collides,
-            "priority": 0,
-        }
-    )
+    # With no friction against turning, a ball would roll for ever, and a mesh that is pinched at
+    # two points would spin.
+    return CONTACT | {
+        "solref": solref,
+        "solimp": (low, high, onset_m, *curve),
+        "condim": 6 if slot.rolls else 4 if slot.has_hulls and is_grasped else 3,
+        "friction": (friction, 0.005, 0.0005 if slot.rolls else 0.0001),
+        "contype": collides,
+        "conaffinity": collides,
+        "priority": 0,
+    }
 
 
 def _add_surface(

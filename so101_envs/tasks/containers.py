@@ -26,7 +26,7 @@ from so101_envs.tasks.world import (
 _YAWS = 24  # in half a turn
 _SIDES = 8  # directions in half a turn, along which a round opening is measured
 _AMPLE_M = 0.006  # of room to each side
-_FINGER_M = 0.018  # what an open finger takes beside what it held
+_FINGER_M = 0.026  # what an open finger takes beside what it held
 _ROLL_RANGE_RAD = 1.6  # to either side of the middle of the expert's posture
 
 

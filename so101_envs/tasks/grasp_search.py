@@ -38,7 +38,8 @@ class _Search:
     palm_half_m: tuple[float, float] = (0.04, 0.025)
     lowest_tips_m: float = 0.001
     least_overlap_m: tuple[float, float] = (0.0055, 0.0035)  # of each finger with the object
-    steepest: float = 0.6  # slope between a pad and the side that it presses
+    steepest: float = 0.9  # slope between a pad and the side that it presses
+    steepest_widest: float = 0.35  # the mean of the two, when the jaws are themselves a wedge
     revision: int = 5  # of the method
     kept_costs: float = 0.6  # above a rest's best grasp
 
@@ -191,7 +192,10 @@ def _judge(run: np.ndarray, tips: float, search: _Search) -> tuple[float, float,
     slopes = np.concatenate([lean, skew, point.clip(0)])
     width, gripper = whole.sum(), search.gripper
     raised = gripper.tip_rise_per_m * max(width - gripper.level_gap_m, 0) ** 2
-    if slopes.max() > search.steepest or overlap - raised < search.least_overlap_m[1]:
+    limits = (search.steepest, search.steepest_widest)
+    allowed = np.interp(width / gripper.widest_m, (0.4, 1), limits)
+    slips = slopes.max() > search.steepest or np.hypot(lean.mean(), skew.mean()) > allowed
+    if slips or overlap - raised < search.least_overlap_m[1]:
         return None
     costs = (
         2 * slopes.sum(),

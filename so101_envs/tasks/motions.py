@@ -86,7 +86,7 @@ def _highest_near(world: World, point: wp.vec3, within_m: float, but: int) -> fl
     for other in range(world.objects.shape[0]):
         if other != but and world.objects[other].marker == 0:
             apart = wp.length(flat(position(world, other) - point)) - radius(world, other)
-            highest = wp.max(highest, top(world, other) * ramp(apart, within_m + 0.03, within_m))
+            highest = wp.max(highest, top(world, other) * ramp(apart, within_m + 0.015, within_m))
     return highest
 
 
@@ -125,7 +125,9 @@ def pick(world: World, item: int) -> Command:
     too_narrow = wp.max(gap + _CLEARANCE_M - hand.gap_m, 0.0)
     miss = aside + 0.02 * wp.abs(roll) + too_narrow
     near = _highest_near(world, hand.pinch, _HAND_RADIUS_M, -1)
-    ahead = wp.max(top(world, item), _highest_near(world, hand.pinch, 2.0 * _HAND_RADIUS_M, item))
+    # It looks no further ahead than it has to go, or a tall neighbour would make it bounce.
+    sight_m = _HAND_RADIUS_M + wp.min(aside, _HAND_RADIUS_M)
+    ahead = wp.max(top(world, item), _highest_near(world, hand.pinch, sight_m, item))
     hover = ahead + _OVERHEAD_M + world.arm.tip_m - grasp.middle[2]
     # Beside something and below its top, it rises before it moves across.
     free = wp.max(ramp(tips - near, -0.002, 0.008), ramp(aside, 0.016, 0.01))
@@ -164,7 +166,8 @@ def carry(
         return release(world, item)
     own = wp.max(radius(world, item), _HAND_RADIUS_M)
     near = _highest_near(world, middle, own, item)
-    hover = wp.max(goal[2], _highest_near(world, middle, own + 0.1, item)) + _OVERHEAD_M
+    ahead = _highest_near(world, middle, own + wp.min(aside, 0.1), item)
+    hover = wp.max(goal[2], ahead) + _OVERHEAD_M
     free = wp.max(
         ramp(low - near, 0.001, 0.008), ramp(aside, 2.0 * within_m + 0.006, 2.0 * within_m)
     )

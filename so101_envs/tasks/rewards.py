@@ -8,7 +8,7 @@ return, at every discount, and no unfinished state is worth lingering in.
 import warp as wp
 
 from so101_envs.tasks.grasps import distance_to_grasp
-from so101_envs.tasks.world import ARM, World, info_of, is_grasped, position, side_along, touching
+from so101_envs.tasks.world import ARM, World, is_grasped, position, side_along, touching
 
 # The progress at which each stage of `placing_progress` begins.
 PLACING_STAGES = {"reach": 0.0, "carry": 0.35, "release": 0.75, "settle": 0.9}
@@ -45,7 +45,7 @@ def _letting_go(world: World, item: int) -> float:
     hand = world.hand
     held_m = side_along(world, item, hand.opening)
     if held_m > world.arm.widest_m:  # then the jaws are about a part of it
-        held_m = info_of(world, item).narrowest_m
+        held_m = 0.0
     opening = wp.clamp((hand.gap_m - held_m) / _RELEASE_M, 0.0, 1.0)
     retreat = wp.dot(position(world, item) - hand.point, hand.approach) / _RELEASE_M
     return 0.05 + 0.025 * (opening + wp.clamp(retreat, -1.0, 1.0))

@@ -38,7 +38,7 @@ def object_tables(scene: Scene, table: Parameters) -> dict[str, wp.array]:
         }
         for shape in slot.choices:
             grasps = find_grasps(shape, scene.robot.gripper) if is_grasped else None
-            fields = common | _measurements(shape, rows) | _add_grasps(shape, grasps, rows)
+            fields = common | _measurements(shape, rows) | _add_grasps(grasps, rows)
             rows["options"].append(tuple(fields[field] for field in ObjectInfo.vars))
     tables = {name: _array(rows[name], kind) for name, kind in _KINDS.items()}
     return tables | {"objects": _array([rows["options"][first] for first in firsts], ObjectInfo)}
@@ -69,14 +69,11 @@ def _measurements(shape: Shape, rows: Mapping[str, list[Any]]) -> dict[str, Any]
     }
 
 
-def _add_grasps(
-    shape: Shape, grasps: Grasps | None, rows: Mapping[str, list[Any]]
-) -> dict[str, Any]:
-    first, narrowest_m = len(rows["rests"]), shape.size_m.min()
+def _add_grasps(grasps: Grasps | None, rows: Mapping[str, list[Any]]) -> dict[str, Any]:
+    first = len(rows["rests"])
     if grasps is not None:
         starts = len(rows["grasps"]) + np.cumsum(grasps.counts) - grasps.counts
         rows["rests"].extend(zip(grasps.ups, starts, grasps.counts, grasps.flat, strict=True))
         columns = (grasps.middles, grasps.axes, grasps.widths_m, grasps.costs)
         rows["grasps"].extend(zip(*columns, strict=True))
-        narrowest_m = grasps.widths_m.min(initial=narrowest_m)
-    return {"first_rest": first, "rests": len(rows["rests"]) - first, "narrowest_m": narrowest_m}
+    return {"first_rest": first, "rests": len(rows["rests"]) - first}

@@ -62,7 +62,6 @@ class ObjectInfo:
     cavity_is_round: int
     first_rest: int
     rests: int
-    narrowest_m: float  # of its sides and its grasps
     marker: int
     fixed: int
     clutter: int
@@ -382,8 +381,7 @@ def is_grasped(world: World, item: int) -> bool:
     is_raised = bottom(world, item) > _HOP_M
     hopping = (at_width or world.stalled) and world.squeeze > 0.0 and is_raised
     # Fingertips that press on a cup's floor are as near together as those that hold its wall.
-    narrowest = info_of(world, item).narrowest_m * scale_of(world, item)
-    least = wp.where(world.stalled or is_raised, narrowest, wp.min(size(world, item)))
+    least = wp.where(world.stalled or is_raised, 0.0, wp.min(size(world, item)))
     return ((first and second) or hopping) and beside and is_wide_enough(world, least)
 
 

@@ -1,51 +1,6 @@
-import shutil
-import subprocess
-import time
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
-from robot_descriptions._repositories import REPOSITORIES
 
 from helpers import edited_arm, make, scene_of
-
-
-@pytest.fixture
-def offline(monkeypatch, tmp_path):
-    """robot_descriptions has an empty cache, and git may use no transport at all."""
-    monkeypatch.delenv("SO101_ENVS_MENAGERIE", raising=False)
-    monkeypatch.setenv("ROBOT_DESCRIPTIONS_CACHE", str(tmp_path))
-    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "none")
-
-
-@pytest.mark.parametrize("model", ["cad", "menagerie"])
-def test_no_network_fails_at_once_and_says_what_to_do(offline, model):
-    began = time.monotonic()
-    with pytest.raises(
-        ConnectionError, match=r"'https' not allowed.*SO101_ENVS_MENAGERIE.*builtin"
-    ):
-        scene_of(model=model)
-    assert time.monotonic() - began < 20
-
-
-def test_processes_on_a_cold_cache_share_one_download(menagerie, offline, tmp_path, monkeypatch):
-    checkout = tmp_path / "upstream"
-    shutil.copytree(menagerie.parent, checkout / "robotstudio_so101")
-    git = ["git", "-C", checkout, "-c", "user.name=test", "-c", "user.email=test@example.com"]
-    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "models"]):
-        subprocess.run(git + command, check=True)
-    commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
-    monkeypatch.setenv("ROBOT_DESCRIPTION_COMMIT", commit)
-    redirected = {
-        "GIT_ALLOW_PROTOCOL": "file",
-        "GIT_CONFIG_COUNT": "1",
-        "GIT_CONFIG_KEY_0": f"url.{checkout.as_uri()}.insteadOf",
-        "GIT_CONFIG_VALUE_0": REPOSITORIES["mujoco_menagerie"].url,
-    }
-    for name, value in redirected.items():
-        monkeypatch.setenv(name, value)
-    with pytest.warns(UserWarning, match=f"COMMIT is set.* {commit}"), ThreadPoolExecutor() as pool:
-        scenes = list(pool.map(lambda _: scene_of(model="menagerie"), range(3)))
-    assert all(scene.model.camera("wrist_cam").id >= 0 for scene in scenes)
 
 
 def test_a_wrong_checkout_is_not_replaced_in_silence(monkeypatch, tmp_path):

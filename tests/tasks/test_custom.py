@@ -261,7 +261,7 @@ MISTAKES = {
     "in Warp, or all in torch": (IN_WARP, {"reward": torch_reward}),
     "did you mean 'puck'": (IN_WARP, {"contacts": [("arm", "puk")]}),
     "must be a pair of names": (IN_WARP, {"contacts": ("arm", "puck")}),
-    "unknown object 'pole'": (IN_WARP, {"objects": {"pole": objects.Box(0.02)}}),
+    "kept for clutter": (IN_WARP, {"objects": {"clutter_0": objects.Box(0.02)}}),
     "must be from so101_envs.objects": (IN_WARP, {"objects": {"puck": "puck.stl"}}),
     "unknown object in the instruction": (IN_WARP, {"instruction": "Get the {ball}."}),
     "unknown condition in info": (IN_WARP, {"info": ["count"]}),

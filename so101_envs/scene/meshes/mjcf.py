@@ -11,6 +11,7 @@ from so101_envs.scene.meshes.files import check_triangles
 from so101_envs.scene.meshes.surfaces import Surface, shrunk
 
 _G = mujoco.mjtGeom
+_HIDDEN = 3  # MuJoCo does not show this group, or later ones
 _UNSET_RGBA = (0.5, 0.5, 0.5, 1.0)
 
 
@@ -32,7 +33,8 @@ def read_mjcf(path: Path) -> tuple[list[Surface], list[np.ndarray], float | None
     mujoco.mj_kinematics(model, data)
     surfaces = {geom: _surface(path, model, data, geom) for geom in geoms}
     colliding = [geom for geom in geoms if model.geom_contype[geom] | model.geom_conaffinity[geom]]
-    seen = [surfaces[geom] for geom in geoms if geom not in colliding] or [*surfaces.values()]
+    shown = [geom for geom in geoms if geom not in colliding and model.geom_group[geom] < _HIDDEN]
+    seen = [surfaces[geom] for geom in shown or colliding]
     check_triangles(path, sum(len(surface.faces) for surface in seen))
     is_stated = any(body.explicitinertial for body in spec.bodies)
     is_stated |= any(geom.mass > 0 for geom in spec.geoms)
