@@ -19,6 +19,10 @@ RUNS = {
         r"reward -0\.9[0-5](.|\n)*torque term: mean reward -0\.9[6-9]",
     ),
     "stack_with_expert.py": (["--worlds=2", "--steps=120"], "success rate 100%"),
+    "grasp_ycb.py": (
+        ["--names", "dice", "banana", "--into", "bowl", "--layouts=4"],
+        r"dice: 4 of 4\nbanana: .*only on end.*\n1 objects: 100.0%",
+    ),
     "replay_a_failure.py": ([], "stepped through it"),
     "render_shapes.py": (["picture.png"], "saved picture.png"),
     "render_mjcf.py": (
@@ -47,7 +51,7 @@ def test_every_example_is_run():
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_example(name, tmp_path, upstream):
+def test_example(name, tmp_path, upstream, real_objects):
     arguments, expected = RUNS[name]
     arguments = [upstream(x) if str(x).endswith(".urdf") else x for x in arguments]
     assert re.search(expected, output_of(name, arguments, tmp_path))

@@ -37,19 +37,22 @@ def add_object(
     body.add_freejoint(name=name)
     if shape.options:
         body.simple = False  # another option's centre of mass may be off its middle
-        add_colliders(spec, body, option_prefix(name, 0), shape, shape, is_grasped)
-        for index, option in enumerate(shape.options):
-            prefix = option_prefix(name, index)
-            for geom in _add_looks(spec, body, prefix, option.drawn_as or option):
-                geom.group = _OTHER_OPTIONS if index else _SEEN
-    elif shape.surfaces:
-        add_colliders(spec, body, name, shape, shape, is_grasped)
-        _add_looks(spec, body, name, shape)
-    else:
-        geoms = add_colliders(spec, body, name, shape, shape, is_grasped)
+    prefix = option_prefix(name, 0) if shape.options else name
+    geoms = add_colliders(spec, body, prefix, shape, shape, is_grasped)
+    if not shape.has_own_looks:
         _paint(spec, name, geoms, shape)
         if len(geoms) == 1:
             geoms[0].name = name
+
+
+def add_looks(spec: mujoco.MjSpec, name: str, shape: Shape) -> None:
+    """Add what is seen of an object that is not seen as its colliders."""
+    if not shape.options:
+        _add_seen_geoms(spec, spec.body(name), name, shape)
+    for index, option in enumerate(shape.options):
+        prefix, seen = option_prefix(name, index), option.drawn_as or option
+        for geom in _add_seen_geoms(spec, spec.body(name), prefix, seen):
+            geom.group = _OTHER_OPTIONS if index else _SEEN
 
 
 def add_colliders(
@@ -86,10 +89,9 @@ def padded_colliders(prefix: str, shape: Shape, slot: Shape) -> list[tuple[str, 
     return named + [(f"{prefix}/speck", speck)] * spare
 
 
-def _add_looks(
+def _add_seen_geoms(
     spec: mujoco.MjSpec, body: mujoco.MjsBody, prefix: str, shape: Shape
 ) -> list[mujoco.MjsGeom]:
-    """Add geoms that are seen and do not collide."""
     if shape.surfaces:
         return [
             _add_surface(spec, body, f"{prefix}/surface_{index}", surface, shape.object.color)

@@ -12,7 +12,7 @@ from so101_envs.robots.profiles import MODELS, Desk, Robot
 from so101_envs.robots.servos import ServoModel
 from so101_envs.robots.sources import load_arm
 from so101_envs.scene import actuators, checks, contacts, differences, naming
-from so101_envs.scene.bodies import add_object
+from so101_envs.scene.bodies import add_looks, add_object
 from so101_envs.scene.cameras import add_camera
 from so101_envs.scene.config import SceneConfig
 from so101_envs.scene.desk import add_table, check_home, raise_arm, set_home
@@ -29,6 +29,7 @@ class Scene:
     """A compiled scene. Its keyframe "home" has the arm at its start and the objects in a row.
 
     Attributes:
+        bare_spec: `spec` without the objects' own looks, which are slow to compile.
         shapes: The objects by name, in the task's order, and then the clutter. In `qpos` the fixed
             ones come last.
         contacts: The pairs that the task asks about, in the order of their bits.
@@ -38,6 +39,7 @@ class Scene:
     robot: Robot
     model: mujoco.MjModel
     spec: mujoco.MjSpec
+    bare_spec: mujoco.MjSpec
     shapes: Mapping[str, Shape]
     contacts: tuple[contacts.Pair, ...]
     servo: ServoModel | None
@@ -143,8 +145,14 @@ def build_scene(
         if findings := findings + differences.differences(compiled, profile, shapes, desk):
             heading = f"model={str(model)!r} differs from what robot={profile.name!r} assumes:"
             warnings.warn("\n- ".join([heading, *findings]), stacklevel=2)
+    bare_spec = spec
+    if with_looks := [name for name, shape in shapes.items() if shape.has_own_looks]:
+        bare_spec = spec.copy()
+        for name in with_looks:
+            add_looks(spec, name, shapes[name])
+        compiled = spec.compile()
     set_home(compiled, profile, desk)
-    scene = Scene(profile, compiled, spec, shapes, pairs, servo, config.control_hz, desk)
+    scene = Scene(profile, compiled, spec, bare_spec, shapes, pairs, servo, config.control_hz, desk)
     if desk != profile.desk or config.joint_limits_rad:
         check_home(compiled, profile, scene.servo_limits)
     return scene

@@ -24,7 +24,7 @@ def engine_model(scene: Scene, *, sensors: bool, resizable: bool = False) -> muj
 
     If it is `resizable`, each hull of an object has a copy at each of `MESH_SCALES`.
     """
-    model = _compile(_engine_spec(scene), scene, resizable)
+    model = _compile(_engine_spec(scene, scene.spec), scene, resizable)
     if not sensors:
         model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR
     return model
@@ -62,8 +62,8 @@ def _hulls_of(scene: Scene) -> dict[str, np.ndarray]:
     }
 
 
-def _engine_spec(scene: Scene) -> mujoco.MjSpec:
-    spec = scene.spec.copy()
+def _engine_spec(scene: Scene, original: mujoco.MjSpec) -> mujoco.MjSpec:
+    spec = original.copy()
     for name, shape in scene.shapes.items():
         if shape.object.fixed:
             spec.delete(spec.joint(name))
@@ -102,17 +102,12 @@ def _compile(spec: mujoco.MjSpec, scene: Scene, resizable: bool) -> mujoco.MjMod
 
 def strip_visuals(scene: Scene) -> mujoco.MjSpec:
     """Make the engine's spec without what only the eye sees. It moves exactly as the whole does."""
-    spec = _engine_spec(scene)
+    spec = _engine_spec(scene, scene.bare_spec)
     for geom in spec.geoms:
         # With no name, no pair, tendon or sensor can refer to it.
         acts = geom.name or geom.contype or geom.conaffinity or geom.fluid_ellipsoid
-        is_idle = not acts and geom.parent.explicitinertial and spec.compiler.inertiafromgeom != 1
-        if is_idle or (geom.parent.name in scene.shapes and "/surface_" in geom.name):
+        if not acts and geom.parent.explicitinertial and spec.compiler.inertiafromgeom != 1:
             spec.delete(geom)
-    for name in scene.shapes:
-        for element in (*spec.materials, *spec.textures):
-            if element.name.startswith(f"{name}/"):
-                spec.delete(element)
     worn = {geom.meshname for geom in spec.geoms} | {sensor.objname for sensor in spec.sensors}
     unworn = [mesh for mesh in spec.meshes if (mesh.name or Path(mesh.file).stem) not in worn]
     for element in (*unworn, spec.texture("sky")):

@@ -112,6 +112,11 @@ class Shape:
         return bool(self.disc_m or self.ball_m)
 
     @property
+    def has_own_looks(self) -> bool:
+        """Whether other geoms are seen in place of its colliders."""
+        return bool(self.options or self.surfaces)
+
+    @property
     def has_hulls(self) -> bool:
         return any(collider.corners is not None for collider in self.colliders)
 

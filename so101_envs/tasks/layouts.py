@@ -9,6 +9,7 @@ from so101_envs.tasks.world import (
     PLACED,
     Mistake,
     World,
+    extent,
     flat,
     info_of,
     is_over_table,
@@ -21,6 +22,7 @@ from so101_envs.tasks.world import (
 
 MAX_TRIES = 2000
 ARM_CLEARANCE_M = 0.02  # around the arm at home, which may sag
+_LONG_M = 0.11  # the circle of an object with a greater radius would hardly fit beside the arm
 SPOT_ROOM_M = wp.vec2(0.025, 0.05)  # the radius and the height that a random spot has free
 
 
@@ -111,6 +113,21 @@ def place(world: World, item: int, base: wp.vec3, yaw_rad: float) -> None:
 
 
 @wp.func
+def _outline_is_free(world: World, item: int) -> bool:
+    """Do as `is_free` does, with the object's outline in place of its circle."""
+    here, height_m = flat(position(world, item)), size(world, item)[2]
+    if wp.length(here) - extent(world, item, -wp.normalize(here)) < world.arm.base_radius_m:
+        return False
+    for i in range(world.arm_outline.shape[0]):
+        offset = world.arm_outline[i] - here
+        if offset[2] < height_m + ARM_CLEARANCE_M:
+            reach = extent(world, item, wp.normalize(flat(offset)))
+            if wp.length(flat(offset)) < reach + ARM_CLEARANCE_M:
+                return False
+    return is_over_table(world.arm, here, radius(world, item))
+
+
+@wp.func
 def has_room(world: World, item: int, placed: int, gap_m: float, apart_m: float) -> bool:
     here, own = flat(position(world, item)), radius(world, item)
     for other in range(world.objects.shape[0]):
@@ -118,6 +135,8 @@ def has_room(world: World, item: int, placed: int, gap_m: float, apart_m: float)
             least = wp.max(own + radius(world, other) + gap_m, apart_m)
             if wp.length(here - flat(position(world, other))) < least:
                 return False
+    if own > _LONG_M:
+        return _outline_is_free(world, item)
     return is_free(world, here, own, size(world, item)[2])
 
 

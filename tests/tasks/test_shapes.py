@@ -58,6 +58,14 @@ def test_the_expert_lifts_an_awkward_object(make_item, tmp_path, real_objects):
     assert success_rate(started("Lift-v1", 16, item=make_item(tmp_path)), 300) >= 15 / 16
 
 
+def test_a_long_object_is_laid_out_clear_of_the_arm():
+    env = started("Lift-v1", 64, item=objects.Box((0.4, 0.02, 0.02)))
+    before = env.get_state().qpos[:, 6:]
+    for _ in range(5):
+        env.step(idle(env))
+    np.testing.assert_allclose(env.get_state().qpos[:, 6:], before, atol=1e-3)
+
+
 def test_the_expert_lifts_an_object_that_has_fallen_over():
     env = started("Lift-v1", 16, item=objects.Box((0.03, 0.04, 0.1)))
     state, (pos, quat) = env.get_state(), at(env, "item")
