@@ -13,6 +13,7 @@ from so101_envs.config import Config
 from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.errors import StepError
 from so101_envs.keywords import combine
+from so101_envs.objects import OneOf
 from so101_envs.randomization import Randomization
 from so101_envs.scene.build import Scene
 from so101_envs.scene.config import BUILTIN_CAMERAS
@@ -35,7 +36,13 @@ def run(settings: Env) -> results.Results:
             "the bare engine takes each control step's targets, so action_repeat must be 1"
         )
     is_randomized = bool(config.randomization.components)
-    models = settings.baselines or (() if is_randomized else (config.model,))
+    objects = (*registry.task_of(config).objects.values(), *config.clutter)
+    has_choices = any(isinstance(each, OneOf) for each in objects)
+    if has_choices and settings.baselines:
+        raise ValueError(
+            "a bare engine has the same objects in all worlds, so it cannot play OneOf"
+        )
+    models = settings.baselines or (() if is_randomized or has_choices else (config.model,))
     scenes = [(model, scene_of(replace(config, model=model))) for model in models]
     has_expert = registry.get(config.task).expert is not None
     policies = settings.policies or (episodes.POLICIES if has_expert else ("random",))
@@ -48,7 +55,7 @@ def run(settings: Env) -> results.Results:
             for policy in policies:
                 rows += _compare(settings, env, baselines, policy, side)
             env.close()
-    note = NOTE if scenes else "The same environment, without and with the randomization."
+    note = NOTE if scenes else "The same environment, without and with any randomization."
     return results.collect("env", "control steps/s", settings.entries(config), rows, note)
 
 

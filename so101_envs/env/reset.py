@@ -10,7 +10,7 @@ from so101_envs.physics.kinematics import forward_kinematics
 from so101_envs.physics.motors import stiffness_of
 from so101_envs.randomization.rng import drawn_value
 from so101_envs.tasks.scenes import Context
-from so101_envs.tasks.world import PLACED, chosen_info, resting_height
+from so101_envs.tasks.world import PLACED, resting_height
 
 
 @wp.func
@@ -59,10 +59,9 @@ def _begin_episode(context: Context, world: int) -> None:
     if params.randomized:
         draw_physics(params, worlds, world, True)
         for item in range(context.task.objects.shape[0]):
-            info = chosen_info(
-                context.task.objects[item], context.task.options, worlds.physics[world]
-            )
-            motion.qpos[world, info.qposadr + 2] = resting_height(info, worlds.physics[world])
+            slot = context.task.objects[item]
+            height = resting_height(slot, context.task.shapes, worlds.physics[world])
+            motion.qpos[world, slot.qposadr + 2] = height
     if params.real_servo:
         _rest_servos(params, worlds, world)
 

@@ -88,9 +88,7 @@ class Scene:
         colliders = sum(max(len(shape.colliders) for shape in slot.choices) for slot in solid)
         extra = max(colliders - _COLLIDERS_IN_PROFILE, 0)
         rows = self.robot.njmax + 32 * min(extra, 4 * len(solid)) + 8 * extra
-        return self.robot.nconmax + 8 * extra, rows * (
-            2 if any(s.rolls or s.has_hulls for s in solid) else 1
-        )
+        return self.robot.nconmax + 8 * extra, rows * (2 if any(s.rolls for s in solid) else 1)
 
 
 def build_scene(

@@ -68,9 +68,9 @@ from so101_envs.tasks.world import (
     size,
     speed,
     top,
-    top_extent,
     touching,
     width,
+    within_top,
 )
 
 __all__ = [
@@ -136,9 +136,9 @@ __all__ = [
     "spawn",
     "speed",
     "top",
-    "top_extent",
     "touching",
     "turned_to",
     "uniform",
     "width",
+    "within_top",
 ]

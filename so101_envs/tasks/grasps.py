@@ -11,11 +11,11 @@ from so101_envs.tasks.world import (
     bottom,
     extent,
     flat,
-    info_of,
     pose,
     position,
     radius,
     scale_of,
+    shape_of,
 )
 
 # Inlined at every call, such functions would take CUDA's compiler a minute for each expert.
@@ -40,11 +40,11 @@ def turned_to(direction: wp.vec3, point: wp.vec3) -> wp.vec3:
 @wp.func
 def rest_of(world: World, item: int) -> Rest:
     """Give the rest that is nearest to how the object lies. With no grasps, it has an empty one."""
-    info, up = info_of(world, item), axes(world, item) @ UP
-    if info.rests == 0:
+    shape, up = shape_of(world, item), axes(world, item) @ UP
+    if shape.rests == 0:
         return Rest()
     best, best_cosine = int(0), float(-2.0)
-    for i in range(info.first_rest, info.first_rest + info.rests):
+    for i in range(shape.first_rest, shape.first_rest + shape.rests):
         cosine = wp.dot(world.rests[i].up, up)
         if cosine > best_cosine:
             best, best_cosine = i, cosine
@@ -57,7 +57,7 @@ def _placed(world: World, item: int, rest: Rest, grasp: Grasp) -> Grasp:
     frame, scale = pose(world, item), scale_of(world, item)
     middle, width = wp.transform_point(frame, grasp.middle * scale), grasp.width_m * scale
     if rest.is_flat == 0:  # it may have rolled a little, and the grasp should not roll with it
-        rise = wp.dot(grasp.middle - info_of(world, item).centre_of_mass, rest.up) * scale
+        rise = wp.dot(grasp.middle - shape_of(world, item).centre_of_mass, rest.up) * scale
         middle += rise * (UP - wp.transform_vector(frame, rest.up))
     axis, distance = flat(wp.transform_vector(frame, grasp.axis)), wp.length(flat(middle))
     beyond = wp.max(float(world.arm.reach_m[0]) - distance, distance - float(world.arm.reach_m[1]))

@@ -11,13 +11,13 @@ from so101_envs.tasks.world import (
     World,
     extent,
     flat,
-    info_of,
     is_over_table,
     position,
     radius,
     report,
     resting_height,
     size,
+    slot_of,
 )
 
 MAX_TRIES = 2000
@@ -83,16 +83,16 @@ def random_spot(world: World, index: int) -> wp.vec3:
 
 @wp.func
 def put(world: World, item: int, base: wp.vec3d, half_yaw: wp.float64) -> None:
-    info, cos, sin = info_of(world, item), wp.cos(half_yaw), wp.sin(half_yaw)
-    if info.body == 0:
+    slot, cos, sin = slot_of(world, item), wp.cos(half_yaw), wp.sin(half_yaw)
+    if slot.body == 0:
         return
-    middle = wp.vec3d(base[0], base[1], base[2] + resting_height(info, world.physics))
+    middle = wp.vec3d(base[0], base[1], base[2] + resting_height(slot, world.shapes, world.physics))
     for i in range(3):
-        world.qpos[info.qposadr + i] = middle[i]
-    world.qpos[info.qposadr + 3] = cos
-    world.qpos[info.qposadr + 6] = sin
+        world.qpos[slot.qposadr + i] = middle[i]
+    world.qpos[slot.qposadr + 3] = cos
+    world.qpos[slot.qposadr + 6] = sin
     turn = wp.quat(0.0, 0.0, float(sin), float(cos))
-    world.poses[info.body] = wp.transform(wp.vec3(middle), turn)
+    world.poses[slot.body] = wp.transform(wp.vec3(middle), turn)
 
 
 @wp.func

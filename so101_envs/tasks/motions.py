@@ -10,6 +10,7 @@ from so101_envs.control.steering import capped
 from so101_envs.tasks.grasps import choose_grasp, large_func, ramp, rest_of
 from so101_envs.tasks.world import (
     UP,
+    Grasp,
     World,
     axes,
     bottom,
@@ -25,7 +26,8 @@ from so101_envs.tasks.world import (
 
 _CLEARANCE_M = 0.009  # between each open pad and the object
 _OVERHEAD_M = 0.015  # above whatever the hand passes over
-_LOW_M, _WIDE_M = 0.02, 0.04
+_NEAR_M, _ABOUT_M = 0.002, 0.006  # of a grasp, in height and across, for the jaws to close
+_LOW_M, _WIDE_M = 0.02, 0.04  # a hinged finger that is open so wide can pass over a thing so low
 _HAND_RADIUS_M = 0.035  # at the fingertips, when open
 
 
@@ -96,31 +98,44 @@ def is_held(world: World, item: int) -> bool:
     return is_grasped(world, item) and world.stalled
 
 
+@wp.func
+def _fixed_finger_gap(world: World, grasp: Grasp) -> float:
+    """Give how far a fixed finger is from its side, along the grasp, if the jaws are centred."""
+    return world.arm.drift * wp.max(world.hand.gap_m - grasp.width_m, 0.0)
+
+
+@wp.func
+def _is_low_and_wide(world: World, item: int, grasp: Grasp) -> bool:
+    return grasp.width_m > _WIDE_M and width(world, item, UP) < _LOW_M
+
+
+@wp.func
+def _closing(world: World, item: int, grasp: Grasp, turn: wp.vec3, slack_m: float) -> Command:
+    """A fixed finger comes up to the object, or the closing one would sweep it along the table."""
+    offset, opening = grasp.middle - world.hand.pinch, 0.0
+    lead = _fixed_finger_gap(world, grasp)
+    if not _is_low_and_wide(world, item, grasp):
+        lead *= 0.6 * ramp(top(world, item), 0.012, 0.018)  # the move dips the hand
+    elif wp.dot(offset, grasp.axis) + lead > _NEAR_M + slack_m:
+        opening = _opening_about(world, grasp.width_m)  # the other would pass over it, so it waits
+    return Command(offset + grasp.axis * lead, turn, True, opening, False)
+
+
 @large_func
 def pick(world: World, item: int) -> Command:
     """Come down on an object's best grasp through a funnel that narrows, and close."""
     hand, grasp = world.hand, choose_grasp(world, item)
-    across, gap = grasp.axis, grasp.width_m
-    offset, roll = grasp.middle - hand.pinch, roll_towards(world, across)
+    gap, offset, roll = grasp.width_m, grasp.middle - hand.pinch, roll_towards(world, grasp.axis)
     aside, above, tips = wp.length(flat(offset)), -offset[2], hand.pinch[2] - world.arm.tip_m
     turn = wp.cross(hand.approach, -UP) + hand.approach * roll
-    # A fixed finger comes up to the object, or the closing one would sweep it along the table.
-    lead = world.arm.drift * wp.max(hand.gap_m - gap, 0.0)
     # Once the jaws are closing, the hand may stray further before they open again.
     slack = wp.where(world.squeeze > 0.1, 0.003, 0.0)
-    is_low = top(world, item) - bottom(world, item) < _LOW_M and gap > _WIDE_M
-    beside = wp.length(flat(offset) + across * wp.where(is_low, 0.5 * lead, 0.0))
-    if (
-        above < 0.002 + slack
-        and beside < wp.where(is_low, 0.008, 0.006) + 2.0 * slack
-        and is_wide_enough(world, gap)
-    ):
-        if is_low:  # a wide open finger would pass over it, so the fixed one must be there first
-            is_there = wp.dot(offset, across) + lead < 0.002 + slack
-            opening = wp.where(is_there, 0.0, _opening_about(world, gap))
-            return Command(offset + across * lead, turn, True, opening, False)
-        lead *= 0.6 * ramp(top(world, item), 0.012, 0.018)  # the move dips the hand
-        return Command(offset + across * lead, turn, True, 0.0, False)
+    is_about = aside < _ABOUT_M + 2.0 * slack
+    if _is_low_and_wide(world, item, grasp):
+        halfway = flat(offset) + grasp.axis * 0.5 * _fixed_finger_gap(world, grasp)
+        is_about = wp.length(halfway) < _ABOUT_M + _NEAR_M + 2.0 * slack
+    if above < _NEAR_M + slack and is_about and is_wide_enough(world, gap):
+        return _closing(world, item, grasp, turn, slack)
 
     too_narrow = wp.max(gap + _CLEARANCE_M - hand.gap_m, 0.0)
     miss = aside + 0.02 * wp.abs(roll) + too_narrow

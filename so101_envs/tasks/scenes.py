@@ -21,7 +21,7 @@ from so101_envs.tasks import layouts, registry
 from so101_envs.tasks.grasp_search import has_upright_grasp
 from so101_envs.tasks.tables import object_tables
 from so101_envs.tasks.task import MAX_OBJECTS, Task
-from so101_envs.tasks.world import NOTES, Grasp, ObjectInfo, Rest, World, is_over_table
+from so101_envs.tasks.world import NOTES, Grasp, Rest, ShapeInfo, Slot, World, is_over_table
 
 _MOST_GROWTH = 1.5  # of an object, by randomization
 
@@ -73,8 +73,8 @@ def _check_graspable(task: Task, shapes: Mapping[str, Shape], robot: Robot) -> N
 
 @wp.struct
 class TaskParams:
-    objects: wp.array[ObjectInfo]
-    options: wp.array[ObjectInfo]
+    objects: wp.array[Slot]
+    shapes: wp.array[ShapeInfo]
     points: wp.array[wp.vec3]
     rests: wp.array[Rest]
     grasps: wp.array[Grasp]
@@ -124,11 +124,11 @@ def settled_share(context: Context, index: int) -> float:
 def all_over_table(context: Context, index: int) -> bool:
     """Tell whether none of the task's free objects is past an edge, where it would fall off."""
     for item in range(context.task.objects.shape[0]):
-        info = context.task.objects[item]
-        middle = wp.transform_get_translation(context.poses[index, info.body])
+        slot = context.task.objects[item]
+        middle = wp.transform_get_translation(context.poses[index, slot.body])
         if (
-            info.fixed == 0
-            and info.clutter == 0
+            slot.fixed == 0
+            and slot.clutter == 0
             and not is_over_table(context.params.arm, middle, 0.0)
         ):
             return False
@@ -147,7 +147,7 @@ def world_at(context: Context, index: int) -> World:
     world.memory = context.worlds.memory[index]
     world.servos = context.params.servos
     world.objects = context.task.objects
-    world.options = context.task.options
+    world.shapes = context.task.shapes
     world.points = context.task.points
     world.rests = context.task.rests
     world.grasps = context.task.grasps

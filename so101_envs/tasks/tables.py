@@ -12,36 +12,36 @@ from so101_envs.scene.build import Scene
 from so101_envs.scene.naming import is_clutter
 from so101_envs.scene.shapes import Shape
 from so101_envs.tasks.grasp_search import Grasps, find_grasps
-from so101_envs.tasks.world import Grasp, ObjectInfo, Rest
+from so101_envs.tasks.world import Grasp, Rest, ShapeInfo, Slot
 
-_KINDS = {"options": ObjectInfo, "points": wp.vec3, "rests": Rest, "grasps": Grasp}
+_KINDS = {"objects": Slot, "shapes": ShapeInfo, "points": wp.vec3, "rests": Rest, "grasps": Grasp}
 
 
 def object_tables(scene: Scene, table: Parameters) -> dict[str, wp.array]:
     """Make `objects`, with a row for each, and the tables that it points into."""
     rows: dict[str, list[Any]] = {name: [] for name in _KINDS}
-    firsts = []
     for index, (name, slot) in enumerate(scene.shapes.items()):
         joint, is_grasped = scene.model.joint(name), (contacts.FIRST_PAD, name) in scene.contacts
-        firsts.append(len(rows["options"]))
-        common = {
+        fields = {
             "body": joint.bodyid[0],
             "qposadr": joint.qposadr[0],
             "dofadr": joint.dofadr[0],
             "size_column": table.column(SIZE) + index,
             "mass_column": table.column(MASS) + index,
             "choice_column": table.column(CHOICE) + index if slot.options else -1,
-            "first_option": firsts[-1],
+            "first_shape": len(rows["shapes"]),
             "marker": slot.object.marker,
             "fixed": slot.object.fixed,
             "clutter": is_clutter(name),
         }
+        rows["objects"].append(tuple(fields[field] for field in Slot.vars))
         for shape in slot.choices:
             grasps = find_grasps(shape, scene.robot.gripper) if is_grasped else None
-            fields = common | _measurements(shape, rows) | _add_grasps(grasps, rows)
-            rows["options"].append(tuple(fields[field] for field in ObjectInfo.vars))
-    tables = {name: _array(rows[name], kind) for name, kind in _KINDS.items()}
-    return tables | {"objects": _array([rows["options"][first] for first in firsts], ObjectInfo)}
+            fields = _measurements(shape, rows) | _add_grasps(grasps, rows)
+            rows["shapes"].append(tuple(fields[field] for field in ShapeInfo.vars))
+    if not rows["shapes"]:  # what a task that asks about an unknown object reads
+        rows["shapes"].append(np.zeros((), ShapeInfo.numpy_dtype()))
+    return {name: _array(rows[name], kind) for name, kind in _KINDS.items()}
 
 
 def _array(rows: list[Any], kind: Any) -> wp.array:

@@ -34,11 +34,8 @@ class Mistake(enum.IntEnum):
 
 
 @wp.struct
-class ObjectInfo:
-    """What `scene.shapes.Shape` measured, at the object's own size, and its addresses.
-
-    A `OneOf` has one for each option, of which `info_of` gives the episode's.
-    """
+class Slot:
+    """Where an object's numbers are, and what all of a `OneOf`'s options have in common."""
 
     body: int
     qposadr: int
@@ -46,7 +43,16 @@ class ObjectInfo:
     size_column: int
     mass_column: int
     choice_column: int  # -1 unless it is a OneOf
-    first_option: int
+    first_shape: int
+    marker: int
+    fixed: int
+    clutter: int
+
+
+@wp.struct
+class ShapeInfo:
+    """What `scene.shapes.Shape` measured, at the object's own size."""
+
     longest_m: wp.float64
     height_share: wp.float64  # of the longest side
     size_m: wp.vec3
@@ -62,9 +68,6 @@ class ObjectInfo:
     cavity_is_round: int
     first_rest: int
     rests: int
-    marker: int
-    fixed: int
-    clutter: int
 
 
 @wp.struct
@@ -110,8 +113,8 @@ class World:
     memory: wp.array[float]
     # The rest is for the functions of this package.
     servos: wp.array[Servo]
-    objects: wp.array[ObjectInfo]
-    options: wp.array[ObjectInfo]
+    objects: wp.array[Slot]
+    shapes: wp.array[ShapeInfo]
     points: wp.array[wp.vec3]
     rests: wp.array[Rest]
     grasps: wp.array[Grasp]
@@ -158,32 +161,44 @@ def report(notes: wp.array[int], mistake: int, first: int, second: int) -> None:
 
 
 @wp.func
-def chosen_info(
-    info: ObjectInfo, options: wp.array[ObjectInfo], physics: wp.array[wp.float64]
-) -> ObjectInfo:
-    if info.choice_column >= 0:
-        return options[info.first_option + int(physics[info.choice_column])]
-    return info
+def slot_of(world: World, item: int) -> Slot:
+    if item < 0 or item >= world.objects.shape[0]:
+        report(world.notes, wp.static(int(Mistake.UNKNOWN_OBJECT)), item, 0)
+        return Slot()
+    return world.objects[item]
 
 
 @wp.func
-def info_of(world: World, item: int) -> ObjectInfo:
-    if item < 0 or item >= world.objects.shape[0]:
-        report(world.notes, wp.static(int(Mistake.UNKNOWN_OBJECT)), item, 0)
-        return ObjectInfo()
-    return chosen_info(world.objects[item], world.options, world.physics)
+def chosen_shape(
+    slot: Slot, shapes: wp.array[ShapeInfo], physics: wp.array[wp.float64]
+) -> ShapeInfo:
+    option = int(physics[wp.max(slot.choice_column, 0)])
+    return shapes[slot.first_shape + wp.where(slot.choice_column < 0, 0, option)]
+
+
+@wp.func
+def shape_of(world: World, item: int) -> ShapeInfo:
+    return chosen_shape(slot_of(world, item), world.shapes, world.physics)
+
+
+@wp.func
+def _scale(world: World, slot: Slot, shape: ShapeInfo) -> float:
+    return float(world.physics[slot.size_column]) / float(shape.longest_m)
 
 
 @wp.func
 def scale_of(world: World, item: int) -> float:
     """Give the factor by which randomization has resized the object."""
-    info = info_of(world, item)
-    return float(world.physics[info.size_column]) / float(info.longest_m)
+    slot = slot_of(world, item)
+    return _scale(world, slot, chosen_shape(slot, world.shapes, world.physics))
 
 
 @wp.func
-def resting_height(info: ObjectInfo, physics: wp.array[wp.float64]) -> wp.float64:
-    return wp.float64(0.5) * info.height_share * physics[info.size_column]
+def resting_height(
+    slot: Slot, shapes: wp.array[ShapeInfo], physics: wp.array[wp.float64]
+) -> wp.float64:
+    share = chosen_shape(slot, shapes, physics).height_share
+    return wp.float64(0.5) * share * physics[slot.size_column]
 
 
 @wp.func
@@ -203,7 +218,7 @@ def is_over_table(arm: Arm, point: wp.vec3, margin_m: float) -> bool:
 @wp.func
 def pose(world: World, item: int) -> wp.transform:
     """Give the transform from the object's frame to the world's."""
-    return world.poses[info_of(world, item).body]
+    return world.poses[slot_of(world, item).body]
 
 
 @wp.func
@@ -228,7 +243,7 @@ def nearest_level_axis(world: World, item: int) -> wp.vec3:
 @wp.func
 def object_state(world: World, item: int) -> ObjectState:
     """Give the object's position, orientation and both velocities."""
-    turn, at = wp.transform_get_rotation(pose(world, item)), info_of(world, item).dofadr
+    turn, at = wp.transform_get_rotation(pose(world, item)), slot_of(world, item).dofadr
     quat = wp.where(turn[3] < 0.0, -1.0, 1.0) * wp.vec4(turn[3], turn[0], turn[1], turn[2])
     spin = wp.quat_rotate(turn, read_vec3(world.qvel, at + 3))
     return ObjectState(position(world, item), quat, read_vec3(world.qvel, at), spin)
@@ -237,27 +252,27 @@ def object_state(world: World, item: int) -> ObjectState:
 @wp.func
 def speed(world: World, item: int) -> float:
     """Give the speed of the middle of the object."""
-    return wp.length(read_vec3(world.qvel, info_of(world, item).dofadr))
+    return wp.length(read_vec3(world.qvel, slot_of(world, item).dofadr))
 
 
 @wp.func
 def fastest_speed(world: World, item: int) -> float:
     """Give the speed of the object's middle, plus what its turning adds at its sides."""
-    spin = wp.length(read_vec3(world.qvel, info_of(world, item).dofadr + 3))
-    return speed(world, item) + spin * 0.5 * info_of(world, item).size_m[2] * scale_of(world, item)
+    spin = wp.length(read_vec3(world.qvel, slot_of(world, item).dofadr + 3))
+    return speed(world, item) + spin * 0.5 * shape_of(world, item).size_m[2] * scale_of(world, item)
 
 
 @wp.func
 def centre_of_mass(world: World, item: int) -> wp.vec3:
     """Give the object's centre of mass."""
-    own = info_of(world, item).centre_of_mass * scale_of(world, item)
+    own = shape_of(world, item).centre_of_mass * scale_of(world, item)
     return wp.transform_point(pose(world, item), own)
 
 
 @wp.func
 def nominal_size(world: World, item: int) -> wp.vec3:
     """Give the object's length, width and height before any randomization."""
-    return info_of(world, item).size_m
+    return shape_of(world, item).size_m
 
 
 @wp.func
@@ -275,16 +290,20 @@ def side_along(world: World, item: int, direction: wp.vec3) -> float:
 @wp.func
 def radius(world: World, item: int) -> float:
     """Give the radius of the circle that the object takes up on the table, when upright."""
-    return info_of(world, item).radius_m * scale_of(world, item)
+    return shape_of(world, item).radius_m * scale_of(world, item)
 
 
 @wp.func
 def extent(world: World, item: int, direction: wp.vec3) -> float:
     """Give how far the object reaches from its middle along a unit direction."""
-    info, local, most = info_of(world, item), axes(world, item) @ direction, float(0.0)
-    for i in range(info.points):
-        most = wp.max(most, wp.dot(world.points[info.first_point + i], local))
-    return (most + info.disc_m * wp.length(flat(local)) + info.ball_m) * scale_of(world, item)
+    slot, most = slot_of(world, item), float(0.0)
+    shape = chosen_shape(slot, world.shapes, world.physics)
+    local = wp.quat_rotate_inv(wp.transform_get_rotation(world.poses[slot.body]), direction)
+    for i in range(shape.first_point, shape.first_point + shape.points):
+        most = wp.max(most, wp.dot(world.points[i], local))
+    return (most + shape.disc_m * wp.length(flat(local)) + shape.ball_m) * _scale(
+        world, slot, shape
+    )
 
 
 @wp.func
@@ -294,19 +313,21 @@ def width(world: World, item: int, direction: wp.vec3) -> float:
 
 
 @wp.func
-def top_extent(world: World, item: int, direction: wp.vec3) -> float:
-    """Give how far the object's level top reaches from its middle, along a level direction."""
-    info, own, scale = info_of(world, item), axes(world, item), scale_of(world, item)
-    up, local, most = own @ UP, own @ direction, float(-wp.inf)
-    highest = float(-wp.inf)
-    for i in range(info.first_point, info.first_point + info.points):
+def within_top(world: World, item: int, point: wp.vec3) -> float:
+    """Give how far within the edges of the object's level top a point is, seen from above."""
+    shape, own, scale = shape_of(world, item), axes(world, item), scale_of(world, item)
+    up, level_m, highest = own @ UP, _LEVEL_M / scale, float(-wp.inf)
+    for i in range(shape.first_point, shape.first_point + shape.points):
         highest = wp.max(highest, wp.dot(world.points[i], up))
-    for i in range(info.first_point, info.first_point + info.points):
-        if (highest - wp.dot(world.points[i], up)) * scale < _LEVEL_M:
-            most = wp.max(most, wp.dot(world.points[i], local))
-    if 2.0 * info.disc_m * wp.length(flat(up)) * scale < _LEVEL_M:
-        most += info.disc_m
-    return most * scale
+    low, high = wp.vec3(wp.inf), wp.vec3(-wp.inf)
+    for i in range(shape.first_point, shape.first_point + shape.points):
+        if wp.dot(world.points[i], up) > highest - level_m:
+            low, high = wp.min(low, world.points[i]), wp.max(high, world.points[i])
+    local = own @ flat(point - position(world, item)) / scale + up * highest
+    margins = wp.min(local - low, high - local)
+    margins[int(wp.argmax(wp.abs(up)))] = wp.inf
+    is_upright = 2.0 * shape.disc_m * wp.length(flat(up)) < level_m
+    return (wp.min(margins) + wp.where(is_upright, shape.disc_m, 0.0)) * scale
 
 
 @wp.func
@@ -340,10 +361,10 @@ def cavity(world: World, container: int) -> Cavity:
             the container's own x and y, and `depth_m` is its depth. The opening is an ellipse if it
             `is_round`, and otherwise a rectangle.
     """
-    info, scale = info_of(world, container), scale_of(world, container)
-    floor = wp.transform_point(pose(world, container), info.cavity_floor * scale)
-    is_round = info.cavity_is_round != 0
-    return Cavity(floor, info.cavity_half_m * scale, info.cavity_depth_m * scale, is_round)
+    shape, scale = shape_of(world, container), scale_of(world, container)
+    floor = wp.transform_point(pose(world, container), shape.cavity_floor * scale)
+    is_round = shape.cavity_is_round != 0
+    return Cavity(floor, shape.cavity_half_m * scale, shape.cavity_depth_m * scale, is_round)
 
 
 @wp.func

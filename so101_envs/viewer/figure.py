@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 import trimesh
 
-from so101_envs.rendering.geoms import geom_mesh, geom_rgba, visible_geoms
+from so101_envs.rendering.geoms import geom_mesh, geom_rgba, geom_texture, visible_geoms
 from so101_envs.scene.build import Scene
 from so101_envs.scene.hulls import hull_of
 from so101_envs.scene.naming import option_of
@@ -45,12 +45,23 @@ class Part:
     mesh: trimesh.Trimesh
 
 
+def _mean_texel(model: mujoco.MjModel, geom: int) -> np.ndarray:
+    """The page shows no textures, so a scan has the mean colour of its vertices."""
+    texture = geom_texture(model, geom)
+    is_mapped = texture >= 0 and model.geom_type[geom] == _G.mjGEOM_MESH
+    if not is_mapped or (uvs := geom_mesh(model, geom).uvs) is None:
+        return np.full(3, 255)
+    image = model.tex(texture).data
+    columns, rows = (uvs.reshape(-1, 2) % 1 * (np.array(image.shape[1::-1]) - 1)).astype(int).T
+    return np.resize(image[rows, columns].mean(axis=0), 3)
+
+
 def _part(model: mujoco.MjModel, geom: int, hull: bool) -> Part | None:
     if (mesh := _local_mesh(model, geom, hull)) is None:
         return None
     placed = trimesh.transformations.quaternion_matrix(model.geom_quat[geom])
     placed[:3, 3] = model.geom_pos[geom]
-    colour = tuple((255 * geom_rgba(model, geom)[:3]).astype(int).tolist())
+    colour = tuple((geom_rgba(model, geom)[:3] * _mean_texel(model, geom)).astype(int).tolist())
     body, option = int(model.geom_bodyid[geom]), option_of(model.geom(geom).name)
     return Part(body, option, colour, mesh.apply_transform(placed))
 

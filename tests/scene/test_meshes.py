@@ -62,12 +62,14 @@ def test_a_textures_scale_and_offset_are_applied(tmp_path):
     assert {*map(tuple, surface.uvs)} == {(0.5, 1), (3.5, 1), (0.5, -1)}
 
 
-@pytest.mark.parametrize("lost", ["wood.png", "brick.mtl", "the end of wood.png"])
+@pytest.mark.parametrize("lost", ["wood.png", "brick.mtl", "the end of wood.png", "the paint"])
 def test_lost_colours_are_reported(tmp_path, lost):
     Image.effect_noise((64, 64), 50).save(picture := tmp_path / "wood.png")
     brick = textured_obj(tmp_path, "wood.png")
     if lost.startswith("the end"):
         picture.write_bytes(picture.read_bytes()[:500])
+    elif lost == "the paint":
+        (tmp_path / "brick.mtl").write_text("")
     else:
         (tmp_path / lost).unlink()
     with pytest.warns(UserWarning, match=f"lost colours: .*{lost.split()[-1]}"):

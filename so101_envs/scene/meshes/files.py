@@ -46,7 +46,7 @@ def read_surfaces(path: Path, by_object: bool = False) -> list[Surface]:
         raise ValueError(f"the mesh {path} is damaged: a vertex is NaN or infinite")
     if kind == "obj":
         _check_obj(path, data, surfaces)
-    companions.warn_of_losses()
+    companions.warn_of_losses(data)
     return surfaces
 
 

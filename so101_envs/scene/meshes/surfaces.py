@@ -11,6 +11,7 @@ from PIL import Image
 
 _MAX_TEXTURE_SIDE = 1024
 _VERTEX_COLORS = 16  # the renderer has one colour for a surface, so each makes another
+_NO_MATERIAL = {b"None", b"(null)"}  # as Blender writes it
 _WHITE = (1.0, 1.0, 1.0)
 # What an MTL may have before a texture's name, as in "-s 1 1 1" or "-clamp on".
 _MAP_OPTIONS = re.compile(r"(-[a-z]+(\s+(on|off|[rgbmlz]|[-+]?[\d.]+)(?=\s))+\s+)*")
@@ -34,6 +35,7 @@ class Companions:
     def __init__(self, mesh: Path) -> None:
         self._mesh, self._folder = mesh, mesh.parent
         self.lost: list[str] = []
+        self._materials: set[bytes] | None = None
 
     def get(self, named: str) -> bytes:
         written = named[_MAP_OPTIONS.match(named).end() :]  # type: ignore[union-attr]
@@ -53,6 +55,7 @@ class Companions:
     def _read(self, path: Path) -> bytes:
         if path.suffix.lower() == ".mtl":
             self._folder = path.parent  # its textures are named from there
+            self._materials = _named("newmtl", path.read_bytes())
         elif path.suffix.lower() != ".bin":
             try:
                 with Image.open(path) as image:
@@ -62,10 +65,18 @@ class Companions:
                 raise FileNotFoundError(path) from error
         return path.read_bytes()
 
-    def warn_of_losses(self) -> None:
+    def warn_of_losses(self, data: bytes) -> None:
+        """Say what the mesh, whose file holds `data`, named and did not get."""
+        if self._materials is not None:
+            missing = sorted(_named("usemtl", data) - self._materials - _NO_MATERIAL)
+            self.lost += [f"its MTL lacks {name.decode(errors='replace')}" for name in missing]
         if self.lost:
             causes = "; ".join(dict.fromkeys(self.lost))
             warnings.warn(f"the mesh {self._mesh} has lost colours: {causes}", stacklevel=2)
+
+
+def _named(keyword: str, text: bytes) -> set[bytes]:
+    return set(re.findall(keyword.encode() + rb"[ \t]+([^\r\n]*\S)", text))
 
 
 def _in_any_case(folder: Path, parts: tuple[str, ...]) -> Path | None:

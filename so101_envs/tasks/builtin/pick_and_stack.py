@@ -7,6 +7,7 @@ import warp as wp
 
 from so101_envs import objects, tasks
 from so101_envs.tasks import Command, Condition, ObjectState, World
+from so101_envs.tasks.grasps import large_func
 
 RED, BLUE = range(2)
 EDGE_M = 0.044
@@ -60,17 +61,8 @@ def dz(world: World, upper: int, lower: int) -> Condition:
 @wp.func
 def support(world: World, upper: int, lower: int) -> Condition:
     """Require another's level top to reach past one object's centre of mass on every side."""
-    offset = tasks.flat(tasks.centre_of_mass(world, upper) - tasks.position(world, lower))
-    least, own = -wp.length(offset), tasks.axes(world, lower)
-    if wp.length(offset) < tasks.radius(world, lower):
-        least = wp.inf
-        for side in range(6):
-            outwards = tasks.flat(own[side // 2]) * float(2 * (side % 2) - 1)
-            if wp.length(outwards) > 0.6:
-                outwards = wp.normalize(outwards)
-                reach = tasks.top_extent(world, lower, outwards)
-                least = wp.min(least, reach - wp.dot(offset, outwards))
-    return tasks.at_least(least, LEAST_SUPPORT_M)
+    margin = tasks.within_top(world, lower, tasks.centre_of_mass(world, upper))
+    return tasks.at_least(margin, LEAST_SUPPORT_M)
 
 
 @wp.func
@@ -92,7 +84,7 @@ def stacking_progress(world: World, upper: int, lower: int, base_is_sound: bool)
     return tasks.placing_progress(world, upper, lower, remaining, in_place)
 
 
-@wp.func
+@large_func
 def stack(world: World, upper: int, lower: int) -> Command:
     """Put one object on another, from any state."""
     if tasks.is_held(world, upper):
