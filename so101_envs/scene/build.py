@@ -22,6 +22,7 @@ from so101_envs.scene.timing import substeps_at
 HOME_KEY = "home"
 
 _COLLIDERS_IN_PROFILE = 2  # a profile's nconmax and njmax have room for this many
+_ROWS_BY_CONDIM = {3: 1.0, 4: 1.5, 6: 2.0}
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,10 @@ class Scene:
         colliders = sum(max(len(shape.colliders) for shape in slot.choices) for slot in solid)
         extra = max(colliders - _COLLIDERS_IN_PROFILE, 0)
         rows = self.robot.njmax + 32 * min(extra, 4 * len(solid)) + 8 * extra
-        return self.robot.nconmax + 8 * extra, rows * (2 if any(s.rolls for s in solid) else 1)
+        bodies = [self.model.body(name).id for name in self.shapes]
+        collides = np.isin(self.model.geom_bodyid, bodies) & (self.model.geom_contype != 0)
+        factor = _ROWS_BY_CONDIM[self.model.geom_condim[collides].max(initial=3)]
+        return self.robot.nconmax + 8 * extra, int(rows * factor)
 
 
 def build_scene(

@@ -39,8 +39,9 @@ def scene_of(config: Description, task: Task | None = None) -> Scene:
         # Whatever can be refused is refused before any mesh is cut into pieces.
         shapes = {name: survey(item) for name, item in task.objects.items()}
         _check_graspable(task, shapes, config.profile)
-        for chosen in _pairs_of_choices(shapes) if task.check else ():
-            task.check(chosen)  # type: ignore[misc]
+        if task.check is not None:
+            for chosen in _pairs_of_choices(shapes):
+                task.check(chosen)
         shapes |= {name: survey(item) for name, item in clutter.items()}
         shapes = {name: with_colliders(shape) for name, shape in shapes.items()}
     except ValueError as error:
