@@ -74,6 +74,8 @@ def _autoreset_mode(value: Any) -> AutoresetMode:
 
 
 _JointBounds = Annotated[tuple[Annotated[float, within(1e-9, 1.5)], ...], ONE_OR_MORE]
+_Objects = tuple[Annotated[Object, PlainValidator(from_entries)], ...]
+_Clutter = Annotated[_Objects, ONE_OR_MORE, BeforeValidator(lambda value: value or ())]
 _Capacity = Annotated[int, within(1, 2**31 - 1)]
 
 
@@ -86,9 +88,7 @@ class Description(SceneConfig):
     """An ID such as Lift-v1, or FILE.py:NAME."""
     objects: dict[str, Annotated[Object, PlainValidator(from_entries)]] | None = None
     """Objects in place of the task's own, as in '{item: {type: box, size_m: 0.03}}'."""
-    clutter: Annotated[
-        tuple[Annotated[Object, PlainValidator(from_entries)], ...], ONE_OR_MORE
-    ] = ()
+    clutter: _Clutter = ()
     """Objects that stand about and collide, as in '[{type: box, size_m: 0.03}]'."""
     randomization: Annotated[Randomization, PlainValidator(resolve)] = Randomization()
     """none, visual, physics, sim2real, or a TOML file."""
@@ -133,6 +133,8 @@ class Description(SceneConfig):
         super().__post_init__()
         if self.max_episode_steps == 0:
             raise ValueError("max_episode_steps must be at least 1, or -1 for no limit, not 0")
+        if any(each.marker for each in self.clutter):
+            raise ValueError("clutter collides, so it cannot be a marker")
         if self.track and not self.cameras:
             raise ValueError("track finds objects in images, so it needs cameras")
         for modality in self.modalities:

@@ -119,7 +119,7 @@ def _plain(value: Any) -> Any:
 def _sentence(cls: Any, error: Mapping[str, Any]) -> str:
     field, kind, given = next(iter(error["loc"]), ""), error["type"], error["input"]
     if kind == "unexpected_positional_argument":
-        return f"{cls.__name__} takes {given!r} only as a keyword"
+        return f"{cls.__name__} takes {given!r} only as a keyword, or in a list with the others"
     if isinstance(field, int):  # it was given by position
         field = cls.__match_args__[field]
     what = getattr(cls, "label_of", str)(field)

@@ -114,6 +114,6 @@ def _checked_physics(simulation: Simulation, rows: np.ndarray) -> np.ndarray:
         raise ValueError(
             f"the state has its own {', '.join(changed)}, and this environment's physics is "
             "fixed; make it with the same objects, and with randomization='physics' or any "
-            "physical component"
+            "physical component. An object_choice goes with its own size, mass and friction"
         )
     return rows

@@ -2,18 +2,18 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, GetPydanticSchema
 
-from so101_envs._support.checked import ONE_OR_MORE, checked, within
+from so101_envs._support.checked import checked, within
 
 SMALLEST_M, LARGEST_M, THINNEST_M = 0.01, 1.0, 0.001
 MESH_SUFFIXES, MJCF_SUFFIX = (".stl", ".obj", ".glb"), ".xml"
-MAX_OPTIONS = 256
+MASSES_KG, MAX_OPTIONS = (0.001, 20.0), 256
 _INHERITED = ("friction", "marker", "slides")
 
 
@@ -32,6 +32,10 @@ def _rgb(value: Any) -> Any:
     if not isinstance(value, tuple) or len(value) < 3 or value[3:] not in ((), (1,)):
         raise ValueError(f"must be a name, or an opaque (red, green, blue), not {value!r}")
     return value[:3]
+
+
+def _all(paths: Any) -> tuple[Any, ...]:
+    return tuple(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else (paths,)
 
 
 def _stored_as(kind: Any) -> GetPydanticSchema:
@@ -74,7 +78,7 @@ class Object:
     """
 
     _: KW_ONLY
-    mass_kg: Annotated[float, within(0.001, 20)] | None = None
+    mass_kg: Annotated[float, within(*MASSES_KG)] | None = None
     friction: Annotated[float, within(0.1, 3)] | None = None
     color: _Color | None = None
     fixed: bool = False
@@ -221,7 +225,7 @@ class Mesh(Object):
     scale: Annotated[float, within(1e-9, 1e6)] = 1.0
     _: KW_ONLY
     up: Literal["y", "z"] | None = None
-    pieces: Annotated[Sequence[str | os.PathLike[str]], _stored_as(Any), ONE_OR_MORE] = ()
+    pieces: Annotated[Iterable[str | os.PathLike[str]], _stored_as(Any), BeforeValidator(_all)] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -7,10 +7,12 @@ from dataclasses import KW_ONLY
 from pathlib import Path
 from typing import Any
 
-from so101_envs._support.checked import checked
+import numpy as np
+
+from so101_envs._support.checked import checked, field_names
 from so101_envs._support.downloads import Source
 from so101_envs._support.messages import one_of
-from so101_envs.objects.kinds import Mesh
+from so101_envs.objects.kinds import MASSES_KG, Mesh
 
 SOURCE = Source(
     name="YCB's scans (CC BY 4.0)",
@@ -56,6 +58,8 @@ def ycb(name: str, **keywords: Any) -> Mesh:
         ConnectionError: It cannot be downloaded.
     """
     one_of("YCB object", name, catalogue())
+    for keyword in keywords:
+        one_of("keyword", keyword, [each for each in field_names(Mesh) if each != "path"])
     row = catalogue()[name]
     hashes = {
         f"{name}/textured.obj": row["mesh_sha256"],
@@ -64,6 +68,6 @@ def ycb(name: str, **keywords: Any) -> Mesh:
     }
     path = SOURCE.fetch(hashes) / name / "textured.obj"
     scale = Mesh(path, keywords.get("scale", 1.0)).scale
-    mass_kg = min(max(float(row["mass_g"]) / 1000 * scale**3, 0.001), 20.0)
+    mass_kg = float(np.clip(float(row["mass_g"]) / 1000 * scale**3, *MASSES_KG))
     usual: dict[str, Any] = {"label": row["label"], "mass_kg": mass_kg}
     return Scan(path, name=name, **usual | keywords)

@@ -183,7 +183,7 @@ class Parameters:
                     span = tuple(own * end for end in getattr(component, factor.field))
                 elif span[0] < low or span[1] > high:
                     raise ValueError(
-                        f"{label}.{absolute.field} is {low:g} to {high:g} for {item!r}"
+                        f"{label}.{absolute.field} must be from {low:g} to {high:g} for {item!r}"
                     )
         is_stepped = name == SIZE and shape.has_hulls and span != (own, own)
         return rng.describe(f"{name}/{item}", span, False, every, _MESH_STEP * own * is_stepped)

@@ -206,6 +206,10 @@ def test_an_mjcf_gives_its_looks_its_colliders_and_its_mass(tmp_path):
     volumes = [each.volume_m3 for each in shape.colliders]
     assert volumes == pytest.approx([1.2e-5, np.pi * 2e-6], rel=0.01)
     assert shape.mass_kg == 0.07 and (shape.surfaces[0].image == (0, 200, 0)).all()
+    assert measure(objects.Mesh(path, scale=2)).mass_kg == 0.07
+    path.write_text(text.replace('mass="0.07"', 'mass="70"'))
+    with pytest.raises(ValueError, match="states a mass of 70 kg"):
+        measure(objects.Mesh(path))
     path.write_text(text.replace("<freejoint/>", "<joint/>"))
     with pytest.raises(ValueError, match="one rigid object"):
         measure(objects.Mesh(path))

@@ -94,6 +94,15 @@ def test_the_choice_is_drawn_for_each_episode_and_randomization_follows_it():
     assert 160 < (env.drawn()["object_choice"][:, 0] != chosen).sum() < 240
 
 
+def test_a_one_of_is_hidden_whole_or_not_at_all():
+    keywords = {"objects": {"item": objects.OneOf(BOXES)}, "cameras": "front", "track": "item"}
+    env = make(16, "Lift-v1", randomization=dr.Hide(names="item", probability=0.5), **keywords)
+    is_hidden = env.reset(seed=0)[0]["front_tracks"][:, 0, -1] == 0
+    assert 2 < is_hidden.sum() < 14 and (is_hidden == env.drawn()["hide/item/on"]).all()
+    with pytest.raises(ValueError, match="all of 'item' or none"):
+        make(1, "Lift-v1", randomization=dr.Hide(names="item/option_1*"), **keywords)
+
+
 def test_a_state_keeps_the_choice(tmp_path):
     first, second = (make(8, "Lift-v1", objects={"item": objects.OneOf(BOXES)}) for _ in range(2))
     first.reset(seed=0), second.reset(seed=1)
@@ -142,6 +151,8 @@ def test_the_experts_work_round_clutter(task):
 
 
 def test_clutter_collides():
+    with pytest.raises(ValueError, match="cannot be a marker"):
+        Config(clutter=objects.Box(0.04, marker=True))
     env = make(1, "Lift-v1", clutter=objects.Box(0.04))
     env.reset(seed=0)
     state, item, other = env.get_state(), at(env, "item")[0], at(env, "clutter_0")[0]

@@ -6,6 +6,7 @@ The tags of the model's pieces come first, and then a tag for each possible dist
 import colorsys
 import dataclasses
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ import warp as wp
 from so101_envs.randomization import looks
 from so101_envs.randomization.visual.plan import Plan, Span, Stage, flip, pick, spans_of, triple
 from so101_envs.randomization.visual.selection import geom_groups
-from so101_envs.scene.naming import object_names
+from so101_envs.scene.naming import object_names, option_of
 from so101_renderers import Material, Primitive
 from so101_renderers.blink import Instances, add_instance
 from so101_renderers.randomize.colours import from_hsv
@@ -126,9 +127,26 @@ def _dress(
     materials[world, table.material[row]].color = from_hsv(hsv[0], hsv[1], hsv[2])
 
 
+def _hidden_groups(plan: Plan, label: str, component: looks.Hide) -> dict[str, list[int]]:
+    """The options of a `OneOf` share their instances, so they are hidden as one."""
+    model, groups = plan.model, defaultdict(list)
+    owners = {
+        geom: model.body(model.geom_bodyid[geom]).name
+        for geom in plan.visible
+        if option_of(model.geom(geom).name) >= 0
+    }
+    for name, members in geom_groups(model, plan.visible, label, component).items():
+        for geom in members:
+            groups[owners.get(geom, name)].append(geom)
+    for geom, owner in owners.items():
+        if owner in groups and geom not in groups[owner]:
+            raise ValueError(f"{label} must take all of {owner!r} or none, since it is a OneOf")
+    return dict(groups)
+
+
 def _plan_hide(plan: Plan, label: str, component: looks.Hide) -> None:
     columns, spans = np.full(plan.model.ngeom, -1, np.int32), {"on": flip(component.probability)}
-    for name, members in geom_groups(plan.model, plan.visible, label, component).items():
+    for name, members in _hidden_groups(plan, label, component).items():
         columns[members] = plan.draw(f"{label}/{name}", component, spans)
         plan.hidden.append(members)
     on_device = wp.array(columns)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import QhullError
 
-from so101_envs.objects.kinds import LARGEST_M, MJCF_SUFFIX, SMALLEST_M, THINNEST_M, Mesh
+from so101_envs.objects.kinds import LARGEST_M, MASSES_KG, MJCF_SUFFIX, SMALLEST_M, THINNEST_M, Mesh
 from so101_envs.scene.hulls import is_solid, simplified
 from so101_envs.scene.meshes.files import read_surfaces
 from so101_envs.scene.meshes.mjcf import read_mjcf
@@ -38,6 +38,11 @@ def load_mesh(mesh: Mesh) -> Loaded:
         surfaces, pieces, mass_kg = read_mjcf(path)
     else:
         surfaces = read_surfaces(path)
+    if mass_kg and not mesh.mass_kg and not MASSES_KG[0] <= mass_kg <= MASSES_KG[1]:
+        raise ValueError(
+            f"the MJCF {path} states a mass of {mass_kg:g} kg, and an object's must be from "
+            f"{MASSES_KG[0]:g} to {MASSES_KG[1]:g}; pass mass_kg"
+        )
     if mesh.pieces:
         pieces = [body for file in mesh.pieces for body in _bodies_in(Path(file))]
     points = np.concatenate([surface.vertices for surface in surfaces]) * mesh.scale
@@ -63,7 +68,7 @@ def load_mesh(mesh: Mesh) -> Loaded:
             stacklevel=2,
         )
     pieces = [simplified(corners) for corners in map(placed, pieces) if is_solid(corners)]
-    return Loaded(surfaces, solid, pieces, mass_kg and mass_kg * mesh.scale**3)
+    return Loaded(surfaces, solid, pieces, mass_kg)
 
 
 def _bodies_in(path: Path) -> list[np.ndarray]:

@@ -36,9 +36,9 @@ def read_mjcf(path: Path) -> tuple[list[Surface], list[np.ndarray], float | None
     shown = [geom for geom in geoms if geom not in colliding and model.geom_group[geom] < _HIDDEN]
     seen = [surfaces[geom] for geom in shown or colliding]
     check_triangles(path, sum(len(surface.faces) for surface in seen))
-    is_stated = any(body.explicitinertial for body in spec.bodies)
-    is_stated |= any(geom.mass > 0 for geom in spec.geoms)
-    mass_kg = float(model.body_mass.sum()) if is_stated else None
+    stated = [body.mass for body in spec.bodies if body.explicitinertial]
+    stated += [g.mass for g in spec.geoms if g.mass > 0 and not g.parent.explicitinertial]
+    mass_kg = sum(stated) or None
     return seen, [surfaces[geom].vertices for geom in colliding], mass_kg
 
 
