@@ -16,9 +16,9 @@ CONTACT: dict[str, Any] = {"solref": (0.006, 1.0), "solimp": (0.95, 0.99, 0.001,
 # Stated, so that our geoms do not take them from the defaults of a user's MJCF.
 CONTACT |= {"margin": 0.0, "gap": 0.0, "adhesion": 0.0, "condim": 3, "material": ""}
 _CONTACT_TUNED_FOR_KG = 0.08
-# Where a contact often comes and goes, the back ends part unless its force sets in gradually. But a
-# held object then creeps, in proportion to the depth of that onset times stiffness over damping.
-_CURVED_ONSET_M, _CURVED_SOLREF = 0.0001, (0.006, 5.0)
+# A curved solid's contacts often come and go, so the back ends part unless their force sets in
+# gradually. A held one then creeps, by the depth of that onset times stiffness over damping.
+_GRASPED_ONSET_M, _GRASPED_SOLREF = 0.0001, (0.006, 5.0)
 _SEEN, _UNSEEN, _OTHER_OPTIONS = 0, 3, 4  # geom groups
 _SPECK_M = 1e-4
 _UNSET_RGBA = (0.5, 0.5, 0.5, 1.0)  # which gives way to a material's
@@ -125,10 +125,11 @@ def _contact_of(slot: Shape, friction: float, is_grasped: bool) -> dict[str, Any
     give = float(np.clip(lightest_kg / _CONTACT_TUNED_FOR_KG, 0.1, 1.0))
     low, high, onset_m, *curve = CONTACT["solimp"]
     low, high, solref = 1 - give * (1 - low), 1 - give * (1 - high), CONTACT["solref"]
-    if any(shape.object.slides for shape in slot.choices):
+    slides = any(shape.object.slides for shape in slot.choices)
+    if is_grasped and not slides and (slot.rolls or slot.has_hulls):
+        low, onset_m, solref = mujoco.mjMINIMP, _GRASPED_ONSET_M, _GRASPED_SOLREF
+    elif slides or slot.needs_convex_collider:
         low = mujoco.mjMINIMP
-    elif slot.rolls or slot.has_hulls:
-        low, onset_m, solref = mujoco.mjMINIMP, _CURVED_ONSET_M, _CURVED_SOLREF
     collides = int(not slot.object.marker)
     # With no friction against turning, a ball would roll for ever, and a mesh that is pinched at
     # two points would spin.
