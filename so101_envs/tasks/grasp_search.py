@@ -40,7 +40,7 @@ class _Search:
     least_overlap_m: tuple[float, float] = (0.0055, 0.0035)  # of each finger with the object
     steepest: float = 0.9  # slope between a pad and the side that it presses
     steepest_widest: float = 0.35  # the mean of the two, when the jaws are themselves a wedge
-    revision: int = 5  # of the method
+    revision: int = 6  # of the method
     kept_costs: float = 0.6  # above a rest's best grasp
 
 
@@ -197,10 +197,13 @@ def _judge(run: np.ndarray, tips: float, search: _Search) -> tuple[float, float,
     slips = slopes.max() > search.steepest or np.hypot(lean.mean(), skew.mean()) > allowed
     if slips or overlap - raised < search.least_overlap_m[1]:
         return None
+    shallow = max(search.depth_m + 0.005 + raised - overlap, 0)
     costs = (
         2 * slopes.sum(),
         10 * width,
-        40 * max(search.depth_m + 0.005 + raised - overlap, 0),
+        40 * shallow,
+        # A low thing is best taken across its narrow side, where the fingertips meet it squarely.
+        50 * width * np.clip((0.015 - overlap) / 0.006, 0, 1),
         # The jaws are a wedge, which squeezes out a round thing unless it sits deep between them.
         6 * (whole - high).sum() / width,
         # Near the end of its travel, the servo has little lead left to squeeze with.
