@@ -19,6 +19,7 @@ _CONTACT_TUNED_FOR_KG = 0.08
 # A curved solid's contacts often come and go, so the back ends part unless their force sets in
 # gradually. A held one then creeps, by the depth of that onset times stiffness over damping.
 _GRASPED_ONSET_M, _GRASPED_SOLREF = 0.0001, (0.006, 5.0)
+_HARDEST = 0.999  # a higher impedance is beyond a solver in float32
 _SEEN, _UNSEEN, _OTHER_OPTIONS = 0, 3, 4  # geom groups
 _SPECK_M = 1e-4
 _UNSET_RGBA = (0.5, 0.5, 0.5, 1.0)  # which gives way to a material's
@@ -126,7 +127,9 @@ def _contact_of(slot: Shape, friction: float, is_grasped: bool) -> dict[str, Any
     low, high, onset_m, *curve = CONTACT["solimp"]
     low, high, solref = 1 - give * (1 - low), 1 - give * (1 - high), CONTACT["solref"]
     slides = any(shape.object.slides for shape in slot.choices)
-    if is_grasped and not slides and (slot.rolls or slot.has_hulls):
+    if is_grasped and not slides and slot.ball_m:  # its one point of contact needs no onset
+        low, high, solref = _HARDEST, _HARDEST, _GRASPED_SOLREF
+    elif is_grasped and not slides and slot.needs_convex_collider:
         low, onset_m, solref = mujoco.mjMINIMP, _GRASPED_ONSET_M, _GRASPED_SOLREF
     elif slides or slot.needs_convex_collider:
         low = mujoco.mjMINIMP

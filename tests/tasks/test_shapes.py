@@ -80,6 +80,7 @@ def test_the_expert_lifts_an_object_that_has_fallen_over():
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["mesh", "ball"])
 def test_a_held_object_hardly_creeps_in_30_s(kind, tmp_path):
+    """The jaws are a wedge, so a ball slides down them until it meets the edge of a pad."""
     cube = mesh(trimesh.creation.box((0.03,) * 3), tmp_path)
     env = started(
         "Lift-v1", 2, item=cube if kind == "mesh" else objects.Sphere(0.04, mass_kg=0.0027)
