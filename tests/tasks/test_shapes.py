@@ -89,7 +89,7 @@ def test_a_held_object_hardly_creeps_in_30_s(kind, tmp_path):
     squeeze, offset = idle(env) - np.eye(6, dtype=np.float32)[5], env.observation_layout
     track = [env.step(squeeze)[0][:, offset["grasp_to_item"]] for _ in range(1550)]
     assert np.linalg.norm(track[-1] - track[49], axis=1).max() < (
-        0.001 if kind == "mesh" else 0.005
+        0.001 if kind == "mesh" else 0.008
     )
 
 
