@@ -7,8 +7,9 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from so101_envs.rendering.geoms import ENDLESS_PLANE_M, MESHES, geom_rgba, geom_texture
+from so101_envs.rendering.geoms import ENDLESS_PLANE_M, MESHES, geom_texture
 from so101_envs.scene.cameras import crop_of
+from so101_envs.scene.colors import geom_rgba
 from so101_renderers import LensModel, Light, Material, fovy_lens
 
 _G = mujoco.mjtGeom

@@ -10,6 +10,7 @@ import numpy as np
 
 from so101_envs.rendering import coincidence
 from so101_envs.rendering.height_fields import height_field_mesh
+from so101_envs.scene.colors import geom_rgba
 from so101_envs.scene.naming import option_of
 from so101_renderers import Mesh, Primitive
 from so101_renderers.geometry.shapes import Shape, box_mesh, merge
@@ -31,12 +32,6 @@ class Piece:
     quat: np.ndarray
     scale: np.ndarray
     others: tuple["Piece", ...] = ()  # in its place, for each later option of a OneOf
-
-
-def geom_rgba(model: mujoco.MjModel, geom: int) -> np.ndarray:
-    """As in MuJoCo, a geom's own colour wins over its material's unless it is the default."""
-    material, own = model.geom_matid[geom], model.geom_rgba[geom]
-    return model.mat_rgba[material] if material >= 0 and tuple(own) == (0.5, 0.5, 0.5, 1) else own
 
 
 def geom_texture(model: mujoco.MjModel, geom: int) -> int:

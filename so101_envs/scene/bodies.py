@@ -5,6 +5,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from so101_envs.scene.colors import UNSET_RGBA
 from so101_envs.scene.hulls import MAX_HULL_VERTICES, SIGNS
 from so101_envs.scene.meshes.surfaces import Surface
 from so101_envs.scene.naming import option_prefix
@@ -22,7 +23,6 @@ _GRASPED_ONSET_M, _GRASPED_SOLREF = 0.0001, (0.006, 5.0)
 _HARDEST = 0.999  # a higher impedance is beyond a solver in float32
 _SEEN, _UNSEEN, _OTHER_OPTIONS = 0, 3, 4  # geom groups
 _SPECK_M = 1e-4
-_UNSET_RGBA = (0.5, 0.5, 0.5, 1.0)  # which gives way to a material's
 _INERT = {"mass": 0.0, "contype": 0, "conaffinity": 0, "group": _SEEN}
 
 
@@ -109,7 +109,7 @@ def _add_seen_geoms(
 def _paint(spec: mujoco.MjSpec, name: str, geoms: list[mujoco.MjsGeom], shape: Shape) -> None:
     rgba, material = (*(shape.object.color or DEFAULT_COLOR), 1.0), ""
     if len(geoms) > 1:  # with a material in common, its geoms are randomized as one
-        rgba, material = _UNSET_RGBA, spec.add_material(name=name, rgba=rgba).name
+        rgba, material = UNSET_RGBA, spec.add_material(name=name, rgba=rgba).name
     for geom in geoms:
         geom.rgba, geom.material, geom.group = rgba, material, _SEEN
 

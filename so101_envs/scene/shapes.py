@@ -217,7 +217,7 @@ def _survey_mesh(item: Mesh) -> Shape:
     cavity = find_cavity(solid.triangles, size)
     is_convex = solid.volume_m3 > _CONVEX_SHARE * ConvexHull(hull).volume and not cavity.depth_m
     if not pieces and (is_convex or item.marker):
-        hull, pieces = simplified(hull), [simplified(hull)]
+        pieces = [simplified(hull)]
     shape = Shape(
         item,
         size,

@@ -9,6 +9,7 @@ An unknown index, or a contact that `Task.contacts` does not list, makes the ste
 
 from so101_envs.control.steering import capped
 from so101_envs.scene.shapes import Shape
+from so101_envs.tasks.arm import arm_speed, is_grasped, joint_position, touching
 from so101_envs.tasks.batch import Batch
 from so101_envs.tasks.conditions import (
     Condition,
@@ -51,15 +52,12 @@ from so101_envs.tasks.world import (
     UP,
     ObjectState,
     World,
-    arm_speed,
     axes,
     bottom,
     cavity,
     centre_of_mass,
     extent,
     flat,
-    is_grasped,
-    joint_position,
     nominal_size,
     object_state,
     position,
@@ -68,7 +66,6 @@ from so101_envs.tasks.world import (
     size,
     speed,
     top,
-    touching,
     width,
     within_top,
 )

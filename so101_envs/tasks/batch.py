@@ -9,7 +9,7 @@ import warp as wp
 from so101_envs._support.messages import one_of, whole_number
 from so101_envs.scene import contacts
 from so101_envs.scene.build import Scene
-from so101_envs.tasks import layouts
+from so101_envs.tasks import arm, layouts
 from so101_envs.tasks import world as queries
 from so101_envs.tasks.scenes import Context, world_at
 
@@ -51,7 +51,7 @@ def _find_facts(context: Context, graspable: int, facts: _Facts) -> None:
         facts.size[index, item] = queries.size(world, item)
         facts.bottom[index, item] = queries.bottom(world, item)
         if (graspable >> item) & 1 != 0:
-            facts.is_grasped[index, item] = queries.is_grasped(world, item)
+            facts.is_grasped[index, item] = arm.is_grasped(world, item)
 
 
 @wp.kernel

@@ -7,7 +7,7 @@ import warp as wp
 from scipy.spatial.transform import Rotation
 
 from so101_envs.scene.shapes import Shape
-from so101_envs.tasks.grasps import large_func, turned_to
+from so101_envs.tasks.grasps import large_func, turned_to, yawed
 from so101_envs.tasks.motions import Command, carry
 from so101_envs.tasks.world import (
     UP,
@@ -61,11 +61,6 @@ def off_centre(world: World, item: int, container: int) -> float:
 
 
 @wp.func
-def _yawed(vector: wp.vec3, angle: float) -> wp.vec3:
-    return wp.quat_rotate(wp.quat_from_axis_angle(UP, angle), vector)
-
-
-@wp.func
 def _yaw_between(start: wp.vec3, end: wp.vec3) -> float:
     return wp.atan2(wp.cross(start, end)[2], wp.dot(flat(start), flat(end)))
 
@@ -73,8 +68,8 @@ def _yaw_between(start: wp.vec3, end: wp.vec3) -> float:
 @wp.func
 def _room(world: World, item: int, hollow: Cavity, own: wp.mat33, turn: float) -> float:
     """Give the least room to a side that the object would have, in the middle and so turned."""
-    along_x = hollow.half_m[0] - 0.5 * width(world, item, _yawed(own[0], -turn))
-    return wp.min(along_x, hollow.half_m[1] - 0.5 * width(world, item, _yawed(own[1], -turn)))
+    along_x = hollow.half_m[0] - 0.5 * width(world, item, yawed(own[0], -turn))
+    return wp.min(along_x, hollow.half_m[1] - 0.5 * width(world, item, yawed(own[1], -turn)))
 
 
 @large_func

@@ -9,13 +9,13 @@ from so101_envs.tasks.world import (
     World,
     axes,
     bottom,
-    extent,
     flat,
     pose,
     position,
     radius,
     scale_of,
     shape_of,
+    width,
 )
 
 # Inlined at every call, such functions would take CUDA's compiler a minute for each expert.
@@ -32,9 +32,14 @@ def ramp(value: float, start: float, end: float) -> float:
 
 
 @wp.func
+def yawed(vector: wp.vec3, angle: float) -> wp.vec3:
+    return wp.quat_rotate(wp.quat_from_axis_angle(UP, angle), vector)
+
+
+@wp.func
 def turned_to(direction: wp.vec3, point: wp.vec3) -> wp.vec3:
     """Turn a direction that holds straight ahead of the base round to a point's bearing."""
-    return wp.quat_rotate(wp.quat_from_axis_angle(UP, wp.atan2(point[1], point[0])), direction)
+    return yawed(direction, wp.atan2(point[1], point[0]))
 
 
 @wp.func
@@ -55,15 +60,15 @@ def rest_of(world: World, item: int) -> Rest:
 def _placed(world: World, item: int, rest: Rest, grasp: Grasp) -> Grasp:
     """Put a grasp in the world's frame, and add to its cost if the arm can hardly make it."""
     frame, scale = pose(world, item), scale_of(world, item)
-    middle, width = wp.transform_point(frame, grasp.middle * scale), grasp.width_m * scale
+    middle, gap = wp.transform_point(frame, grasp.middle * scale), grasp.width_m * scale
     if rest.is_flat == 0:  # it may have rolled a little, and the grasp should not roll with it
         rise = wp.dot(grasp.middle - shape_of(world, item).centre_of_mass, rest.up) * scale
         middle += rise * (UP - wp.transform_vector(frame, rest.up))
     axis, distance = flat(wp.transform_vector(frame, grasp.axis)), wp.length(flat(middle))
     beyond = wp.max(float(world.arm.reach_m[0]) - distance, distance - float(world.arm.reach_m[1]))
-    excess_m = wp.max(beyond - _BEYOND_SPAWN_M, 0.0) + wp.max(width - world.arm.widest_m, 0.0)
+    excess_m = wp.max(beyond - _BEYOND_SPAWN_M, 0.0) + wp.max(gap - world.arm.widest_m, 0.0)
     cost = grasp.cost + 50.0 * excess_m + 5.0 * (1.0 - wp.length(axis))
-    return Grasp(middle, wp.normalize(axis), width, cost)
+    return Grasp(middle, wp.normalize(axis), gap, cost)
 
 
 @wp.func
@@ -103,8 +108,7 @@ def choose_grasp(world: World, item: int) -> Grasp:
             `hand.opening`, and `width_m` is the gap at which the pads will touch.
     """
     hand, rest, wanted = world.hand, rest_of(world, item), _handiest_axis(world, item)
-    width = extent(world, item, wanted) + extent(world, item, -wanted)
-    best = Grasp(position(world, item), wanted, width, wp.inf)
+    best = Grasp(position(world, item), wanted, width(world, item, wanted), wp.inf)
     for i in range(rest.first_grasp, rest.first_grasp + rest.grasps):
         grasp = _placed(world, item, rest, world.grasps[i])
         along = wp.abs(wp.dot(grasp.axis, hand.opening))

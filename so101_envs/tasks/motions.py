@@ -7,6 +7,7 @@ or lags still arrives.
 import warp as wp
 
 from so101_envs.control.steering import capped
+from so101_envs.tasks.arm import is_grasped, is_wide_enough
 from so101_envs.tasks.grasps import choose_grasp, large_func, ramp, rest_of
 from so101_envs.tasks.world import (
     UP,
@@ -16,8 +17,6 @@ from so101_envs.tasks.world import (
     bottom,
     extent,
     flat,
-    is_grasped,
-    is_wide_enough,
     position,
     radius,
     top,

@@ -7,8 +7,9 @@ return, at every discount, and no unfinished state is worth lingering in.
 
 import warp as wp
 
+from so101_envs.tasks.arm import is_grasped, touching
 from so101_envs.tasks.grasps import distance_to_grasp
-from so101_envs.tasks.world import ARM, World, is_grasped, position, side_along, touching
+from so101_envs.tasks.world import ARM, World, position, side_along
 
 # The progress at which each stage of `placing_progress` begins.
 PLACING_STAGES = {"reach": 0.0, "carry": 0.35, "release": 0.75, "settle": 0.9}

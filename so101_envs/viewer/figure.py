@@ -8,8 +8,9 @@ import mujoco
 import numpy as np
 import trimesh
 
-from so101_envs.rendering.geoms import geom_mesh, geom_rgba, geom_texture, visible_geoms
+from so101_envs.rendering.geoms import geom_mesh, geom_texture, visible_geoms
 from so101_envs.scene.build import Scene
+from so101_envs.scene.colors import geom_rgba
 from so101_envs.scene.hulls import hull_of
 from so101_envs.scene.naming import option_of
 

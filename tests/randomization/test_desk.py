@@ -9,8 +9,9 @@ from helpers import scene_of
 from so101_envs import Camera, Intrinsics, ModelRenderer
 from so101_envs import randomization as dr
 from so101_envs.randomization.visual.selection import geom_groups
-from so101_envs.rendering.geoms import geom_rgba, visible_geoms
+from so101_envs.rendering.geoms import visible_geoms
 from so101_envs.scene.cameras import add_camera
+from so101_envs.scene.colors import geom_rgba
 
 DESK = """<mujoco>
 <visual><headlight ambient=".3 .3 .3" diffuse=".3 .3 .3" specular="0 0 0"/></visual>

@@ -6,13 +6,13 @@ import mujoco
 import numpy as np
 from PIL import Image
 
+from so101_envs.scene.colors import geom_rgba
 from so101_envs.scene.hulls import hull_of, primitive_points
 from so101_envs.scene.meshes.files import check_triangles
 from so101_envs.scene.meshes.surfaces import Surface, shrunk
 
 _G = mujoco.mjtGeom
 _HIDDEN = 3  # MuJoCo does not show this group, or later ones
-_UNSET_RGBA = (0.5, 0.5, 0.5, 1.0)
 
 
 def read_mjcf(path: Path) -> tuple[list[Surface], list[np.ndarray], float | None]:
@@ -44,8 +44,7 @@ def read_mjcf(path: Path) -> tuple[list[Surface], list[np.ndarray], float | None
 
 def _surface(path: Path, model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> Surface:
     kind, material = _G(model.geom_type[geom]), model.geom_matid[geom]
-    is_own = material < 0 or tuple(model.geom_rgba[geom]) != _UNSET_RGBA
-    color = tuple((model.geom_rgba[geom] if is_own else model.mat_rgba[material])[:3].tolist())
+    color = tuple(geom_rgba(model, geom)[:3].tolist())
     image = uvs = None
     if kind == _G.mjGEOM_MESH:
         mesh = model.geom_dataid[geom]
