@@ -16,7 +16,7 @@ from so101_envs.tasks.conditions import Condition
 from so101_envs.tasks.scenes import Context, settled_share, world_at
 from so101_envs.tasks.task import Task
 
-_BLOCK = 32
+_BLOCK = 8  # worlds that share a CUDA warp take each other's branches, so fewer finish sooner
 _WIDTHS = {float: 1, wp.float32: 1, wp.vec2: 2, wp.vec3: 3, wp.vec4: 4}
 task_kernel = functools.partial(wp.kernel, module="unique", enable_backward=False)
 
