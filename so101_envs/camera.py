@@ -15,6 +15,7 @@ from so101_envs._support.checked import Count, checked, length, within
 from so101_envs._support.messages import one_of
 
 VERSION = 1
+POSE_TAG = "so101_envs"  # in a PNG from `match`: JSON of its `camera`, and the arm's `joints_rad`
 SHAPE_TOLERANCE = 0.02  # two aspect ratios this close, in proportion, count as the same
 
 

@@ -90,6 +90,8 @@ class Description(SceneConfig):
     """Objects in place of the task's own, as in '{item: {type: box, size_m: 0.03}}'."""
     clutter: _Clutter = ()
     """Objects that stand about and collide, as in '[{type: box, size_m: 0.03}]'."""
+    held_width_m: Annotated[float, within(0.01, 0.076)] | None = None
+    """The width of the task's own boxes that it grasps, in place of theirs."""
     randomization: Annotated[Randomization, PlainValidator(resolve)] = Randomization()
     """none, visual, physics, sim2real, or a TOML file."""
     action_mode: Literal["joint_delta", "joint_position", "ee_delta"] = "joint_delta"

@@ -19,7 +19,7 @@ from so101_envs.scene.config import BUILTIN_CAMERAS
 VIEW_DEFAULTS = {"cameras": BUILTIN_CAMERAS, "modalities": MODALITIES}
 SERVE_DEFAULTS = {"renderer": "btrace"}
 RENDER_KEYWORDS = ("cameras", "randomization", "device", "renderer", "shadows", "antialias")
-DEPLOY_KEYWORDS = ("home_rad", "table_height_m")
+DEPLOY_KEYWORDS = ("home_rad", "zero_offsets_rad", "table_height_m")
 
 _Port = Annotated[int, within(0, 65535)]
 _Seed = Annotated[int, within(0, 2**30)]
@@ -211,12 +211,16 @@ class Collect(Command):
     """In place of the expert: an .onnx file, which brings its keywords, or FILE.py:NAME."""
     calibration: Maybe[str] = None
     """LeRobot's JSON for your follower, for the dataset's units, in place of a typical arm's."""
+    like: Maybe[Path] = None
+    """A dataset of yours. The new one gets its form, start pose and pace, and can merge with it."""
+    units: Maybe[str] = None
+    """That dataset's units, degrees or normalised, in place of what its readings show."""
     successes_only: Switch = False
     """Replace each episode that does not succeed."""
     on_failure: Literal["raise", "skip"] = "raise"
     """When the physics overflows or diverges, whether to stop or to replace the episode."""
     worlds: Maybe[Count] = None
-    """Episodes in a shard: by default 256, or 8 with no GPU."""
+    """Episodes in a shard: by default 256, or 64 with large images, or 8 with no GPU."""
     ray: Annotated[
         str | None, words("[ADDRESS]", lambda given: " ".join(given) or "local", "*")
     ] = None
@@ -268,6 +272,19 @@ class Identify(_OfLogs):
     """The preset or the file from which the fit starts, in place of the nearer preset."""
     skip: _Seconds = 0.0
     """Seconds at the start of each episode that do not count."""
+
+
+@checked
+class Match(_OfLogs):
+    """Fit the servos, the cameras and the desk to a recording, and write a setup file."""
+
+    dataset: Positional[Path]
+    """A LeRobot dataset's folder."""
+    _: KW_ONLY
+    out: Path = Path("desk")
+    """A new or empty folder."""
+    force: Switch = False
+    """Write into a folder that is not empty, replacing files of the same names."""
 
 
 @checked
@@ -366,6 +383,7 @@ _Commands: Any = (
     | Collect
     | Replay
     | Identify
+    | Match
     | Calibrate
     | Serve
     | _Benchmarks

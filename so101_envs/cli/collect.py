@@ -5,8 +5,8 @@ from typing import Any
 
 from so101_envs.cli.arguments import Collect
 from so101_envs.cli.checks import check_lerobot
-from so101_envs.collect.job import Job
 from so101_envs.collect.record import RECORD, read_record
+from so101_envs.real.dataset import Dataset
 
 
 def run(arguments: Collect) -> dict[str, Any]:
@@ -21,10 +21,14 @@ def run(arguments: Collect) -> dict[str, Any]:
             raise ValueError(f"{arguments.out} holds no dataset to resume")
         stored = read_record(found[0])["settings"]
     given = arguments.keywords | {"on_failure": on_failure}
+    check_lerobot("collect", "datasets", "av")
+    from so101_envs.collect.job import Job
+
+    if arguments.like:
+        options["like"] = Dataset(arguments.like, arguments.units, arguments.calibration)
     job = Job.checked(given, stored, **options)
     if arguments.ray and (job.config.device or "").startswith("cuda:"):
         raise ValueError("Ray gives each worker its GPU, so leave --device out")
-    check_lerobot("collect", "datasets", "av")
     if arguments.ray and not importlib.util.find_spec("ray"):
         raise ValueError("--ray needs this package's `ray` extra")
     from so101_envs.collect.run import collect

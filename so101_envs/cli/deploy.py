@@ -32,6 +32,8 @@ def run(arguments: Deploy) -> dict[str, Any]:
     check_deployable(policy := Policy.load(arguments.policy))
     check_lerobot("deploy", "rustypot")
     desk = {name: x for name, x in combine(arguments.keywords).items() if name in DEPLOY_KEYWORDS}
+    if "table_height_m" in desk:  # a height holds only with the zeros that it was measured by
+        desk.setdefault("zero_offsets_rad", None)
     config = policy.arm_config(**desk)
     with waiting("loading LeRobot"):
         arm = Arm(arguments.port, calibration_file(arguments), RealClock())

@@ -25,9 +25,12 @@ _MOST_SPREAD_M, _LEAST_MOVE_RAD = 0.015, 0.1
 def run(arguments: MeasureTable) -> dict[str, Any]:
     check_lerobot("measure-table", "rustypot")
     out = check_file("--out", arguments.out, ".toml", force=True)
-    if out.exists() and "table_height_m" in read_setup(out) and not arguments.force:
+    known = read_setup(out) if out.exists() else {}
+    if "table_height_m" in known and not arguments.force:
         raise ValueError(f"{out} has a table_height_m already; pass --force to replace it")
-    guard = TableGuard(build_scene(SceneConfig()), clearance_m=0.0)
+    guard = TableGuard(
+        build_scene(SceneConfig(zero_offsets_rad=known.get("zero_offsets_rad"))), clearance_m=0.0
+    )
     try:
         with Arm(arguments.port, calibration_file(arguments), RealClock()) as arm:
             heights = [guard.gap_m(positions) for positions in _touches(arm)]

@@ -1,6 +1,7 @@
 """`so101-envs view`."""
 
 import contextlib
+from pathlib import Path
 from typing import Any
 
 from so101_envs._support.messages import whole_number
@@ -48,8 +49,8 @@ def run(arguments: View) -> dict[str, Any]:
             return {}
         with waiting("building the page"):
             viewer = Standalone(env, start, world, policy, arguments.host, arguments.port)
-            if arguments.photo:
-                viewer.playback.page.real_camera_tab.load(arguments.photo)
+            for photo in _photos(arguments):
+                viewer.playback.page.real_camera_tab.load(photo)
         page = viewer.playback.page
         port = page.server.get_port()
         print(f"viewer at {page.url} ({env.num_envs} worlds, {env.backend} on {env.device})")
@@ -60,6 +61,13 @@ def run(arguments: View) -> dict[str, Any]:
         with contextlib.suppress(KeyboardInterrupt):
             viewer.run()
         return {"url": page.url}
+
+
+def _photos(arguments: View) -> list[Path]:
+    """Give any frames that `match` has left beside the setup file, and then --photo."""
+    setup = arguments.keywords.get("setup")
+    frames = Path(setup).expanduser().parent.glob("camera-*-frame.png") if setup else ()
+    return [*sorted(frames, reverse=True), *filter(None, [arguments.photo])]
 
 
 def _keywords(arguments: View, state: State | None, policy: Any) -> Keywords:

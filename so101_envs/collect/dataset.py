@@ -14,13 +14,13 @@ from lerobot.datasets.feature_utils import get_hf_features_from_features
 from lerobot.datasets.io_utils import write_info
 
 from so101_envs._support.progress import counted
+from so101_envs.collect.like import Like
 from so101_envs.config import Config
 from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.integrations.lerobot.wrapper import ROBOT_TYPE
+from so101_envs.real.dataset import IMAGES
 from so101_envs.real.follower import NAMES
 from so101_envs.tasks import registry
-
-_IMAGES = "observation.images."
 
 
 def _features(config: Config) -> dict[str, dict[str, Any]]:
@@ -37,19 +37,20 @@ def _features(config: Config) -> dict[str, dict[str, Any]]:
         features["observation.environment_state"] = feature("float32", names)
     for camera, size in config.image_sizes.items():
         axes = ("height", "width", "channels")
-        features[_IMAGES + camera] = feature("video", axes) | {"shape": (*size, 3)}
+        features[IMAGES + camera] = feature("video", axes) | {"shape": (*size, 3)}
     outcomes = {"next.reward": "float32", "next.success": "bool", "next.done": "bool"}
     return features | {name: feature(dtype) for name, dtype in outcomes.items()}
 
 
-def build(root: Path, config: Config, shards: Sequence[Path]) -> list[int]:
+def build(root: Path, config: Config, like: Like | None, shards: Sequence[Path]) -> list[int]:
     """One shard at a time, each into files of its own. Returns each episode's attempt."""
     fps = config.control_hz / config.action_repeat
+    features = like.features if like else _features(config)
     meta = LeRobotDatasetMetadata.create(
         "local/so101_envs",
         fps=int(fps) if fps.is_integer() else fps,
-        features=_features(config),
-        robot_type=ROBOT_TYPE,
+        features={name: x | {"shape": tuple(x["shape"])} for name, x in features.items()},
+        robot_type=like.robot_type if like else ROBOT_TYPE,
         root=root,
         use_videos=bool(config.cameras),
     )
@@ -62,7 +63,8 @@ def build(root: Path, config: Config, shards: Sequence[Path]) -> list[int]:
             if shard["kept"].size:
                 _add_shard(meta, shard, instruction, *divmod(files, meta.chunks_size))
                 attempts, files = attempts + shard["kept"].tolist(), files + 1
-    meta.update_video_info()
+    if not like:  # its videos are described in the very words of the other dataset
+        meta.update_video_info()
     write_info(meta.info, root)
     meta.finalize()
     return attempts
@@ -74,9 +76,9 @@ def _add_shard(meta: Any, shard: Any, instruction: str, chunk: int, file: int) -
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
-    pixels = {key: shard[f"pixels/{key.removeprefix(_IMAGES)}"] for key in meta.video_keys}
+    pixels = {key: shard[f"pixels/{key.removeprefix(IMAGES)}"] for key in meta.video_keys}
     for key in meta.video_keys:
-        video = shard[f"video/{key.removeprefix(_IMAGES)}"]
+        video = shard[f"video/{key.removeprefix(IMAGES)}"]
         new_path(meta.video_path, video_key=key).write_bytes(video.data)
     frames = {n.removeprefix("frames/"): shard[n] for n in shard.files if n.startswith("frames/")}
     schema = get_hf_features_from_features(meta.features).arrow_schema

@@ -22,9 +22,7 @@ def collect(job: Job, out: Path, worlds: int | None, ray: str | None) -> dict[st
             if folder.shards:
                 print(f"resuming with {folder.totals['episodes']} of {job.episodes} episodes")
             if folder.totals["episodes"] < job.episodes:
-                workers = (
-                    RayWorkers(job, worlds, ray) if ray else LocalWorkers(job, worlds, folder.work)
-                )
+                workers = RayWorkers(job, worlds, ray) if ray else LocalWorkers(job, worlds)
                 with contextlib.closing(workers):
                     _record(job, folder, workers)
             if folder.totals["episodes"] < job.episodes:
@@ -55,7 +53,9 @@ def _merge(job: Job, folder: Folder) -> None:
         from so101_envs.collect import dataset
     with folder.building() as root:
         shards = [folder.shards[r] for r in sorted(folder.shards, key=lambda r: r.start)]
-        seeds = [job.seed_of(attempt) for attempt in dataset.build(root, job.config, shards)]
+        seeds = [
+            job.seed_of(attempt) for attempt in dataset.build(root, job.config, job.like, shards)
+        ]
         entries = {"settings": folder.settings, "totals": folder.totals, "seeds": seeds}
         write_record(root / "meta" / RECORD, **entries)
 

@@ -1,65 +1,58 @@
-"""One camera's frames, from the order in which they are drawn to one video of whole episodes."""
+"""Encoding each episode's frames by itself, and joining the episodes into one video."""
 
 import io
-import math
-import tempfile
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from fractions import Fraction
-from pathlib import Path
 
 import av
 import numpy as np
 
-# A fixed quantiser and a key frame at each episode's start make an episode's pixels independent of
-# its neighbours in the file. A key frame every two, as in LeRobot, keeps random access quick.
-_X264 = {"qp": "18", "g": "2", "bf": "0", "preset": "veryfast", "forced-idr": "1", "threads": "1"}
-_SAMPLE_SIDE = 12  # frames, rows and columns in the sample of an episode's pixels
+# A key frame every two, as in LeRobot, keeps random access quick.
+_X264 = {"qp": "18", "g": "2", "bf": "0", "preset": "veryfast", "threads": "1"}
 
 
-class Reel:
-    """Holds the frames in a nameless file, so that memory does not grow with an episode."""
+@dataclass(frozen=True)
+class Codec:
+    """One of FFmpeg's encoders, with its settings."""
 
-    def __init__(self, size: tuple[int, int], worlds: int, folder: Path | None) -> None:
-        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (close does it)
-        self._shape = (*size, 3)
-        self._offsets: list[list[int]] = [[] for _ in range(worlds)]
+    name: str = "libx264"
+    pixel_format: str = "yuv420p"
+    options: Mapping[str, str] = field(default_factory=_X264.copy)
 
-    def add(self, frames: np.ndarray, worlds: Iterable[int]) -> None:
-        for world in worlds:
-            self._offsets[world].append(self._file.tell())
-            self._file.write(frames[world].data)
 
-    def _frames(self, offsets: Iterable[int]) -> Iterator[np.ndarray]:
-        for offset in offsets:
-            self._file.seek(offset)
-            yield np.frombuffer(self._file.read(math.prod(self._shape)), np.uint8).reshape(
-                self._shape
-            )
+class Encoder:
+    """Turns one episode's frames into the bytes of an MP4."""
 
-    def encode(self, worlds: Iterable[int], fps: Fraction) -> bytes:
-        """An MP4 of those worlds' episodes, one after another."""
-        video = io.BytesIO()
-        with av.open(video, "w", format="mp4") as container:
-            stream = container.add_stream("libx264", fps, options=_X264)
-            (stream.height, stream.width), stream.pix_fmt = self._shape[:2], "yuv420p"
-            for world in worlds:
-                for step, pixels in enumerate(self._frames(self._offsets[world])):
-                    frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
-                    if step == 0:
-                        frame.pict_type = av.video.frame.PictureType.I
-                    container.mux(stream.encode(frame))
-            container.mux(stream.encode())
-        return video.getvalue()
+    def __init__(self, codec: Codec, size: tuple[int, int], fps: Fraction) -> None:
+        os.environ.setdefault("SVT_LOG", "1")  # or the AV1 encoder prints a page each time
+        self._file = io.BytesIO()
+        self._container = av.open(self._file, "w", format="mp4")
+        self._stream = self._container.add_stream(codec.name, fps, options=dict(codec.options))
+        (self._stream.height, self._stream.width), self._stream.pix_fmt = size, codec.pixel_format
 
-    def sample(self, world: int) -> np.ndarray:
-        """(pixels, 3), spread evenly over an episode, for the dataset's statistics."""
-        offsets = np.array(self._offsets[world])
-        steps, rows, columns = (
-            ((np.arange(_SAMPLE_SIDE) + 0.5) * length / _SAMPLE_SIDE).astype(int)
-            for length in (len(offsets), *self._shape[:2])
-        )
-        frames = self._frames(offsets[steps])
-        return np.stack([frame[np.ix_(rows, columns)] for frame in frames]).reshape(-1, 3)
+    def add(self, frames: np.ndarray) -> None:
+        for pixels in frames:
+            self._container.mux(self._stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
 
-    def close(self) -> None:
-        self._file.close()
+    def finish(self) -> bytes:
+        self._container.mux(self._stream.encode())
+        self._container.close()
+        return self._file.getvalue()
+
+
+def join(videos: Iterable[bytes], fps: Fraction) -> bytes:
+    """Put videos of the same settings end to end, without encoding them again."""
+    file, stream, frames = io.BytesIO(), None, 0
+    with av.open(file, "w", format="mp4") as whole:
+        for video in videos:
+            with av.open(io.BytesIO(video), "r") as part:
+                source = part.streams.video[0]
+                stream = stream or whole.add_stream_from_template(source, opaque=True)
+                shift = round(frames / fps / source.time_base)
+                for packet in (each for each in part.demux(source) if each.size):
+                    packet.pts, packet.dts = packet.pts + shift, packet.dts + shift
+                    packet.stream, frames = stream, frames + 1
+                    whole.mux(packet)
+    return file.getvalue()

@@ -2,11 +2,11 @@
 
 import dataclasses
 import functools
+import math
 import os
 import pickle
 from collections import deque
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import warp as wp
@@ -18,22 +18,25 @@ from so101_envs.config import BACKENDS
 from so101_envs.physics.registry import device_for
 
 Shards = Iterator[tuple[range, bytes]]
+_LARGE_PIXELS = 2**17
 _RETRIES = 5  # of a shard whose worker dies
 
 
 def _shard_size(job: Job, worlds: int | None, gpu: bool) -> int:
-    return min(worlds or (256 if gpu else 8), job.episodes)
+    """A shard's videos are in memory, so with large images it has fewer episodes."""
+    is_large = sum(map(math.prod, job.config.image_sizes.values())) > _LARGE_PIXELS
+    return min(worlds or ((64 if is_large else 256) if gpu else 8), job.episodes)
 
 
 class LocalWorkers:
     """One environment, one shard after another."""
 
-    def __init__(self, job: Job, worlds: int | None, scratch: Path) -> None:
+    def __init__(self, job: Job, worlds: int | None) -> None:
         self.shard_size = _shard_size(
             job, worlds, device_for(job.config.backend, job.config.device).is_cuda
         )
         with waiting(COMPILING):
-            self._recorder = Recorder(job, self.shard_size, scratch)
+            self._recorder = Recorder(job, self.shard_size)
 
     def record(self, ranges: Sequence[range]) -> Shards:
         return ((attempts, self._recorder.record(attempts)) for attempts in ranges)

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -125,6 +126,12 @@ class State:
             except Exception as error:  # zipfile and NumPy raise a dozen kinds for damaged bytes
                 raise ValueError(f"cannot load a State from {path}: {error}") from error
         return state
+
+
+def concatenate(states: Sequence[State]) -> State:
+    """Join states of one environment, row after row."""
+    arrays: Any = {name: np.concatenate([getattr(s, name) for s in states]) for name in _DTYPES}
+    return State(robot=states[0].robot, **arrays)
 
 
 def _migrated(entries: dict[str, Any], version: int) -> dict[str, Any]:

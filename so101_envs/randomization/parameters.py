@@ -63,6 +63,7 @@ _OF_ARM = {
 # A real servo's figures come last, in the order of `ServoModel`.
 _OF_SERVO = {f"servo_{figure}": figure for figure in servo_models.LIMITS}
 FIRST_SERVO_FIGURE = next(iter(_OF_SERVO))
+_OFFSET = "offset_rad"
 _MESH_STEP = float(MESH_SCALES[1] - MESH_SCALES[0])
 
 
@@ -83,6 +84,7 @@ class Parameters:
         servos: Sequence[str],
         servo: servo_models.ServoModel | None = None,
         control_hz: float = CONTROL_HZ,
+        offsets_rad: Sequence[float] | float = 0.0,
     ) -> None:
         self._shapes, self._servo, self._control_hz = shapes, servo, control_hz
         self._items: dict[str, Sequence[str]] = dict.fromkeys(_OF_OBJECTS, tuple(shapes))
@@ -95,13 +97,15 @@ class Parameters:
             per_joint = issubclass(source.kind, physical.OnJoints)
             self._items[name] = servos if per_joint else ("",)
             self._nominal[name] = np.full(len(servos) if per_joint else (), nominal)
+        self._nominal[_OFFSET] = self._nominal[_OFFSET] + offsets_rad
         for name, figure in _OF_SERVO.items() if servo else ():
             self._items[name], self._nominal[name] = ("",), np.array(getattr(servo, figure))
         self.dtype = np.dtype([(name, np.float64, x.shape) for name, x in self._nominal.items()])
 
     @classmethod
     def of_scene(cls, scene: Scene) -> "Parameters":
-        return cls(scene.shapes, scene.robot.servos, scene.servo, scene.control_hz)
+        offsets_rad = scene.desk.zero_offsets_rad
+        return cls(scene.shapes, scene.robot.servos, scene.servo, scene.control_hz, offsets_rad)
 
     def column(self, name: str) -> int:
         """Where in the row a parameter begins."""
@@ -168,6 +172,8 @@ class Parameters:
                 if items[index] in matching(f"name in {label}.joints:", joints, items):
                     span = getattr(component, source.field) or self._steps_in(label, component)
                     every = component.every
+                    if name == _OFFSET:
+                        span = tuple(np.add(span, own).clip(*source.limits).tolist())
         whole = name in _OF_ARM and _OF_ARM[name][0].whole
         return rng.describe(f"{name}/{items[index]}", span, whole, every)
 

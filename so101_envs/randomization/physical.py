@@ -114,7 +114,7 @@ class JointFriction(OnJoints):
 
 @component
 class CalibrationOffset(OnJoints):
-    """Makes an encoder read `offset_rad` more than the true position. The servo goes by that."""
+    """Makes an encoder read `offset_rad` more than it otherwise would. The servo goes by that."""
 
     offset_rad: Range = span((-0.015, 0.015), -0.3, 0.3)
 

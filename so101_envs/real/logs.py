@@ -4,7 +4,7 @@ import contextlib
 import importlib.util
 import itertools
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +46,7 @@ class Episode:
         reading: (T, 6).
         commanded: (6,) which joints have a command.
         limits: (6, 2) the arm's stops, to which its firmware also holds the targets.
+        number, start_s: Which of a dataset's episodes it is from, and when in that it begins.
     """
 
     time_s: np.ndarray
@@ -53,11 +54,14 @@ class Episode:
     reading: np.ndarray
     commanded: np.ndarray
     limits: np.ndarray
+    number: int = 0
+    start_s: float = 0.0
 
     def between(self, start_s: float, stop_s: float) -> "Episode":
         rows = slice(*np.searchsorted(self.time_s, [start_s, stop_s]))
         time_s = self.time_s[rows] - self.time_s[rows.start]
-        return Episode(time_s, self.command[rows], self.reading[rows], self.commanded, self.limits)
+        part = {"time_s": time_s, "command": self.command[rows], "reading": self.reading[rows]}
+        return replace(self, **part, start_s=self.start_s + self.time_s[rows.start])
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,7 @@ class Log:
 
     episodes: list[Episode]
     units: str
+    calibration: Calibration
     note: str
 
 
@@ -77,21 +82,23 @@ def read_log(
         one_of("units", units, UNITS)
     given = None if calibration is None else calibration_named(calibration)
     try:
-        _check_downloaded(path)
-        time_s, starts, command, reading = _read_dataset(path) if path.is_dir() else _read_csv(path)
+        check_downloaded(path)
+        time_s, numbers, command, reading = (
+            _read_dataset(path) if path.is_dir() else _read_csv(path)
+        )
         _check_rows(time_s, command, reading)
-        recorded = _recorded_calibration(path)
+        recorded, recorded_units = _recorded_units(path)
         ticks = np.array([_tick(column) for column in reading.T])
-        units, reason = _units(units or (recorded and "degrees"), reading, ticks)
+        units, reason = _units(units or recorded_units, reading, ticks)
         arm = given or recorded or _from_ticks(ticks, units)
         command, reading = (arm.to_radians(x, units == "normalised") for x in (command, reading))
-        episodes = _episodes(time_s, starts, command, reading, arm)
+        episodes = _episodes(time_s, numbers, command, reading, arm)
     except ValueError as error:
         raise ValueError(f"cannot read {path}: {error}") from error
-    return Log(episodes, units, f"read in {units}{reason}, with the calibration {arm.name!r}")
+    return Log(episodes, units, arm, f"read in {units}{reason}, with the calibration {arm.name!r}")
 
 
-def _check_downloaded(path: Path) -> None:
+def check_downloaded(path: Path) -> None:
     files = [path, *path.glob("meta/*.json"), *path.glob("data/*/*.parquet")]
     for file in filter(Path.is_file, files):
         with contextlib.suppress(OSError), file.open("rb") as opened:  # its reader says why
@@ -121,7 +128,8 @@ def _read_csv(path: Path) -> tuple[np.ndarray, ...]:
     for at in starts:
         if time_s[at] > time_s[0] + _LONGEST_PERIOD_S or at < 3 or at - 1 in starts:
             raise ValueError(f"line {table.rows[at].line}: time_s goes backwards")
-    return time_s, starts, *(np.transpose([*map(numbers, c)]) for c in (_COMMANDS, _READINGS))
+    joints = (np.transpose([*map(numbers, columns)]) for columns in (_COMMANDS, _READINGS))
+    return time_s, np.searchsorted(starts, np.arange(len(time_s)), "right"), *joints
 
 
 def _read_dataset(root: Path) -> tuple[np.ndarray, ...]:
@@ -145,18 +153,24 @@ def _read_dataset(root: Path) -> tuple[np.ndarray, ...]:
     episode, time_s, *joints = map(np.concatenate, zip(*parts, strict=True))
     order = np.lexsort((time_s, episode))
     command, reading = (
-        _by_joint(name, features.get(name, {}).get("names"), values[order])
+        _by_joint(name, joint_names(features.get(name, {})), values[order])
         for name, values in zip(columns[2:], joints, strict=True)
     )
-    return time_s[order], np.flatnonzero(np.diff(episode[order])) + 1, command, reading
+    return time_s[order], episode[order].astype(int), command, reading
 
 
-def _by_joint(feature: str, names: Any, values: np.ndarray) -> np.ndarray:
-    if isinstance(names, dict):  # {"motors": [names]}, or {name: its column}
+def joint_names(feature: dict[str, Any]) -> list[str]:
+    """Give the joint in each column of one of a dataset's features."""
+    if isinstance(
+        names := feature.get("names"), dict
+    ):  # {"motors": [names]}, or {name: its column}
         lists = [each for each in names.values() if isinstance(each, list)]
         is_indexed = all(isinstance(each, int) for each in names.values())
         names = sorted(names, key=names.__getitem__) if is_indexed else itertools.chain(*lists)
-    names = [plain(str(name)) for name in names or ()]
+    return [plain(str(name)) for name in names or ()]
+
+
+def _by_joint(feature: str, names: list[str], values: np.ndarray) -> np.ndarray:
     if any(name.startswith("main") for name in names):
         raise ValueError(f"its joints are named main_*, so it is {_OLDER_ZEROS}")
     wanted = JOINTS if feature != "action" else [joint for joint in JOINTS if joint in names]
@@ -169,13 +183,14 @@ def _by_joint(feature: str, names: Any, values: np.ndarray) -> np.ndarray:
     return np.transpose([values[:, names.index(j)] if j in names else absent for j in JOINTS])
 
 
-def _recorded_calibration(path: Path) -> Calibration | None:
-    """That of a dataset from `collect`."""
+def _recorded_units(path: Path) -> tuple[Calibration | None, str | None]:
+    """Those of a dataset from `collect`."""
     if not (record := path / "meta" / "so101_envs.json").is_file():
-        return None
+        return None, None
     try:
-        entry = json.loads(read_text(record))["settings"].get("calibration", UNRECORDED)
-        return Calibration.of_travel(**entry)
+        settings = json.loads(read_text(record))["settings"]
+        units = UNITS[bool(settings.get("like") and settings["like"]["normalised"])]
+        return Calibration.of_travel(**settings.get("calibration", UNRECORDED)), units
     except (KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"{record} is damaged: {error!r}") from error
 
@@ -241,7 +256,7 @@ def _check_rows(time_s: np.ndarray, command: np.ndarray, reading: np.ndarray) ->
 
 def _episodes(
     time_s: np.ndarray,
-    starts: np.ndarray,
+    numbers: np.ndarray,
     command: np.ndarray,
     reading: np.ndarray,
     arm: Calibration,
@@ -260,9 +275,13 @@ def _episodes(
     reached = np.vstack([reading, arm.limits_rad.T])
     limits = np.column_stack([reached.min(axis=0), reached.max(axis=0)])
     command = np.where(commanded, command, reading)
-    breaks = np.union1d(starts, np.flatnonzero(np.diff(time_s) > _LONGEST_GAP_S) + 1).astype(int)
-    pieces = zip(*(np.split(rows, breaks) for rows in (time_s, command, reading)), strict=True)
-    return [Episode(t - t[0], c, r, commanded, limits) for t, c, r in pieces if len(t) > 1]
+    breaks = np.flatnonzero((np.diff(numbers) != 0) | (np.diff(time_s) > _LONGEST_GAP_S)) + 1
+    pieces = zip(*(np.split(x, breaks) for x in (time_s, command, reading, numbers)), strict=True)
+    return [
+        Episode(t - t[0], c, r, commanded, limits, int(n[0]), t[0])
+        for t, c, r, n in pieces
+        if len(t) > 1
+    ]
 
 
 def _check_targets(command: np.ndarray, reading: np.ndarray) -> None:

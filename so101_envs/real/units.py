@@ -70,8 +70,8 @@ class Calibration:
         """`normalised` is LeRobot's `use_degrees=False`: the arm's joints go from -100 to 100."""
         return rescale(values, _NORMALISED if normalised else self.limits, self.limits_rad)
 
-    def from_radians(self, radians: np.ndarray) -> np.ndarray:
-        return rescale(radians, self.limits_rad, self.limits)
+    def from_radians(self, radians: np.ndarray, normalised: bool = False) -> np.ndarray:
+        return rescale(radians, self.limits_rad, _NORMALISED if normalised else self.limits)
 
     def describe(self) -> dict[str, Any]:
         """Give what a dataset records of it."""

@@ -17,6 +17,7 @@ class Desk:
     """Where an episode begins. `SceneConfig` explains its fields, which are keywords."""
 
     home_rad: tuple[float, ...]
+    zero_offsets_rad: tuple[float, ...] | float = 0.0
     table_height_m: float = 0.0
     table_x_m: tuple[float, float]
     table_y_m: tuple[float, float]

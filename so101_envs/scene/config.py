@@ -15,6 +15,7 @@ from so101_envs.robots.servos import IDEAL, ServoModel, servo_named
 from so101_envs.scene.timing import CONTROL_HZ, MAX_CONTROL_HZ, MIN_CONTROL_HZ
 
 BUILTIN_CAMERAS = ("front", "wrist")
+MOST_OFFSET_RAD = 0.2
 
 
 def _text_of_path(value: Any) -> Any:
@@ -64,6 +65,10 @@ class SceneConfig:
     """Names, such as front and wrist or those of a setup file's cameras; or cameras' files."""
     home_rad: tuple[_Angle, ...] | None = None
     """Each servo's position at the start of an episode."""
+    zero_offsets_rad: (
+        tuple[Annotated[float, within(-MOST_OFFSET_RAD, MOST_OFFSET_RAD)], ...] | None
+    ) = None
+    """How much more each servo reads than its joint's true position."""
     table_height_m: Annotated[float, within(-1, 0.1)] = 0.0
     """The height of the table's top, from the underside of the arm's base."""
     table_x_m: Interval[Annotated[float, within(-5, 5)]] | None = None
@@ -77,7 +82,7 @@ class SceneConfig:
 
     def __post_init__(self) -> None:
         servos = self.profile.servos
-        for keyword in ("home_rad", "joint_limits_rad"):
+        for keyword in ("home_rad", "zero_offsets_rad", "joint_limits_rad"):
             given = getattr(self, keyword)
             if given is not None and len(given) != len(servos):
                 raise ValueError(

@@ -1,17 +1,21 @@
 """Finding a task by its ID, or in a user's file."""
 
+import dataclasses
 import importlib
 import math
 import sys
 import uuid
 
 import gymnasium
+import numpy as np
 
 from so101_envs._support.messages import one_of, whole_number
 from so101_envs._support.references import load_module, split_file_reference
 from so101_envs.config import NO_LIMIT, Description
 from so101_envs.errors import TaskError
+from so101_envs.objects.kinds import MASSES_KG, Box, Object
 from so101_envs.registration import BUILTIN_TASKS, register_with_gymnasium
+from so101_envs.scene import contacts
 from so101_envs.scene.timing import CONTROL_HZ
 from so101_envs.tasks.task import NAMESPACE, Task, full_name
 
@@ -86,7 +90,20 @@ def task_of(config: Description) -> Task:
             one_of("object", name, task.objects)
     except ValueError as error:
         raise TaskError(task.name, str(error)) from None
-    return task if config.objects is None else task.replace(objects=config.objects)
+    changed = _held_boxes(task, config.held_width_m) | (config.objects or {})
+    return task.replace(objects=changed) if changed else task
+
+
+def _held_boxes(task: Task, width_m: float | None) -> dict[str, Object]:
+    """Resize the boxes that the task grasps. They keep their shape and their density."""
+    pairs, boxes = contacts.expand(task.contacts), dict[str, Object]()
+    for name, item in task.objects.items():
+        if width_m and isinstance(item, Box) and (contacts.FIRST_PAD, name) in pairs:
+            scale = width_m / min(item.size_m[:2])
+            mass_kg = item.mass_kg and float(np.clip(item.mass_kg * scale**3, *MASSES_KG))
+            sides = tuple(side * scale for side in item.size_m)
+            boxes[name] = dataclasses.replace(item, size_m=sides, mass_kg=mass_kg)
+    return boxes
 
 
 def lend(task: Task) -> str:

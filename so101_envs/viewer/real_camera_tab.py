@@ -1,7 +1,9 @@
 """Does my camera match the real one?"""
 
+import contextlib
 import dataclasses
 import io
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from so101_envs._support.files import unused_path
-from so101_envs.camera import Camera, crop_edges
+from so101_envs.camera import POSE_TAG, Camera, crop_edges
 from so101_envs.rendering.model_renderer import QposRenderer
 from so101_envs.rendering.scene_renderer import RenderConfig
 from so101_envs.scene.build import Scene
@@ -25,6 +27,20 @@ _SIDE = 480
 _HELP = "Choose a photograph, put the arm in its pose, and slide until the two agree."
 
 
+@dataclasses.dataclass(frozen=True)
+class _Photo:
+    pixels: np.ndarray
+    joints: np.ndarray | None = None  # the arm's pose in it, if that is known
+
+
+def _tags(source: Any) -> tuple[str | None, np.ndarray | None]:
+    """Give the camera and the pose that `match` has noted in a picture, if it has."""
+    with Image.open(source) as picture, contextlib.suppress(KeyError, TypeError, ValueError):
+        tags = json.loads(picture.info[POSE_TAG])
+        return tags["camera"], np.asarray_chkfinite(tags["joints_rad"], float).reshape(6)
+    return None, None
+
+
 class RealCameraTab:
     """`press` makes a button whose action runs in the stepping thread.
 
@@ -36,7 +52,7 @@ class RealCameraTab:
         self._calibrated = {c.name: c for c in cameras if isinstance(c, Camera) and c.intrinsics}
         self._model, self._drawn = scene.model, object()
         self._base_m = np.array([0.0, 0.0, -scene.desk.table_height_m])
-        self._photo: np.ndarray = np.zeros((0, 0, 3), np.uint8)
+        self._photo: _Photo | None = None
         self._qpos_renderer: QposRenderer | None = None
         self._picture = gui.add_image(np.zeros((1, 1, 3), np.uint8), format="jpeg", visible=False)
         gui.add_html(paragraph(_HELP))
@@ -54,12 +70,19 @@ class RealCameraTab:
         gui.add_button("Save camera").on_click(press(self._save))
         self._message = gui.add_html("")
         self._chosen, self._error = "", ""
-        self._set_aside: dict[str, tuple[list[float], np.ndarray]] = {}
+        self._set_aside: dict[str, tuple[list[float], _Photo | None]] = {}
         self._saved: dict[str, tuple[Camera, Path]] = {}
 
     def load(self, source: Any) -> None:
-        """From a path or a file. Raises ValueError if it is not a picture."""
-        self._photo, self._qpos_renderer, self._error = read_picture(source, _SIDE), None, ""
+        """From a path or a file. Raises ValueError if it is not a picture.
+
+        A frame from `match` goes to its own camera, and brings the arm's pose.
+        """
+        pixels, (name, joints) = read_picture(source, _SIDE), _tags(source)
+        if name in camera_names(self._model):
+            self._name.value = name
+            self._switch_to(name)
+        self._photo, self._qpos_renderer, self._error = _Photo(pixels, joints), None, ""
 
     def _take_upload(self, file: Any) -> None:
         try:
@@ -103,7 +126,7 @@ class RealCameraTab:
             slider.value = value
         self._fovy.set_visible(name not in self._calibrated)
         self._chosen, self._qpos_renderer, self._error = name, None, ""
-        self._photo = photo if photo.size else self._photo
+        self._photo = photo or self._photo
 
     def _status(self) -> str:
         if self._error or self._chosen not in self._saved:
@@ -117,13 +140,15 @@ class RealCameraTab:
         if self._name.value != self._chosen:
             self._switch_to(self._name.value)
         self._message.content = self._status()
-        if not self._photo.size:
+        if not self._photo:
             return
-        camera, qpos = self.camera(), now.state.qpos
+        camera, qpos = self.camera(), now.state.qpos.copy()
+        if self._photo.joints is not None:
+            qpos[0, :6] = self._photo.joints
         wanted = (camera, self._blend.value, qpos.tobytes())
         if self._qpos_renderer and wanted == self._drawn:
             return
-        photo = Image.fromarray(self._photo)
+        photo = Image.fromarray(self._photo.pixels)
         if lens := camera.intrinsics:
             photo = photo.crop(crop_edges(camera, (lens.height, lens.width), photo.size[::-1]))
         if self._qpos_renderer is None:

@@ -21,6 +21,7 @@ from so101_envs.viewer import page as page_module
 from so101_envs.viewer import playback as playback_module
 from so101_envs.viewer.cameras_tab import sheet
 from so101_envs.viewer.probe import Probe
+from so101_envs.viewer.real_camera_tab import _Photo
 from so101_envs.viewer.standalone import Standalone
 
 
@@ -39,7 +40,7 @@ def test_it_changes_no_result_and_shows_the_observations_own_pixels(backend, wat
     env = make(3, **keywords)
     playback = attach(env)
     playback.page.world.value, playback.page.backends_tab.wanted.value = 2, True
-    playback.page.real_camera_tab._photo = np.zeros((12, 16, 3), np.uint8)
+    playback.page.real_camera_tab._photo = _Photo(np.zeros((12, 16, 3), np.uint8))
     results = rollout(env, 7)
     plain = rollout(make(3, **keywords), 7)
     if "cuda" in env.device:  # whose physics does not repeat to the bit

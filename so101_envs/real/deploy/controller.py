@@ -84,7 +84,8 @@ class Controller:
         self._travel[ROLL] = self._travel[ROLL].clip(*SO101.real_limits["wrist_roll"])
         if calibration.travel_deg[ROLL] > _UNSWEPT_DEG:
             self._limits[ROLL] = self._limits[ROLL].clip(-_UNSWEPT_ROLL_RAD, _UNSWEPT_ROLL_RAD)
-        self.home = scene.model.key_ctrl[0, scene.servos].clip(*self._limits.T)
+        home = scene.model.key_ctrl[0, scene.servos] + scene.desk.zero_offsets_rad
+        self.home = home.clip(*self._limits.T)
         self._guard, self.held_back = TableGuard(scene, clearance_m), collections.Counter[str]()
         self._self_guard = SelfGuard(scene, self._guard.hanging)
         self._qpos, self._ctrl = scene.model.jnt_qposadr[scene.servo_joints], scene.servos

@@ -23,7 +23,7 @@ def compare(
     """Draw a row for each camera. The objects' poses are unknown, so our table is bare."""
     scene = build_scene(config)
     qpos, views = scene.model.key_qpos[:1].copy(), views_of(policy)
-    qpos[0, scene.model.jnt_qposadr[scene.servo_joints]] = positions
+    qpos[0, scene.model.jnt_qposadr[scene.servo_joints]] = positions - scene.desk.zero_offsets_rad
     options: dict[str, Any] = {"shadows": config.shadows, "antialias": config.antialias}
     small, large = (
         ModelRenderer(scene.model, 1, sizes, device="cpu", **options).render(qpos)

@@ -40,6 +40,7 @@ class TableGuard:
         self._data, self._clearance_m = mujoco.MjData(model), clearance_m
         self._stiffness, self._period_s = scene.servo.stiffness_nm_rad, 1 / scene.control_hz
         self._qpos = model.jnt_qposadr[scene.servo_joints]
+        self._offsets_rad = np.array(scene.desk.zero_offsets_rad)
         self._dofs = model.jnt_dofadr[scene.servo_joints]
         self._table = model.geom(contacts.TABLE_GEOM).id
         bodies = {int(model.body(scene.robot.gripper.body).parentid[0])}  # from the wrist on
@@ -125,7 +126,7 @@ class TableGuard:
     def gap_m(self, positions: np.ndarray) -> float:
         """Give how far the hand is above its limit."""
         model, data = self._model, self._data
-        data.qpos[self._qpos] = positions
+        data.qpos[self._qpos] = positions - self._offsets_rad
         mujoco.mj_kinematics(model, data)
         gaps = (
             mujoco.mj_geomDistance(model, data, self._table, g, _FAR_M, None) for g in self._geoms

@@ -1,0 +1,1 @@
+"""Matching the simulator to a recording: `so101-envs match`."""
