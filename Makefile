@@ -24,8 +24,7 @@ test-slow: $(VENV)/.extra-test  ## the long end-to-end tests
 test-lerobot: $(LEROBOT_VENV)/.installed  ## those that `test` skips without LeRobot and Ray
 	$(LEROBOT_VENV)/bin/python -c 'import lerobot, ray, sybil'
 	$(LEROBOT_VENV)/bin/pytest tests/collect tests/integrations/test_lerobot*.py \
-		tests/real/test_deploy.py tests/real/test_deploy_safety.py \
-		tests/test_snippets.py::test_the_real_arm_tutorial $(ARGS)
+		tests/real/test_deploy.py tests/real/test_deploy_safety.py $(ARGS)
 
 lint: $(VENV)/.extra-dev
 	$(BIN)/ruff check .

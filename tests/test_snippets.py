@@ -1,6 +1,5 @@
 """The manual's Python snippets run as they stand, and its commands have flags that exist."""
 
-import csv
 import os
 import re
 import shlex
@@ -9,7 +8,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from PIL import Image
 
 from so101_envs.cli.arguments import parse
 
@@ -23,11 +21,10 @@ PAGES = {
 }
 # These pages' snippets need what an earlier step of the page makes, so each has its own test.
 SERVER, FIRST_POLICY = "docs/server.md", "docs/tutorials/first-policy.md"
-REAL_ARM = "docs/tutorials/real-arm.md"
 OTHERS = [
     page
     for page, text in PAGES.items()
-    if "```python" in text and page not in (SERVER, FIRST_POLICY, REAL_ARM)
+    if "```python" in text and page not in (SERVER, FIRST_POLICY)
 ]
 
 
@@ -101,22 +98,3 @@ def test_the_first_tutorial():
     flags = next(each for each in commands(FIRST_POLICY, "so101-envs") if each[0] == "train")
     python("-m", "so101_envs", *flags, "--iterations=12", "--worlds=4", "--layouts=2")
     run_snippets(FIRST_POLICY)
-
-
-@pytest.mark.slow
-def test_the_real_arm_tutorial():
-    """Its recording is of an arm that pauses in three poses, with its pan at 0, 0.3 and 0.6."""
-    pytest.importorskip("lerobot")
-    Path("pauses.py").write_text(
-        "import itertools, numpy as np\n"
-        "steps = itertools.count()\n"
-        "act = lambda obs: np.array([[0.3 * (next(steps) // 20), 0, 0, 0, 0, 0]])\n"
-    )
-    flags = "--task Lift-v1 --policy pauses.py:act --action-mode joint_position --control-hz 10"
-    flags += " --episodes 1 --cameras front --resolution 64x48 --backend mujoco"
-    python("-m", "so101_envs", "collect", "data/poses", *flags.split())
-    run_snippets(REAL_ARM)
-    rows = list(csv.DictReader(Path("seen.csv").read_text().splitlines()))
-    pans = [float(row["shoulder_pan"]) for row in rows]
-    assert pans == pytest.approx([0, 0.3 * 119, 0.6 * 119], abs=1)  # its limit is 119 degrees
-    assert {Image.open(row["photo"]).size for row in rows} == {(64, 48)}

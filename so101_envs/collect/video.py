@@ -50,6 +50,7 @@ def join(videos: Iterable[bytes], fps: Fraction) -> bytes:
             with av.open(io.BytesIO(video), "r") as part:
                 source = part.streams.video[0]
                 stream = stream or whole.add_stream_from_template(source, opaque=True)
+                stream.time_base = source.time_base  # LeRobot's merge takes it to be its own
                 shift = round(frames / fps / source.time_base)
                 for packet in (each for each in part.demux(source) if each.size):
                     packet.pts, packet.dts = packet.pts + shift, packet.dts + shift

@@ -24,12 +24,11 @@ def encoder_reading(
     params: EnvParams, worlds: Worlds, world: int, servo: int, position: float, age: int
 ) -> float:
     """What the encoder makes of a position. Each `age` has noise of its own."""
-    reading = position
+    reading = position + encoder_offset(params, worlds, world, servo)
     if params.randomized:
         radian = params.servos[servo].radian
         stream = episode_stream(worlds.key[world], worlds.episode[world], ENCODERS)
         noise = normal(substream(stream, worlds.steps[world]), age * params.servos.shape[0] + servo)
-        reading += encoder_offset(params, worlds, world, servo)
         reading += noise * float(worlds.physics[world, params.columns.encoder_noise_rad]) * radian
         step = float(worlds.physics[world, params.columns.encoder_step_rad]) * radian
         if step > 1e-9:

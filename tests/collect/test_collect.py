@@ -243,14 +243,14 @@ def test_memory_does_not_hold_the_frames():
     from so101_envs.collect.job import Job
     from so101_envs.collect.recorder import Recorder
 
-    keywords = {"cameras": ("front",), "resolution": 128, "backend": "mujoco"}
+    keywords = {"cameras": ("front",), "resolution": 256, "backend": "mujoco"}
     recorder = Recorder(Job.checked(keywords | {"max_episode_steps": 60}, None, episodes=2), 2)
     recorder.record(range(2))
     tracemalloc.start()
     recorder.record(range(2))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 0.3 * 2 * 60 * 128 * 128 * 3
+    assert peak < 0.3 * 2 * 60 * 256 * 256 * 3
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@
 
 import importlib
 import json
+import os
+import subprocess
 import sys
 
 import numpy as np
@@ -161,3 +163,35 @@ def test_a_task_in_a_file_with_no_cameras_and_a_misspelt_one():
         assert "button" in robot.latest.task[0]
     with pytest.raises(ValueError, match="did you mean 'Lift-v1'"):
         SO101Sim(SO101SimConfig(task="Lift"))
+
+
+def test_collect_like_a_recording_merges_with_it_and_trains(monkeypatch, tmp_path, leader):
+    from lerobot.datasets import LeRobotDataset
+    from lerobot.datasets.dataset_tools import merge_datasets
+
+    from so101_envs.cli import main
+
+    large = ["--robot.width=96", "--robot.height=64"]
+    mine = record(monkeypatch, tmp_path / "mine", 2, *LIFT, *large, *leader)
+    flags = ["--task=Lift-v1", "--episodes=3", "--worlds=2", f"--like={tmp_path / 'mine'}"]
+    assert main(["collect", str(tmp_path / "more"), *flags]) == 0
+    more = LeRobotDataset("local/more", root=tmp_path / "more", video_backend="pyav")
+    merged = merge_datasets([mine, more], "local/both", tmp_path / "both")
+    assert len(merged) == len(mine) + len(more) and merged.meta.total_episodes == 5
+    for key in more.meta.video_keys:
+        assert merged.meta.features[key]["info"]["video.codec"] == "av1"
+        for row in (0, len(more) // 2, len(more) - 1):
+            assert (merged[len(mine) + row][key] - more[row][key]).abs().mean() < 0.01
+    small = {"dim_model": 32, "dim_feedforward": 32, "chunk_size": 5, "n_action_steps": 5}
+    small |= {"type": "act", "pretrained_backbone_weights": "null", "push_to_hub": "false"}
+    command = [
+        sys.executable,
+        "-m",
+        "lerobot.scripts.lerobot_train",
+        "--steps=3",
+        "--num_workers=0",
+    ]
+    command += [f"--policy.{name}={value}" for name, value in small.items()]
+    command += ["--dataset.repo_id=local/both", "--dataset.root=both", "--output_dir=trained"]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | {"HF_HUB_OFFLINE": "1"}, check=True)
+    assert (tmp_path / "trained/checkpoints/last").exists()

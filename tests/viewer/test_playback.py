@@ -1,5 +1,6 @@
 """What the page's controls do, with a stand-in for a connected browser."""
 
+import json
 import socket
 import subprocess
 import sys
@@ -11,10 +12,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 import so101_envs
 from helpers import ENV_ID, EXAMPLES, assert_same, idle, make, stacked
 from so101_envs._support.references import load_policy
+from so101_envs.camera import POSE_TAG
 from so101_envs.cli import main
 from so101_envs.viewer import driving, success_tab
 from so101_envs.viewer import page as page_module
@@ -348,3 +351,20 @@ def test_a_calibrated_camera_keeps_its_lens_and_crop(watched, attach, tmp_path, 
     assert so101_envs.Camera.load("desk.toml").intrinsics == lens
     theirs = make(1, cameras="desk.toml", resolution=24).reset(seed=0)[0]["desk_rgb"][0]
     assert np.abs(tab._picture.image.astype(int) - theirs).mean() < 0.5
+
+
+def test_a_frame_from_match_brings_its_camera_and_its_pose(attach, tmp_path):
+    pose, tags = [0.5, -0.2, 0.1, 0.9, 0.0, 0.3], PngInfo()
+    tags.add_text(POSE_TAG, json.dumps({"version": 1, "camera": "wrist", "joints_rad": pose}))
+    Image.new("RGB", (32, 32)).save(tmp_path / "frame.png", pnginfo=tags)
+    env = make(1, cameras="wrist", resolution=32, renderer="btrace")
+    playback = attach(env)
+    env.reset(seed=0)
+    state = env.get_state()
+    tab, now = playback.page.real_camera_tab, playback.timeline.snapshots[-1]
+    tab.load(tmp_path / "frame.png")
+    tab._blend.value = 1.0
+    tab.show(now, "cpu")
+    state.qpos[0, :6] = pose
+    posed = env.set_state(state)[0]["wrist_rgb"][0]
+    assert np.abs(tab._picture.image.astype(int) - posed).mean() < 0.5

@@ -45,7 +45,8 @@ def match(dataset: Dataset, out: Path) -> list[Finding]:
     with bar("fitting the cameras", len(dataset.cameras) + cameras.STEPS) as progress:
         fits, solution = cameras.fit_cameras(dataset, arm, progress.update)
     survey = Survey(arm.scene, dataset.log.episodes, solution)
-    keywords: dict[str, Any] = {"model": "cad", "control_hz": dataset.fps} | survey.keywords
+    keywords: dict[str, Any] = {"model": "cad", "shadows": True, "control_hz": dataset.fps}
+    keywords |= survey.keywords
     servo, finding = _fit_servo(dataset)
     findings = [finding, report.of_zeros(solution), *survey.findings]
     findings += [line for fit in fits for line in report.of_camera(fit, dataset.fps)]

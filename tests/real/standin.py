@@ -3,23 +3,16 @@
 They are MuJoCo's OpenGL images, with shadows, photographs on the table and behind it, a passing
 hand, a drifting exposure, a distorted lens and late frames. The servo is not a preset, and the
 joints' zeros are up to 2 degrees off. Set MUJOCO_GL before importing this.
-
-    MUJOCO_GL=osmesa python tests/standin.py DATASET PHOTOGRAPHS SEED EPISODES
 """
 
 import colorsys
 import dataclasses
-import json
-import sys
 from pathlib import Path
 
-import av
 import cv2
 import gymnasium as gym
 import mujoco
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
@@ -29,7 +22,6 @@ from so101_envs.control.pace import Pace
 from so101_envs.robots.servos import PRESETS
 
 FPS, WEBCAM_FPS, SIZE = 30, 29.3, (480, 640)
-AV1 = {"g": "2", "crf": "30", "preset": "12"}  # LeRobot's defaults
 FOLDED = (0.0, -1.65, 1.55, 1.1, -1.5, 0.0)
 _TEXELS = 1536
 _WIDER = 1.3  # the undistorted image's field of view, over the lens's
@@ -149,7 +141,6 @@ class Desk:
             observation, *_, info = envs.step(follower.to_actions(target))
             done |= info["is_success"]
         self.qpos, self.readings, self.targets = (np.stack(x, 1) for x in zip(*rows, strict=True))
-        self.successes = done
 
     def _build(self):
         spec, rise = self._spec, -self.keywords["table_height_m"]
@@ -211,72 +202,29 @@ class Desk:
     def frame(self, camera, episode, row):
         return self.photograph(camera, self.qpos[episode, : row + 1], episode)
 
-    def write(self, root, hold=1, with_video=True):
-        """Write a LeRobot dataset. To save time, each picture may be held for several frames."""
-        episodes, length = self.readings.shape[:2]
-        joints = {"dtype": "float32", "shape": [6], "names": list(so101_envs.Follower.names)}
-        features = {"action": joints, "observation.state": joints}
-        places = {"episode_index": np.arange(episodes), "tasks": [["Tidy up."]] * episodes}
-        for name in self.webcams:
-            key = f"observation.images.{name}"
-            axes = ["height", "width", "channels"]
-            features[key] = {"dtype": "video", "shape": [*SIZE, 3], "names": axes}
-            places[f"videos/{key}/from_timestamp"] = np.arange(episodes) * length / FPS
-            for part in ("chunk", "file"):
-                places[f"videos/{key}/{part}_index"] = [0] * episodes
-            if with_video:
-                rows = np.ndindex(episodes, length // hold)
-                frames = (self.frame(name, episode, hold * row) for episode, row in rows)
-                encode(_new(root / f"videos/{key}/chunk-000/file-000.mp4"), frames, hold)
-        video_path = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
-        info = {"codebase_version": "v3.0", "robot_type": "so_follower", "fps": FPS}
-        info |= {"video_path": video_path, "features": features}
-        _new(root / "meta/info.json").write_text(json.dumps(info))
-        pq.write_table(pa.table(places), _new(root / "meta/episodes/chunk-000/file-000.parquet"))
-        columns = {
-            "episode_index": np.repeat(np.arange(episodes), length),
-            "timestamp": np.tile(np.arange(length) / FPS, episodes),
-            "action": list(self.targets.reshape(-1, 6).astype("f")),
-            "observation.state": list(self.readings.reshape(-1, 6).astype("f")),
-        }
-        pq.write_table(pa.table(columns), _new(root / "data/chunk-000/file-000.parquet"))
+    def close(self):
+        if self._opengl:
+            self._opengl.close()
 
     def errors_px(self, name, camera, offsets_rad):
         """Give how far the fitted camera puts the workspace from where the true one does.
 
         Turning everything about the pan's axis changes only how the base looks. So the workspace
-        is where the arm's readings say, with the pan's zero as each of the two has it.
+        is where the arm's readings say, with the pan's zero as each of the two has it. For a wrist
+        camera, it is what lies 15 cm ahead.
         """
         rng = np.random.default_rng(0)
-        low, high = (0.16, self.keywords["spawn_bearing_rad"][0], 0), (0.28, 0, 0.12)
-        distance, bearing, height = rng.uniform(low, np.add(high, (0, low[1] + 1.3, 0)), (300, 3)).T
+        webcam, lens, axis = self.webcams[name], camera.intrinsics, np.array([0.0388, 0, 0])
+        right, left = self.keywords["spawn_bearing_rad"]
+        distance, bearing, height = rng.uniform((0.16, right, 0), (0.28, left, 0.12), (300, 3)).T
         points = np.column_stack([distance * np.cos(bearing), distance * np.sin(bearing), height])
-        axis, lens = np.array([0.0388, 0, 0]), camera.intrinsics
         turn = Rotation.from_rotvec((0, 0, offsets_rad[0] - self.offsets_rad[0]))
+        if webcam.body != "world":
+            ahead = 0.15 * rng.uniform((-0.4, -0.4, -1), (0.4, 0.4, -1), (300, 3))
+            points, turn = webcam.pos + webcam.turn.apply(ahead), Rotation.identity()
         matrix = np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]])
         pose = np.array(camera.pos), Rotation.from_quat(camera.quat, scalar_first=True)
         fitted = Webcam("world", *pose, matrix, np.array([*lens.distortion, 0, 0, 0, 0][:4]), 0)
-        true = self.webcams[name].project(points)
+        true = webcam.project(points)
         errors = np.linalg.norm(fitted.project(turn.apply(points - axis) + axis) - true, axis=1)
         return errors[((true >= 0) & (true < SIZE[::-1])).all(axis=1)]
-
-
-def _new(path):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
-
-
-def encode(file, frames, hold=1):
-    with av.open(file, "w", format="mp4") as container:
-        stream = container.add_stream("libsvtav1", FPS, options=AV1)
-        (stream.height, stream.width), stream.pix_fmt = SIZE, "yuv420p"
-        for frame in frames:
-            for _ in range(hold):
-                container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
-        container.mux(stream.encode())
-
-
-if __name__ == "__main__":
-    desk = Desk(int(sys.argv[3]), sys.argv[2])
-    desk.teleoperate(int(sys.argv[4]))
-    desk.write(Path(sys.argv[1]))
