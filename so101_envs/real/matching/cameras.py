@@ -17,12 +17,13 @@ from so101_envs.real.matching.view import DELAY, OWN, ROLL, SHARED, Pose, View
 FRAMES = 48
 _LONGEST_SIDE = 640
 _GUESSES, _PAIR_S, _DARK = 3, 0.4, 32
-# The height of the images and their blur, for each step: on every guess, and then on the best.
-_FIRST_STEPS = ((60, 1.5), (60, 1.0), (60, 1.0), (60, 0.7), (60, 0.7))
-_LAST_STEPS = (*[(120, 1.2)] * 3, *[(120, 0.8)] * 3, *[(240, 0.9)] * 4)
-STEPS = len(_LAST_STEPS) + 1
+# For each step: the images' height, their blur, and how far their edges are trusted. Far from the
+# answer they mislead, and would drag the joints' zeros along.
+_FIRST_STEPS = (*[(60, 1.5, 0.02)] * 3, *[(60, 1.0, 0.02)] * 4, *[(60, 0.7, 0.05)] * 3)
+_LAST_STEPS = (*[(120, 1.2, 0.1)] * 4, *[(120, 0.8, 0.3)] * 5, *[(240, 0.9, 1.0)] * 4)
+_DOUBT_SIGMAS = 3.0  # its errors are not independent, so two would be too few
 LEAST_AGREEMENT, SURE_AGREEMENT = 0.6, 0.8
-SURE_PX = 2.0  # of 480 rows
+SURE_PX, SURE_WRIST_PX = 2.0, 4.0  # of 480 rows. Each is about 2 mm, where that camera looks
 
 
 @dataclass
@@ -32,8 +33,8 @@ class CameraFit:
     Attributes:
         runs: The episodes between the times at which it was moved. The fit is for the last.
         agreement: That of the rendered arm's edges with the frames'.
-        doubt_px, delay_doubt_s: Two standard deviations, of the workspace's place in an image
-            of 480 rows, and of the delay.
+        doubt_px, delay_doubt_s: How far off it may be: the workspace, in an image of 480 rows,
+            and the delay.
     """
 
     name: str
@@ -56,7 +57,8 @@ class CameraFit:
 
     @property
     def is_sure(self) -> bool:
-        return self.agreement >= SURE_AGREEMENT and self.doubt_px <= SURE_PX
+        most_px = SURE_WRIST_PX if self.view.body else SURE_PX
+        return self.agreement >= SURE_AGREEMENT and self.doubt_px <= most_px
 
 
 def _read(dataset: Dataset, name: str, arm: CadArm) -> CameraFit:
@@ -90,10 +92,14 @@ def _read(dataset: Dataset, name: str, arm: CadArm) -> CameraFit:
     return CameraFit(name, view, numbers, None if is_fixed else tracks.Marks(view))
 
 
-def _step(fits: Sequence[CameraFit], solution: Solution, height: int, sigma_px: float) -> None:
+def _step(
+    fits: Sequence[CameraFit], solution: Solution, height: int, sigma_px: float, trust: float
+) -> None:
     evidence = []
     for fit in fits:
-        found = outlines.compare(fit.view, solution.shared, height, sigma_px)
+        found = outlines.compare(
+            fit.view, solution.shared, height, sigma_px, 1.0 if fit.marks else trust
+        )
         fit.agreement, fit.printed_rgb = found.agreement, found.printed_rgb
         evidence.append([found.evidence])
         if fit.marks:
@@ -102,7 +108,7 @@ def _step(fits: Sequence[CameraFit], solution: Solution, height: int, sigma_px: 
     solution.step([fit.view for fit in fits], evidence)
 
 
-def _find(fit: CameraFit) -> tuple[float, float]:
+def _find(fit: CameraFit, tick: Callable[[], object]) -> tuple[float, float]:
     """Leave the view at the best of some guesses. Give how good it is, and the roll's offset."""
     view, tried = fit.view, []
     if fit.marks:
@@ -114,9 +120,9 @@ def _find(fit: CameraFit) -> tuple[float, float]:
         solution.shared[ROLL] = roll_rad
         for step in _FIRST_STEPS:
             _step([fit], solution, *step)
+            tick()
         tried.append((fit.agreement + fit.explained_marks, view.pose, solution.shared[ROLL]))
     rank, view.pose, roll_rad = max(tried, key=lambda each: each[0])
-    view.jitter = np.zeros_like(view.jitter)
     return rank, roll_rad
 
 
@@ -138,32 +144,44 @@ def _doubt_px(view: View, shared: np.ndarray, covariance: np.ndarray) -> float:
         return pose.project(transformed(np.linalg.inv(pose.body_from_camera), turned)).ravel()
 
     slopes = approx_fprime(np.zeros(SHARED + OWN), places, 1e-5)
-    return float(2 * 480 * np.sqrt(np.trace(slopes @ covariance @ slopes.T) / len(points)))
+    return float(
+        _DOUBT_SIGMAS * 480 * np.sqrt(np.trace(slopes @ covariance @ slopes.T) / len(points))
+    )
+
+
+def _refine(fits: Sequence[CameraFit], roll_rad: float, tick: Callable[[], object]) -> Solution:
+    """Fit some cameras together, from their rough poses."""
+    solution = Solution()
+    solution.shared[ROLL] = roll_rad
+    for step in _LAST_STEPS:
+        before = [np.r_[solution.shared, fit.view.pose.numbers] for fit in fits]
+        _step(fits, solution, *step)
+        tick()
+    for fit, covariance, last in zip(fits, solution.covariances, before, strict=True):
+        change = np.r_[solution.shared, fit.view.pose.numbers] - last
+        covariance = covariance + np.outer(change, change)  # one that still moves is not sure
+        fit.doubt_px = _doubt_px(fit.view, solution.shared, covariance)
+        fit.delay_doubt_s = _DOUBT_SIGMAS * np.sqrt(covariance[SHARED + DELAY, SHARED + DELAY])
+    return solution
 
 
 def fit_cameras(
     dataset: Dataset, arm: CadArm, tick: Callable[[], object]
 ) -> tuple[list[CameraFit], Solution]:
-    """Fit them all. `tick` is called once for each camera, and then `STEPS` times."""
-    fits, rolls, solution = [], [(0.0, 0.0)], Solution()
+    """Fit them all. `tick` is called at each step."""
+    fits, rough = [], {}
     for name in dataset.cameras:
-        fits.append(_read(dataset, name, arm))
-        rolls.append(_find(fits[-1]))
-        tick()
-    solution.shared[ROLL] = max(rolls)[1]
-    kept = fits
-    for step in _LAST_STEPS:
-        _step(kept, solution, *step)
-        kept = [fit for fit in kept if fit.score > 0.5 * LEAST_AGREEMENT]
-        tick()
-    if len(found := [fit for fit in fits if fit.is_found]) < len(fits):
-        for step in _LAST_STEPS[-3:]:  # what was not found must not sway the others
-            _step(found, solution, *step)
-    tick()
+        fits.append(fit := _read(dataset, name, arm))
+        rough[name] = (*_find(fit, tick), fit.view.pose)
+    kept, solution = fits, Solution()
+    while kept:
+        for fit in kept:
+            fit.view.pose, fit.view.jitter = rough[fit.name][2], np.zeros_like(fit.view.jitter)
+        solution = _refine(kept, max(rough[fit.name][:2] for fit in kept)[1], tick)
+        if (worst := min(kept, key=lambda fit: fit.score)).is_found:
+            break
+        kept, solution = [fit for fit in kept if fit is not worst], Solution()  # it swayed the rest
     for fit in fits:
         if fit.agreement < LEAST_AGREEMENT:
             fit.printed_rgb = None
-    for fit, covariance in zip(found, solution.covariances, strict=True):
-        fit.doubt_px = _doubt_px(fit.view, solution.shared, covariance)
-        fit.delay_doubt_s = 2 * float(np.sqrt(covariance[SHARED + DELAY, SHARED + DELAY]))
     return fits, solution

@@ -89,8 +89,10 @@ def _compare_frame(
     return np.column_stack(at), weights, pulls, sums
 
 
-def compare(view: View, shared: np.ndarray, height: int, sigma_px: float) -> Comparison:
-    """Compare at about that height of image, with that much blur."""
+def compare(
+    view: View, shared: np.ndarray, height: int, sigma_px: float, trust: float
+) -> Comparison:
+    """Compare at about that height of image, with that much blur. `trust` scales the weights."""
     size = view.size_at(height)
     frames, rendered = resized(view.frames, size), view.render(shared, size)
     poses, is_arm = view.camera_from_body(view.pose, view.joints(shared)), rendered.body > 0
@@ -123,7 +125,7 @@ def compare(view: View, shared: np.ndarray, height: int, sigma_px: float) -> Com
     found = np.clip(sums[0] / sums[1], 0.4, 1.0)
     agreement = max(float(sums[0] / np.sqrt(sums[1] * sums[2])), 0.0) * (len(at) > 0)
     # A wrist camera's frames all have the same jaws, so they count as few.
-    share = 3 / len(frames) if view.body else 1.0
+    share = trust * (3 / len(frames) if view.body else 1.0)
     printed = colours[rendered.is_printed]
     return Comparison(
         Evidence(places, [indices], share * found * weights, share * pulls),

@@ -42,7 +42,7 @@ def match(dataset: Dataset, out: Path) -> list[Finding]:
     dataset.check_videos()
     with waiting(COMPILING):
         arm = CadArm()
-    with bar("fitting the cameras", len(dataset.cameras) + cameras.STEPS) as progress:
+    with bar("steps of the cameras' fit") as progress:
         fits, solution = cameras.fit_cameras(dataset, arm, progress.update)
     survey = Survey(arm.scene, dataset.log.episodes, solution)
     keywords: dict[str, Any] = {"model": "cad", "shadows": True, "control_hz": dataset.fps}
