@@ -360,8 +360,8 @@ def test_a_frame_from_match_brings_its_camera_and_its_pose(attach, tmp_path):
     env = make(1, cameras="wrist", resolution=32, renderer="btrace")
     playback = attach(env)
     env.reset(seed=0)
-    state = env.get_state()
     tab, now = playback.page.real_camera_tab, playback.timeline.snapshots[-1]
+    state = now.state[0]
     tab.load(tmp_path / "frame.png")
     tab._blend.value = 1.0
     tab.show(now, "cpu")
