@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import so101_envs
+from helpers import make
+from so101_envs.control.pace import Pace
 
 FPS = 30
 _AV1 = {"g": "2", "crf": "30", "preset": "12"}  # LeRobot's defaults
@@ -53,3 +55,31 @@ def write_dataset(root, readings, targets, videos=None):
     }
     pq.write_table(pa.table(columns), new("data/chunk-000/file-000.parquet"))
     return root
+
+
+def teleoperate(root, task, episodes, **keywords):
+    """Record the expert at a person's pace, with an unsteady hand. Episode n has the seed n."""
+    keywords = {
+        "control_hz": FPS,
+        "action_mode": "joint_position",
+        "max_episode_steps": -1,
+    } | keywords
+    env = make(episodes, task, autoreset_mode="Disabled", terminate_on_success=False, **keywords)
+    rng, expert, follower = (
+        np.random.default_rng(0),
+        so101_envs.Expert(env),
+        so101_envs.Follower(env),
+    )
+    observation, _ = env.reset(seed=list(range(episodes)))
+    tremor, ends, rows = np.zeros((episodes, 6)), np.zeros(episodes, int), []
+    while not ends.all() and len(rows) < 40 * FPS:
+        tremor[:, :5] += 0.1 * (rng.normal(0, 0.03, (episodes, 5)) - tremor[:, :5])
+        wanted = follower.to_radians(follower.from_actions(expert.act())) + tremor
+        targets = follower.from_radians(Pace(0.7, 1.2).limit(wanted, observation[:, 6:12], 1 / FPS))
+        rows.append((follower.from_radians(observation[:, :6]), targets))
+        observation, *_, info = env.step(follower.to_actions(targets))
+        ends[info["is_success"] & (ends == 0)] = len(rows)
+    parts = np.transpose(rows, (1, 2, 0, 3))
+    return write_dataset(
+        root, *([x[: end or None] for x, end in zip(p, ends, strict=True)] for p in parts)
+    )

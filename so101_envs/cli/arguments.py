@@ -213,14 +213,16 @@ class Collect(Command):
     """LeRobot's JSON for your follower, for the dataset's units, in place of a typical arm's."""
     like: Maybe[Path] = None
     """A dataset of yours. The new one gets its form, start pose and pace, and can merge with it."""
+    demos: Maybe[Path] = None
+    """In place of the expert: a dataset whose episodes are carried over to new layouts."""
     units: Maybe[str] = None
-    """That dataset's units, degrees or normalised, in place of what its readings show."""
+    """Those datasets' units, degrees or normalised, in place of what their readings show."""
     successes_only: Switch = False
     """Replace each episode that does not succeed."""
     on_failure: Literal["raise", "skip"] = "raise"
     """When the physics overflows or diverges, whether to stop or to replace the episode."""
     worlds: Maybe[Count] = None
-    """Episodes in a shard: by default 256, or 64 with large images, or 8 with no GPU."""
+    """Episodes in a shard: on a GPU by default 64 to 2048, according to the images, or else 8."""
     ray: Annotated[
         str | None, words("[ADDRESS]", lambda given: " ".join(given) or "local", "*")
     ] = None

@@ -24,8 +24,9 @@ def run(arguments: Collect) -> dict[str, Any]:
     check_lerobot("collect", "datasets", "av")
     from so101_envs.collect.job import Job
 
-    if arguments.like:
-        options["like"] = Dataset(arguments.like, arguments.units, arguments.calibration)
+    for name in ("like", "demos"):
+        if root := getattr(arguments, name):
+            options[name] = Dataset(root, arguments.units, arguments.calibration)
     job = Job.checked(given, stored, **options)
     if arguments.ray and (job.config.device or "").startswith("cuda:"):
         raise ValueError("Ray gives each worker its GPU, so leave --device out")

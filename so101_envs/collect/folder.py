@@ -29,7 +29,8 @@ class Folder:
 
     Attributes:
         shards: The file of each range of attempts that has been played.
-        totals: Over those: `attempts`, `episodes`, `frames`, `successes` and `failed`.
+        totals: Over those: `layouts`, `attempts`, `episodes`, `frames`, `successes` and `failed`.
+            A layout has several attempts only with demonstrations.
     """
 
     def __init__(self, root: Path, settings: dict[str, Any]) -> None:
@@ -98,11 +99,13 @@ class Folder:
             attempts = range(*map(int, path.stem.split("-")[1:]))
             with np.load(path) as shard:
                 lengths, successes, failed = (shard[n] for n in ("lengths", "successes", "failed"))
+                tries = int(shard.get("tries", len(attempts)))
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise ValueError(f"{path} is damaged; delete it, and it is recorded again") from error
         self.shards[attempts] = path
         self.totals.update(
-            attempts=len(attempts),
+            layouts=len(attempts),
+            attempts=tries,
             episodes=len(lengths),
             frames=int(lengths.sum()),
             successes=int(successes.sum()),
@@ -111,7 +114,7 @@ class Folder:
 
     def missing(self, size: int) -> list[range]:
         """The attempts that would complete the dataset if all were kept, `size` at a time."""
-        end = self.settings["episodes"] + self.totals["attempts"] - self.totals["episodes"]
+        end = self.settings["episodes"] + self.totals["layouts"] - self.totals["episodes"]
         played = [range(0), *sorted(self.shards, key=lambda r: r.start), range(end, end)]
         return [
             range(start, min(start + size, after.start, end))

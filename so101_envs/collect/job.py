@@ -15,6 +15,7 @@ from so101_envs._support.files import digest_of
 from so101_envs._support.references import is_policy_file, with_absolute_file
 from so101_envs.collect.like import Like, keywords_like
 from so101_envs.config import LEROBOT_DEFAULTS, Config, Description
+from so101_envs.demos.study import Lesson, study
 from so101_envs.errors import TaskError
 from so101_envs.keywords import Keywords, check_task_id, combine, make_config, to_entries
 from so101_envs.policy.references import keywords_for, load_policy
@@ -42,6 +43,7 @@ class Job:
     policy: str | None = None
     successes_only: bool = False
     like: Like | None = None
+    demos: Lesson | None = None
 
     @classmethod
     def checked(cls, given: Keywords, stored: Mapping[str, Any] | None, **options: Any) -> "Job":
@@ -50,7 +52,8 @@ class Job:
         Args:
             given: The keywords that the user gave.
             stored: The settings of a dataset to resume, which take the place of the defaults.
-            options: Those of this class's other fields that were given. `like` is a `Dataset`.
+            options: Those of this class's other fields that were given. `like` and `demos` are
+                each a `Dataset`.
         """
         if model := options.get("like"):
             options = {"calibration": model.log.calibration} | options | {"like": Like.of(model)}
@@ -65,10 +68,14 @@ class Job:
         policy = load_policy(options["policy"]) if "policy" in options else None
         config = Config(**keywords_for(policy, LEROBOT_DEFAULTS, given))
         task = registry.task_of(config)
-        if policy is not None:
+        if demos := options.get("demos"):
+            if policy is not None or config.action_repeat != 1:
+                raise ValueError("--demos cannot go with --policy or --action-repeat")
+            options |= {"demos": study(demos, config), "successes_only": True}
+        elif policy is not None:
             options["policy"] = with_absolute_file(options["policy"])
         elif task.expert is None:
-            raise TaskError(task.name, "it has no expert, so collect needs --policy")
+            raise TaskError(task.name, "it has no expert, so collect needs --policy or --demos")
         registry.check_ends(config)
         for height, width in config.image_sizes.values():
             if height % 2 or width % 2:
@@ -76,7 +83,9 @@ class Job:
         if config.model not in MODELS and not Path(config.model).expanduser().is_file():
             raise ValueError(f"model must be {', '.join(MODELS)} or a file, not {config.model!r}")
         limit = registry.time_limit(config)
-        if model and config.max_episode_steps is None:
+        if demos and config.max_episode_steps is None:
+            limit = options["demos"].steps
+        elif model and config.max_episode_steps is None:
             limit = math.ceil(limit * max(_EXPERT_RAD_S / options["like"].pace.arm_rad_s, 1))
         config = dataclasses.replace(
             config,
@@ -102,6 +111,7 @@ class Job:
             "policy": self.policy and _by_contents(self.policy),
             "successes_only": self.successes_only,
             "calibration": self.calibration.describe(),
+            "demos": self.demos and self.demos.fingerprint,
             "like": self.like and self.like.to_entries(),
         } | to_entries(self.config, _fingerprint)
 

@@ -33,7 +33,7 @@ def read_record(path: Path) -> dict[str, Any]:
         record = json.loads(path.read_bytes())
         if check_version(record["version"], VERSION) < VERSION:
             record["settings"] = _migrated(record["settings"])
-        record["settings"].setdefault("like", None)
+        record["settings"] = {"like": None, "demos": None} | record["settings"]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"cannot read {path}: {error!r}") from error
     return record

@@ -16,6 +16,8 @@ _PATIENCE, _LEAST_KEPT = 64, 0.02
 
 def collect(job: Job, out: Path, worlds: int | None, ray: str | None) -> dict[str, Any]:
     """Prints as it goes, and returns the report."""
+    for line in job.demos.said if job.demos else ():
+        print(line)
     folder = Folder(out, job.settings())
     with folder.claimed():
         if not folder.is_complete:
@@ -31,6 +33,12 @@ def collect(job: Job, out: Path, worlds: int | None, ray: str | None) -> dict[st
             _merge(job, folder)
     totals = read_record(out / "meta" / RECORD)["totals"]
     print(f"{out} is complete: {_summary(totals)}")
+    if job.demos:
+        totals |= {"covered": totals["episodes"] / totals["layouts"]}
+        print(
+            f"{totals['episodes'] / totals['attempts']:.0%} of the attempts succeeded, and they "
+            f"cover {totals['covered']:.1%} of the layouts that were drawn from the spawn area"
+        )
     return {"passed": True, "out": str(out), **totals}
 
 
@@ -42,8 +50,8 @@ def _record(job: Job, folder: Folder, workers: LocalWorkers | RayWorkers) -> Non
                 folder.add(attempts, shard)
                 progress.update(totals["episodes"] - progress.n)
                 if (
-                    totals["attempts"] >= _PATIENCE
-                    and totals["episodes"] < _LEAST_KEPT * totals["attempts"]
+                    totals["layouts"] >= _PATIENCE
+                    and totals["episodes"] < _LEAST_KEPT * totals["layouts"]
                 ):
                     return
 

@@ -25,7 +25,8 @@ _RETRIES = 5  # of a shard whose worker dies
 def _shard_size(job: Job, worlds: int | None, gpu: bool) -> int:
     """A shard's videos are in memory, so with large images it has fewer episodes."""
     is_large = sum(map(math.prod, job.config.image_sizes.values())) > _LARGE_PIXELS
-    return min(worlds or ((64 if is_large else 256) if gpu else 8), job.episodes)
+    on_gpu = 64 if is_large else 256 if job.config.cameras else 2048
+    return min(worlds or (on_gpu if gpu else 8), job.episodes)
 
 
 class LocalWorkers:

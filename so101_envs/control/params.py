@@ -129,7 +129,6 @@ def make_params(scene: Scene, config: Config, table: Parameters, time_limit: int
     params.period_s, params.pace = 1 / scene.control_hz, CONTROL_HZ / scene.control_hz
     params.absolute_actions = config.action_mode == "joint_position"
     params.hand_actions = config.action_mode == "ee_delta"
-    params.dense_reward = config.reward == "dense"
     params.terminate_on_success = bool(config.terminate_on_success)
     params.max_episode_steps = time_limit
     return params

@@ -21,11 +21,11 @@ from so101_envs.tasks.motions import Command
 from so101_envs.tasks.scenes import Context, world_at
 from so101_envs.tasks.world import World, position
 
-_ROLL_WEIGHT_M = 0.05
+ROLL_WEIGHT_M = 0.05
 
 
 @wp.func
-def _mass_in_hand(world: World) -> float:
+def mass_in_hand(world: World) -> float:
     """The mass of the object that is nearest to the grasp point."""
     mass, nearest = float(0.0), float(wp.inf)
     for item in range(world.objects.shape[0]):
@@ -44,13 +44,13 @@ def follow(
     joints = arm_position(params, context.worlds.motion.qpos[world])
     goal.move.shift = command.shift
     goal.move.turn = command.turn
-    goal.move.roll_weight = wp.where(command.steer_roll, _ROLL_WEIGHT_M, 0.0)
+    goal.move.roll_weight = wp.where(command.steer_roll, ROLL_WEIGHT_M, 0.0)
     goal.joints = expert.ready
     goal.by_joints = is_outside_posture(params, expert, joints)
     opening = wp.where(goal.by_joints, wp.where(command.holding, 0.0, 1.0), command.opening)
     goal.gripper = wp.lerp(expert.closed, expert.open, opening)
     if command.holding:
-        goal.carried_kg = _mass_in_hand(world_at(context, world))
+        goal.carried_kg = mass_in_hand(world_at(context, world))
     steer(params, expert, context.worlds, world, context.poses[world], goal, action)
 
 

@@ -78,6 +78,7 @@ class Simulation:
         context.params = make_params(
             self.scene, self.config, self.parameters, self._time_limit or 0
         )
+        context.params.dense_reward = self.task.is_dense(self.config.reward)
         context.task = make_task_params(self.task, self.scene, self.parameters, count)
         context.worlds = self._make_worlds(count)
         context.poses = wp.zeros((count, self.scene.model.nbody), dtype=wp.transform)

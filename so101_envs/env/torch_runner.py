@@ -13,6 +13,7 @@ from so101_envs.env.reset import refresh
 from so101_envs.env.step import Evaluation, accept_physics, count_settled, pay
 from so101_envs.errors import TaskError
 from so101_envs.scene.build import Scene
+from so101_envs.tasks import defaults
 from so101_envs.tasks.batch import Batch
 from so101_envs.tasks.clutter import scatter
 from so101_envs.tasks.scenes import Context, world_at
@@ -74,6 +75,11 @@ class TorchRunner:
         self._floats = functools.cache(_as_floats)
         self._rewards = wp.zeros(self._count, dtype=float, device=self._device)
         self._batch = Batch(scene, context)
+        self._defaults: dict[str, Any] = {
+            "reset": Batch.spawn,
+            "observe": functools.partial(defaults.torch_observe, [*task.objects]),
+            "reward": defaults.torch_reward,
+        }
         # The functions are tried once, on a first layout, to learn what they return.
         everywhere = wp.ones(self._count, dtype=bool, device=self._device)
         with self._as_task():
@@ -105,7 +111,7 @@ class TorchRunner:
         memory = self._view(self._context.worlds.memory)
         self._batch.begin(memory.clone(), writable if name == "reset" else None)
         try:
-            result = getattr(self._task, name)(self._batch)
+            result = (getattr(self._task, name) or self._defaults[name])(self._batch)
         except Exception as error:
             raise ValueError(f"{name} raised {type(error).__name__}: {error}") from error
         if writable is not None and memory.numel():

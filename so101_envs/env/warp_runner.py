@@ -11,8 +11,10 @@ from so101_envs.env.reset import refresh
 from so101_envs.env.step import Evaluation, accept_physics, count_settled, pay
 from so101_envs.errors import TaskError
 from so101_envs.scene.build import Scene
+from so101_envs.tasks import defaults
 from so101_envs.tasks.clutter import scatter
 from so101_envs.tasks.conditions import Condition
+from so101_envs.tasks.layouts import spawn
 from so101_envs.tasks.scenes import Context, settled_share, world_at
 from so101_envs.tasks.task import Task
 
@@ -132,18 +134,24 @@ class WarpRunner:
     capturable = True
 
     def __init__(self, task: Task, scene: Scene, context: Context) -> None:
-        self._task, self._context, self._device = task, context, context.poses.device
-        self._parts, self._rule = _returned_by(task.observe), _returned_by(task.success)
+        self._context, self._device = context, context.poses.device
+        observe = task.observe or defaults.warp_observe(len(task.objects))
+        self._parts, self._rule = _returned_by(observe), _returned_by(task.success)
+        self._reward = task.reward or defaults.warp_reward
         try:
-            returned = _widths(self._parts), _condition_names(self._rule)
-            self.layout = Layout(len(scene.robot.servos), *returned, task.info)
-            if _returned_by(task.reward) not in (None, float, wp.float32):
+            widths = (
+                _widths(self._parts) if task.observe else defaults.observed_widths([*task.objects])
+            )
+            self.layout = Layout(
+                len(scene.robot.servos), widths, _condition_names(self._rule), task.info
+            )
+            if _returned_by(self._reward) not in (None, float, wp.float32):
                 raise ValueError("reward must return one float")
         except ValueError as error:
             raise TaskError(task.name, str(error)) from None
-        kernel = _observe_kernel(task.reset, task.observe, task.success)
+        kernel = _observe_kernel(task.reset or spawn, observe, task.success)
         self._observe = compile_kernel(task, "reset, observe or success", kernel, self._device)
-        kernel = _evaluate_kernel(task.success, task.reward)
+        kernel = _evaluate_kernel(task.success, self._reward)
         self._evaluate = compile_kernel(task, "reward", kernel, self._device)
 
     def _launch(self, kernel: wp.Kernel, *inputs: object) -> None:
@@ -161,4 +169,4 @@ class WarpRunner:
         self._launch(self._observe, changed, restart, into, status, parts, rules)
 
     def dense_reward(self, into: wp.array) -> None:
-        self._launch(_reward_kernel(self._task.reward), into)
+        self._launch(_reward_kernel(self._reward), into)

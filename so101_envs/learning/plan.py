@@ -67,6 +67,7 @@ def plan(options: Mapping[str, Any]) -> tuple[Settings, Config, Checkpoint, Path
     _check(settings, config)
 
     kept = {n: x for n, x in keywords_of(settings, Settings).items() if n not in _OF_THIS_START}
+    kept["demos"] = settings.demos and str(settings.demos.expanduser().resolve())
     now = Checkpoint(settings=kept, environment=environment.store(config, out.resolve()))
     if asked.resume:
         _check_same_run(saved, now, out)
@@ -88,6 +89,8 @@ def _device(keywords: Mapping[str, Any]) -> str:
 def _check(settings: Settings, config: Config) -> None:
     if settings.algorithm == "dagger" and (task := registry.get(config.task)).expert is None:
         raise TaskError(task.name, "it has no expert for DAgger to imitate; use SAC")
+    if settings.algorithm == "dagger" and settings.demos:
+        raise ValueError("DAgger imitates the task's expert, so --demos needs SAC")
     if settings.layouts < ranks.RANKS:
         raise ValueError(f"layouts must be at least {ranks.RANKS}, the number of processes")
     registry.check_ends(config)

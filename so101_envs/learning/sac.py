@@ -9,19 +9,27 @@ on a GPU they all learn at once, while the worlds take their next step.
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from so101_envs.config import Config
+from so101_envs.demos.starts import start_states
+from so101_envs.demos.study import study
 from so101_envs.env.vector import make_envs
 from so101_envs.learning import ranks
 from so101_envs.learning.parts import ReplayBuffer, Sample, parts_of, pixel_inputs
 from so101_envs.learning.sac_networks import ATOMS, Networks
 from so101_envs.learning.settings import Settings
+from so101_envs.real.dataset import Dataset
+from so101_envs.scene.contacts import FIRST_PAD, expand
+from so101_envs.tasks import registry
 
-_DISCOUNT_PER_S = 0.9**10  # so the horizon is about a second
-_EPISODE_S = 5.0
+_DISCOUNT_PER_S = 0.9**10  # so the horizon is about a second, for a shaped reward and one object
+_EPISODE_S = 5.0  # for each object to be grasped
+_DEMONSTRATED_SHARE, _DEMONSTRATED_LAYOUTS = 0.7, 256  # of the episodes; and at most
 _AVERAGING, _PIXEL_AVERAGING = 0.5, 0.02  # how much of the way an average goes in an iteration
 _ROUND = 10  # actions between the times at which episodes may end
 _ENDING_SHARE = 0.8  # of the successful episodes, at each of those times
@@ -58,14 +66,25 @@ class Sac:
     def __init__(self, settings: Settings, config: Config, seed: int) -> None:
         if config.cameras and settings.batch < 8:
             raise ValueError(f"with cameras, batch must be at least 8, not {settings.batch}")
-        episode = settings.episode or round(_EPISODE_S / config.action_period_s) or 1
+        task = registry.task_of(config)
+        grasps = max(sum(side == FIRST_PAD for side, _ in expand(task.contacts)), 1)
+        self._starts, self._random = None, np.random.default_rng(seed)
+        if settings.demos:
+            lesson = study(Dataset(settings.demos, settings.units), config)
+            print(*lesson.said, sep="\n")
+            layouts = min(settings.worlds, _DEMONSTRATED_LAYOUTS)
+            self._starts = start_states(lesson, config, layouts, seed + 2**31)
+        episode = settings.episode or round(grasps * _EPISODE_S / config.action_period_s) or 1
         self.envs = envs = make_envs(
             config, max_episode_steps=episode, terminate_on_success=False, include_state=True
         )
         self._settings = settings
-        self._discount = _DISCOUNT_PER_S**config.action_period_s
+        # With no shaping to lead the way, a success must be felt from further off.
+        is_shaped = task.is_dense(config.reward) and not settings.demos
+        horizon = grasps**0.75 * (1 if is_shaped else 2)
+        discount = _DISCOUNT_PER_S ** (config.action_period_s / horizon)
         seen = parts_of(envs.reset(seed=seed)[0], envs)
-        self._live = Networks(envs, seen, settings.width, self._discount).to(envs.device)
+        self._live = Networks(envs, seen, settings.width, discount).to(envs.device)
         self.network = copy.deepcopy(self._live).requires_grad_(False).eval()
         self.policy = self.network.pixels or self.network.actor
         self.inputs = pixel_inputs(config) if config.cameras else ["state"]
@@ -129,7 +148,20 @@ class Sac:
                 yield before | {"action": action, "reward": reward, "next_state": seen["state"]}
             over = truncated | (info["is_success"] & (torch.rand_like(reward) < _ENDING_SHARE))
             if over.any():
-                seen = parts_of(envs.reset(options={"reset_mask": over})[0], envs)
+                seen = parts_of(self._restart(over.cpu().numpy()), envs)
+
+    def _restart(self, over: np.ndarray) -> Any:
+        """Begin new episodes, most of them from a demonstration's state if there are any."""
+        observation, _ = self.envs.reset(options={"reset_mask": over})
+        mask = over & (self._random.random(len(over)) < _DEMONSTRATED_SHARE)
+        if self._starts is None or not mask.any():
+            return observation
+        state = self._starts[self._random.integers(len(self._starts), size=mask.sum())]
+        state.key[:] = self._random.integers(
+            2**63, size=len(state)
+        )  # for its looks, and later layouts
+        state.steps[:] = 0
+        return self.envs.set_state(state, mask)[0]
 
     def _update_average(self) -> None:
         average, live = self._weights
@@ -150,7 +182,7 @@ class Sac:
         after = average.scaler(batch["next_state"])
         probs = average.probs(after, average.actor.sample(after)[0])
         atoms, (least, most) = average.atoms, average.rewards
-        returns = (batch["reward"][:, None] - least) / (most - least) + self._discount * atoms
+        returns = (batch["reward"][:, None] - least) / (most - least) + average.discount * atoms
         # Each return falls between two atoms, which share its probability.
         place = ((returns - atoms[0]) / (atoms[1] - atoms[0])).clamp(0, ATOMS - 1.001)
         below, upper = place.long(), probs * place.frac()

@@ -8,6 +8,7 @@ from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.learning.parts import Encoder, Sample, recent_motion
 
 ATOMS = 104  # the critic gives a probability for each of this many returns
+_MARGIN = 0.05  # of the atoms, beyond the least and the greatest return
 _HALF_LOG_TAU = 0.919
 
 
@@ -105,9 +106,14 @@ class Networks(nn.Module):
         self.critic = _mlp(self.scaler.width + actions, 2 * width, ATOMS)
         outputs = [actions, self.scaler.width]
         self.pixels = PixelActor(config, outputs, width) if config.cameras else None
-        least = envs.task.worst_reward if config.reward == "dense" else 0.0
-        self.register_buffer("atoms", torch.linspace(-0.05, 1.05, ATOMS) / (1 - discount))
+        least = envs.task.worst_reward if envs.task.is_dense(config.reward) else 0.0
+        self.register_buffer("atoms", torch.linspace(-_MARGIN, 1 + _MARGIN, ATOMS) / (1 - discount))
         self.register_buffer("rewards", config.action_repeat * torch.tensor([least, least + 1]))
+
+    @property
+    def discount(self) -> Tensor:
+        """It follows from the atoms, so a resumed run keeps the one that it began with."""
+        return 1 - (1 + _MARGIN) / self.atoms[-1]
 
     def observe(self, sample: Sample) -> None:
         self.scaler.observe(sample["state"])

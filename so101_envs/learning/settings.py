@@ -23,6 +23,10 @@ class Settings:
     """Go on with the run in that folder, with the settings and the environment that it has."""
     start_from: Annotated[Path, Strict(False)] | None = None
     """Another run's checkpoint, whose networks a new run begins with."""
+    demos: Annotated[Path, Strict(False)] | None = None
+    """A LeRobot dataset of the task, from whose states most of SAC's episodes start."""
+    units: str | None = None
+    """That dataset's units, degrees or normalised, in place of what its readings show."""
     seed: Annotated[int, within(0, 2**30)] = 0
     """The seed of the networks and of the training layouts."""
     worlds: Count = 2048
@@ -32,7 +36,7 @@ class Settings:
     goal: Annotated[float, within(0, ends=False)] = 0.99
     """Stop when an evaluation has this share of successes. Above 1, it never stops early."""
     episode: Count | None = None
-    """The most actions in a training episode. For SAC they last 5 s by default."""
+    """The most actions in a training episode. For SAC they last 5 s for each object grasped."""
     updates: Count = 16
     """Updates in an iteration. That is for SAC's critic, and its actors get fewer."""
     batch: Annotated[int, within(2)] = 4096

@@ -85,10 +85,9 @@ def distance_to_grasp(world: World, item: int) -> float:
 
 
 @wp.func
-def _handiest_axis(world: World, item: int) -> wp.vec3:
-    """Give the direction across the jaws that keeps clear of a neighbour, or needs no roll."""
-    middle = position(world, item)
-    wanted = wp.normalize(flat(turned_to(world.arm.home_opening, middle)))
+def _clear_axis(world: World, item: int, otherwise: wp.vec3) -> wp.vec3:
+    """Give the direction across the jaws that keeps clear of the nearest neighbour, if any."""
+    middle, wanted = position(world, item), wp.vec3(otherwise)
     nearest = float(_CROWDED_M)
     for other in range(world.objects.shape[0]):
         apart = flat(position(world, other) - middle)
@@ -99,6 +98,14 @@ def _handiest_axis(world: World, item: int) -> wp.vec3:
     return wanted
 
 
+@wp.func
+def _ready(world: World, item: int, grasp: Grasp, facing: wp.vec3) -> Grasp:
+    """Keep the fingertips off the table, and point the axis to one side."""
+    height = wp.max(grasp.middle[2], bottom(world, item) + world.arm.tip_m + 0.001)
+    axis = grasp.axis * wp.sign(wp.dot(grasp.axis, facing))
+    return Grasp(flat(grasp.middle) + UP * height, axis, grasp.width_m, grasp.cost)
+
+
 @large_func
 def choose_grasp(world: World, item: int) -> Grasp:
     """Give the best grasp of an object from where the hand is, in the world's frame.
@@ -107,7 +114,8 @@ def choose_grasp(world: World, item: int) -> Grasp:
         A struct. `middle` is where `hand.pinch` should go, `axis` is the level direction for
             `hand.opening`, and `width_m` is the gap at which the pads will touch.
     """
-    hand, rest, wanted = world.hand, rest_of(world, item), _handiest_axis(world, item)
+    unrolled = wp.normalize(flat(turned_to(world.arm.home_opening, position(world, item))))
+    hand, rest, wanted = world.hand, rest_of(world, item), _clear_axis(world, item, unrolled)
     best = Grasp(position(world, item), wanted, width(world, item, wanted), wp.inf)
     for i in range(rest.first_grasp, rest.first_grasp + rest.grasps):
         grasp = _placed(world, item, rest, world.grasps[i])
@@ -118,7 +126,17 @@ def choose_grasp(world: World, item: int) -> Grasp:
         grasp.cost -= ramp(aside, 0.02, 0.0) * ramp(along, 0.9, 1.0)
         if grasp.cost < best.cost:
             best = grasp
-    height = wp.max(best.middle[2], bottom(world, item) + world.arm.tip_m + 0.001)
-    best.middle = flat(best.middle) + UP * height
-    best.axis *= wp.sign(wp.dot(best.axis, turned_to(world.arm.middle_opening, best.middle)))
-    return best
+    return _ready(world, item, best, turned_to(world.arm.middle_opening, best.middle))
+
+
+@large_func
+def grasp_along(world: World, item: int, wanted: wp.vec3) -> Grasp:
+    """Give the grasp whose axis is nearest to a direction, unless a neighbour is in its way."""
+    rest, handy = rest_of(world, item), _clear_axis(world, item, wanted)
+    best = Grasp(position(world, item), wanted, width(world, item, wanted), wp.inf)
+    for i in range(rest.first_grasp, rest.first_grasp + rest.grasps):
+        grasp = _placed(world, item, rest, world.grasps[i])
+        grasp.cost -= wp.abs(wp.dot(grasp.axis, wanted)) + wp.abs(wp.dot(grasp.axis, handy))
+        if grasp.cost < best.cost:
+            best = grasp
+    return _ready(world, item, best, wanted)

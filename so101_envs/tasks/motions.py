@@ -81,7 +81,7 @@ def _opening_about(world: World, width_m: float) -> float:
 
 
 @large_func
-def _highest_near(world: World, point: wp.vec3, within_m: float, but: int) -> float:
+def highest_near(world: World, point: wp.vec3, within_m: float, but: int) -> float:
     """The top of the objects that come that near to a point, but for one. It fades out smoothly."""
     highest = float(0.0)
     for other in range(world.objects.shape[0]):
@@ -138,10 +138,10 @@ def pick(world: World, item: int) -> Command:
 
     too_narrow = wp.max(gap + _CLEARANCE_M - hand.gap_m, 0.0)
     miss = aside + 0.02 * wp.abs(roll) + too_narrow
-    near = _highest_near(world, hand.pinch, _HAND_RADIUS_M, -1)
+    near = highest_near(world, hand.pinch, _HAND_RADIUS_M, -1)
     # It looks no further ahead than it has to go, or a tall neighbour would make it bounce.
     sight_m = _HAND_RADIUS_M + wp.min(aside, _HAND_RADIUS_M)
-    ahead = wp.max(top(world, item), _highest_near(world, hand.pinch, sight_m, item))
+    ahead = wp.max(top(world, item), highest_near(world, hand.pinch, sight_m, item))
     hover = ahead + _OVERHEAD_M + world.arm.tip_m - grasp.middle[2]
     # Beside something and below its top, it rises before it moves across.
     free = wp.max(ramp(tips - near, -0.002, 0.008), ramp(aside, 0.016, 0.01))
@@ -179,8 +179,8 @@ def carry(
     if aside < within_m + slack and above < 0.002 + slack:
         return release(world, item)
     own = wp.max(radius(world, item), _HAND_RADIUS_M)
-    near = _highest_near(world, middle, own, item)
-    ahead = _highest_near(world, middle, own + wp.min(aside, 0.1), item)
+    near = highest_near(world, middle, own, item)
+    ahead = highest_near(world, middle, own + wp.min(aside, 0.1), item)
     hover = wp.max(goal[2], ahead) + _OVERHEAD_M
     free = wp.max(
         ramp(low - near, 0.001, 0.008), ramp(aside, 2.0 * within_m + 0.006, 2.0 * within_m)

@@ -39,12 +39,13 @@ class Task:
         contacts: Up to 31 pairs that the functions ask about. Each side is an object, "arm",
             "table", "first_pad", "second_pad", or "pads" for both. An object that is paired with
             the pads counts as one to be grasped.
-        reset: Lays an episode out, with `spawn` and `place`.
+        reset: Lays an episode out, with `spawn` and `place`. The default is `spawn`.
         observe: Returns the task's parts of the observation: a struct of floats and vectors, or in
-            torch a dict of tensors.
+            torch a dict of tensors. The default has each object's state, and the ways to it from
+            the hand and from the others.
         success: Returns the conditions that must all hold: a struct of `Condition` fields, or in
             torch a dict of boolean tensors or of (value, low, high).
-        reward: Returns the dense reward for one control step.
+        reward: Returns the dense reward for one control step. With none, the reward is sparse.
         expert: An optional Warp function that returns a `Command`.
         hold_s: How long the conditions must hold for a success.
         info: The names of the conditions whose values go into `info`.
@@ -60,13 +61,13 @@ class Task:
     """
 
     name: str
-    instruction: str
+    instruction: str = "Do the task."
     objects: Mapping[str, Object]
     contacts: Sequence[tuple[str, str]] = ()
-    reset: Any
-    observe: Any
+    reset: Any = None
+    observe: Any = None
     success: Any
-    reward: Any
+    reward: Any = None
     expert: Any = None
     hold_s: float = 0.2
     info: Sequence[str] = ()
@@ -92,7 +93,11 @@ class Task:
     @property
     def uses_torch(self) -> bool:
         """Whether its functions are written in torch, and not in Warp."""
-        return not isinstance(self.reset, wp.Function)
+        return not isinstance(self.success, wp.Function)
+
+    def is_dense(self, reward: str) -> bool:
+        """Tell whether it pays its own reward, under that value of the keyword `reward`."""
+        return reward == "dense" and self.reward is not None
 
     @property
     def sentence(self) -> str:
@@ -146,14 +151,20 @@ class Task:
 
     def _check_functions(self) -> None:
         for name in FUNCTIONS:
-            function = getattr(self, name)
+            if (function := getattr(self, name)) is None and name != "success":
+                continue
             if not callable(function):
                 raise ValueError(f"{name} must be a function, not {function!r}")
             if isinstance(function, wp.Function) == self.uses_torch:
                 raise ValueError(
-                    f"one of reset and {name} has @wp.func and the other has not; write all of "
+                    f"one of success and {name} has @wp.func and the other has not; write all of "
                     f"{', '.join(FUNCTIONS)} in Warp, or all in torch"
                 )
+        markers = [name for name, item in self.objects.items() if item.marker]
+        if markers and self.reset is None:
+            raise ValueError(f"it needs a reset, to place the marker {markers[0]!r}")
+        if not self.objects and self.observe is None:
+            raise ValueError("it has no objects, so it needs an observe")
         if not isinstance(self.expert, wp.Function | None):
             raise ValueError("expert must have @wp.func, even in a task that is written in torch")
 

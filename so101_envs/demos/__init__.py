@@ -1,0 +1,1 @@
+"""Carrying a few demonstrations over to new layouts, for `collect` and `train`."""
