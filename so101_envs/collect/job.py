@@ -69,8 +69,8 @@ class Job:
         config = Config(**keywords_for(policy, LEROBOT_DEFAULTS, given))
         task = registry.task_of(config)
         if demos := options.get("demos"):
-            if policy is not None or config.action_repeat != 1:
-                raise ValueError("--demos cannot go with --policy or --action-repeat")
+            if policy is not None:
+                raise ValueError("--demos and --policy each take the place of the expert; give one")
             options |= {"demos": study(demos, config), "successes_only": True}
         elif policy is not None:
             options["policy"] = with_absolute_file(options["policy"])
@@ -84,7 +84,7 @@ class Job:
             raise ValueError(f"model must be {', '.join(MODELS)} or a file, not {config.model!r}")
         limit = registry.time_limit(config)
         if demos and config.max_episode_steps is None:
-            limit = options["demos"].steps
+            limit = math.ceil(options["demos"].steps / config.action_repeat)
         elif model and config.max_episode_steps is None:
             limit = math.ceil(limit * max(_EXPERT_RAD_S / options["like"].pace.arm_rad_s, 1))
         config = dataclasses.replace(

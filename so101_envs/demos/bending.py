@@ -49,7 +49,8 @@ class Scenery:
     frames: wp.array[Frame]
     segments: wp.array[Segment]
     axis: wp.vec3
-    period_s: float
+    period_s: float  # of a frame
+    repeat: float  # frames for each action
     closed_rad: float
     rad_per_m: float  # of the jaws' gap
 
@@ -117,7 +118,7 @@ def _bent(scenery: Scenery, progress: Progress, clock: float, first: float, last
 
 @wp.func
 def _ahead(scenery: Scenery, progress: Progress, stop: float) -> float:
-    return wp.min(progress.clock + _AHEAD_S / scenery.period_s, stop)
+    return wp.min(progress.clock + _AHEAD_S / scenery.period_s + 0.5 * (scenery.repeat - 1.0), stop)
 
 
 @wp.func
@@ -285,12 +286,13 @@ def _pushing(
     else:
         final = _frame_at(scenery, segment.open).item
         share = wp.length(final - _frame_at(scenery, clock).item) / wp.length(final - key.item)
-        late_m = wp.clamp(wp.length(way) - share * progress.way_m, 0.0, _PUSH_LEAD_M)
+        most_m = wp.min(_PUSH_LEAD_M, 0.35 * wp.length(way))  # or it would slide past
+        late_m = wp.clamp(wp.length(way) - share * progress.way_m, 0.0, most_m)
         aside = to_item - heading * wp.dot(to_item, heading)
-        target = flat(pad + heading * late_m + 0.3 * aside) + UP * key.pad[2]
+        target = flat(pad + heading * late_m + 0.05 * aside) + UP * key.pad[2]
         progress.after = offset_between(scenery, _frame_at(scenery, clock).pad, target, 0.0)
         aim = _bent(scenery, progress, clock, segment.start, segment.start)
-        aim.has_arrived = wp.length(way) < 0.01
+        aim.has_arrived = wp.length(way) < 0.012
         if aim.has_arrived:
             aim.progress.after = offset_between(scenery, _frame_at(scenery, stop).pad, pad, 0.0)
             aim.progress.clock = stop
@@ -315,9 +317,10 @@ def aim_now(world: World, scenery: Scenery, progress: Progress, item: int, ancho
     after = aim.progress
     behind_m = wp.length(aim.pad - fixed_pad(world))
     if after.clock < aim.stop:
-        after.clock = wp.min(after.clock + 1.0 - 0.8 * ramp(behind_m, 0.035, 0.07), aim.stop)
+        rate = 1.0 - 0.8 * ramp(behind_m, 0.035, 0.07)
+        after.clock = wp.min(after.clock + scenery.repeat * rate, aim.stop)
     elif not aim.has_arrived and after.waited_s < _MOST_WAIT_S:
-        after.waited_s += scenery.period_s
+        after.waited_s += scenery.repeat * scenery.period_s
     else:
         is_done = aim.stop == segment.end and (
             progress.clock > segment.open or segment.is_left == 0

@@ -1,6 +1,7 @@
 """A policy that replays demonstrations, bent to each world's layout."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import warp as wp
@@ -63,7 +64,7 @@ def _act(
 
 
 class Imitator:
-    """It drives an environment whose `action_repeat` is 1, and keeps a clock for each world."""
+    """It drives an environment in any action mode, and keeps a clock for each world."""
 
     @runtime.locked
     def __init__(self, envs: TaskVectorEnv, demonstrations: Sequence[Demonstration]) -> None:
@@ -85,7 +86,8 @@ class Imitator:
         self._scenery.axis = wp.vec3(*shoulder[:2], 0.0)
         self._scenery.period_s, self._scenery.closed_rad = 1 / scene.control_hz, gripper.closed
         self._scenery.rad_per_m = (gripper.open - gripper.closed) / gripper.open_gap_m
-        self._steering = make_expert_params(scene, 1)
+        self._steering = make_expert_params(scene, envs.config.action_repeat)
+        self._scenery.repeat = envs.config.action_repeat
         limits = np.pad(scene.servo_limits[:-1], ((0, MAX_ARM_JOINTS - len(scene.posture)), (0, 0)))
         self._steering.low, self._steering.high = (Joints(*ends) for ends in limits.T)
         self._actions = wp.empty_like(envs.simulation.actions)
@@ -113,7 +115,7 @@ class Imitator:
         wp.launch(kernel, self._envs.num_envs, arguments, device=self._envs.device, block_dim=32)
 
     @runtime.locked
-    def act(self) -> np.ndarray:
+    def act(self) -> Any:
         with self._envs.transfer.stream():
             self._launch(_act, self._steering, self._plans, self._progress, self._actions)
             return self._envs.transfer.take(self._actions)

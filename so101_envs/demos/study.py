@@ -56,9 +56,9 @@ class Lesson:
         return f"{len(self.demonstrations)} episodes@{hashlib.sha256(paths).hexdigest()[:12]}"
 
 
-def plain_envs(config: Config, worlds: int, steps: int, **changes: object) -> TaskVectorEnv:
+def _plain_envs(config: Config, worlds: int, steps: int) -> TaskVectorEnv:
     """Make worlds with no cameras, in which an action is a control step."""
-    keywords = _PLAIN | {"action_mode": "joint_position", "action_repeat": 1} | changes
+    keywords = _PLAIN | {"action_mode": "joint_position", "action_repeat": 1}
     return make_envs(config, num_envs=worlds, max_episode_steps=steps, **keywords)
 
 
@@ -69,7 +69,7 @@ def _pushed_paths(
     record = dataset.root / "meta" / "so101_envs.json"
     seeds = json.loads(record.read_bytes()).get("seeds", ()) if record.is_file() else ()
     steps = max(len(episode.time_s) for episode in episodes)
-    with contextlib.closing(plain_envs(config, len(episodes), steps + 1)) as envs:
+    with contextlib.closing(_plain_envs(config, len(episodes), steps + 1)) as envs:
         envs.reset(seed=[dict(enumerate(seeds)).get(e.number, e.number) for e in episodes])
         scene, follower, places = envs.simulation.scene, Follower(envs), []
         columns, won = scene.position_columns(scene.free_objects), np.zeros(len(episodes), bool)
@@ -119,7 +119,7 @@ def _successes(
 ) -> np.ndarray:
     """Play each row of `chosen` demonstrations with its plan, and count that row's successes."""
     rows, layouts = chosen.shape
-    with contextlib.closing(plain_envs(config, chosen.size, steps)) as envs:
+    with contextlib.closing(_plain_envs(config, chosen.size, steps)) as envs:
         imitator, (won, over) = Imitator(envs, demonstrations), np.zeros((2, chosen.size), bool)
         envs.reset(seed=[*range(_SEEDS, _SEEDS + layouts)] * rows)
         each = [plan for plan in plans for _ in range(layouts)]
@@ -179,9 +179,8 @@ def study(dataset: Dataset, config: Config) -> Lesson:
     chosen = np.tile(np.arange(_LAYOUTS_FOR_A_PLAN) % len(found), (len(plans), 1))
     steady = dataclasses.replace(config, randomization=Randomization())
     if not (scores := _successes(steady, found, chosen, plans, steps)).any():
-        raise ValueError(
-            f"{misfit}: its {count} grasp(s) never succeed, whichever object goes where"
-        )
+        done = "pushes" if is_push else "grasps"
+        raise ValueError(f"{misfit}: its {done} never succeed, whichever object goes where")
     plan = plans[scores.argmax()]
     chosen = np.repeat(np.arange(len(found))[:, None], _LAYOUTS_FOR_AN_EPISODE, axis=1)
     works = _successes(steady, found, chosen, [plan] * len(found), steps) > 0

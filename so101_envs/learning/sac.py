@@ -8,6 +8,7 @@ on a GPU they all learn at once, while the worlds take their next step.
 """
 
 import copy
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -16,8 +17,9 @@ import torch
 from torch import Tensor, nn
 
 from so101_envs.config import Config
-from so101_envs.demos.starts import start_states
-from so101_envs.demos.study import study
+from so101_envs.demos.imitator import Imitator
+from so101_envs.demos.study import Lesson, study
+from so101_envs.env.state import State, concatenate
 from so101_envs.env.vector import make_envs
 from so101_envs.learning import ranks
 from so101_envs.learning.parts import ReplayBuffer, Sample, parts_of, pixel_inputs
@@ -30,6 +32,7 @@ from so101_envs.tasks import registry
 _DISCOUNT_PER_S = 0.9**10  # so the horizon is about a second, for a shaped reward and one object
 _EPISODE_S = 5.0  # for each object to be grasped
 _DEMONSTRATED_SHARE, _DEMONSTRATED_LAYOUTS = 0.7, 256  # of the episodes; and at most
+_IMITATION_NOISE = 0.05  # of a full step, so that the critic sees what other actions do
 _AVERAGING, _PIXEL_AVERAGING = 0.5, 0.02  # how much of the way an average goes in an iteration
 _ROUND = 10  # actions between the times at which episodes may end
 _ENDING_SHARE = 0.8  # of the successful episodes, at each of those times
@@ -68,12 +71,11 @@ class Sac:
             raise ValueError(f"with cameras, batch must be at least 8, not {settings.batch}")
         task = registry.task_of(config)
         grasps = max(sum(side == FIRST_PAD for side, _ in expand(task.contacts)), 1)
-        self._starts, self._random = None, np.random.default_rng(seed)
-        if settings.demos:
-            lesson = study(Dataset(settings.demos, settings.units), config)
-            print(*lesson.said, sep="\n")
-            layouts = min(settings.worlds, _DEMONSTRATED_LAYOUTS)
-            self._starts = start_states(lesson, config, layouts, seed + 2**31)
+        self._starts: State | None = None
+        self._random = np.random.default_rng(seed)
+        self._lesson = settings.demos and study(Dataset(settings.demos, settings.units), config)
+        for line in self._lesson.said if self._lesson else ():
+            print(line)
         episode = settings.episode or round(grasps * _EPISODE_S / config.action_period_s) or 1
         self.envs = envs = make_envs(
             config, max_episode_steps=episode, terminate_on_success=False, include_state=True
@@ -138,6 +140,9 @@ class Sac:
         An episode goes on for a while after its success, so that actors learn to leave it alone.
         """
         envs, networks = self.envs, self.network
+        if self._lesson:
+            yield from self._imitate(self._lesson, seen)
+            seen = parts_of(self._restart(np.ones(envs.num_envs, bool)), envs)
         while True:
             for _ in range(_ROUND):
                 action = networks.actor.sample(networks.scaler(seen["state"]))[0]
@@ -149,6 +154,28 @@ class Sac:
             over = truncated | (info["is_success"] & (torch.rand_like(reward) < _ENDING_SHARE))
             if over.any():
                 seen = parts_of(self._restart(over.cpu().numpy()), envs)
+
+    def _imitate(self, lesson: Lesson, seen: Sample) -> Iterator[Sample]:
+        """Yield an imitated episode from each world. Later ones start from their states."""
+        envs, worlds = self.envs, np.arange(self.envs.num_envs)
+        imitator = Imitator(envs, lesson.demonstrations)
+        imitator.begin(worlds % len(lesson.demonstrations), [lesson.plan] * len(worlds), 0 * worlds)
+        noise = _IMITATION_NOISE * (envs.config.action_mode != "joint_position")
+        states, owners, won = [], [], np.zeros(len(worlds), bool)
+        for _ in range(math.ceil(lesson.steps / envs.config.action_repeat)):
+            owners.append(np.flatnonzero(~won[:_DEMONSTRATED_LAYOUTS]))
+            states.append(envs.get_state()[owners[-1]])
+            action = imitator.act()
+            action = (action + noise * torch.randn_like(action)).clamp(-1, 1)
+            observation, reward, _, _, info = envs.step(action)
+            before, seen = seen, parts_of(observation, envs)
+            won |= info["is_success"].cpu().numpy()
+            yield before | {"action": action, "reward": reward, "next_state": seen["state"]}
+        if not won[:_DEMONSTRATED_LAYOUTS].any():
+            raise ValueError(
+                "the demonstrations never succeed with these actions and this randomization"
+            )
+        self._starts = concatenate(states)[won[np.concatenate(owners)]]
 
     def _restart(self, over: np.ndarray) -> Any:
         """Begin new episodes, most of them from a demonstration's state if there are any."""

@@ -11,6 +11,9 @@ import pytest
 
 import so101_envs
 from helpers import EXAMPLES, make
+from so101_envs.config import Config
+from so101_envs.demos.study import study
+from so101_envs.real.dataset import Dataset
 from so101_envs.real.virtual.bus import ServoBus
 
 pytest.importorskip("lerobot")
@@ -152,6 +155,8 @@ def test_the_keyboard_lifts_the_item_and_is_recorded_as_joints(monkeypatch, tmp_
     assert episodes[0][-1]["success"]
     last = dataset[len(dataset) - 1]
     np.testing.assert_allclose(last["action"][:5], last["observation.state"][:5], atol=12)
+    lesson = study(Dataset(dataset.root, "degrees"), Config(task="Lift-v1", control_hz=30))
+    assert lesson.said == ["1 demonstration(s) take item"]
 
 
 def test_a_task_in_a_file_with_no_cameras_and_a_misspelt_one():
@@ -165,7 +170,7 @@ def test_a_task_in_a_file_with_no_cameras_and_a_misspelt_one():
         SO101Sim(SO101SimConfig(task="Lift"))
 
 
-def test_collect_like_a_recording_merges_with_it_and_trains(monkeypatch, tmp_path, leader):
+def test_collect_like_a_recording_merges_with_it_and_trains(monkeypatch, tmp_path, leader, capsys):
     from lerobot.datasets import LeRobotDataset
     from lerobot.datasets.dataset_tools import merge_datasets
 
@@ -174,7 +179,11 @@ def test_collect_like_a_recording_merges_with_it_and_trains(monkeypatch, tmp_pat
     large = ["--robot.width=96", "--robot.height=64"]
     mine = record(monkeypatch, tmp_path / "mine", 2, *LIFT, *large, *leader)
     flags = ["--task=Lift-v1", "--episodes=3", "--worlds=2", f"--like={tmp_path / 'mine'}"]
-    assert main(["collect", str(tmp_path / "more"), *flags]) == 0
+    capsys.readouterr()
+    assert main(["collect", str(tmp_path / "more"), *flags, f"--demos={mine.root}", "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert report["attempts"] >= report["episodes"] == report["successes"] == 3
+    assert main(["collect", str(tmp_path / "more"), "--resume", f"--demos={mine.root}"]) == 0
     more = LeRobotDataset("local/more", root=tmp_path / "more", video_backend="pyav")
     merged = merge_datasets([mine, more], "local/both", tmp_path / "both")
     assert len(merged) == len(mine) + len(more) and merged.meta.total_episodes == 5
