@@ -86,6 +86,8 @@ class Description(SceneConfig):
     _: KW_ONLY
     task: str = DEFAULT_TASK
     """An ID such as Lift-v1, or FILE.py:NAME."""
+    instruction: Annotated[tuple[str, ...], ONE_OR_MORE] = ()
+    """Wordings in place of the task's own, as in 'Grab the {item}.'."""
     objects: dict[str, Annotated[Object, PlainValidator(from_entries)]] | None = None
     """Objects in place of the task's own, as in '{item: {type: box, size_m: 0.03}}'."""
     clutter: _Clutter = ()

@@ -54,6 +54,7 @@ _AS_TEXT: dict[str, Any] = {
     "resolution": Annotated[str, arg(metavar="SIDE|WxH")],
     "cameras": Annotated[Any, words("[NAME|FILE ...]", list, "*")],
     **dict.fromkeys(("objects", "clutter"), Annotated[Any, words("YAML", _yaml)]),
+    "instruction": tuple[str, ...],
     "shadows": Annotated[Any, words("[soft|false]", _yaml, "*")],
     "joint_limits_rad": Annotated[Any, words("LOW HIGH ...", _in_pairs, "*")],
     **dict.fromkeys(

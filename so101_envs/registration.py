@@ -1,5 +1,8 @@
 """The tasks' IDs and time limits, as Gymnasium's registry holds them."""
 
+import ast
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -7,15 +10,28 @@ from gymnasium.envs.registration import WrapperSpec
 
 DEFAULT_TASK = "so101_envs/PickAndStack-v1"
 FIRST_TASK = "so101_envs/PickAndStack-v0"  # no longer a task, but stored files may name it
-# Each one's module in `tasks.builtin`, which is imported only when it is made; and its time limit.
-BUILTIN_TASKS = {
-    "so101_envs/Reach-v1": ("reach", 200),
-    "so101_envs/Lift-v1": ("lift", 300),
-    "so101_envs/Push-v1": ("push", 600),
-    "so101_envs/PickAndPlace-v1": ("pick_and_place", 400),
-    DEFAULT_TASK: ("pick_and_stack", 400),
-    "so101_envs/StackThree-v1": ("stack_three", 800),
-}
+_USUAL_HZ = 50
+
+
+def steps_in(seconds: float) -> int:
+    return max(round(seconds * _USUAL_HZ), 1)
+
+
+def _declared_in(path: Path) -> Iterator[tuple[str, tuple[str, int]]]:
+    """Read a task's ID and time limit from its file. Importing it would load Warp and MuJoCo."""
+    for statement in ast.parse(path.read_bytes()).body:
+        if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) == "TASK":
+            given = {each.arg: each.value for each in getattr(statement.value, "keywords", ())}
+            name, seconds = (ast.literal_eval(given[key]) for key in ("name", "time_limit_s"))
+            yield f"so101_envs/{name}", (path.stem, steps_in(seconds))
+
+
+# Each one's module in `tasks.builtin`, and its time limit.
+BUILTIN_TASKS = dict(
+    entry
+    for path in sorted(Path(__file__).parent.glob("tasks/builtin/*.py"))
+    for entry in _declared_in(path)
+)
 
 
 class RegisteredLimit(int):

@@ -137,6 +137,8 @@ class Evaluate(Command):
     """Save no video."""
     force: Switch = False
     """Replace the video if it exists."""
+    wrong_goals: Switch = False
+    """Give the policy another world's goal, to see whether it heeds it."""
     through_driver: Switch = False
     """Play each episode through deploy's loop and LeRobot's driver, on a simulated arm."""
     camera_latency_s: Annotated[float, within(0, 10)] = 0.08
@@ -185,6 +187,8 @@ class Deploy(OnArm):
     """How far above the table to keep the hand: by default 0.01, or 0 if its height is given."""
     cameras: Maybe[Annotated[str, arg(metavar="YAML")]] = None
     """As LeRobot's --robot.cameras, or just an index or a path for each: '{wrist: 0}'."""
+    instruction: Maybe[str] = None
+    """What to do, for a policy that takes a goal, as in 'Pick up the red cube.'."""
     seconds: Annotated[float, within(0, ends=False)] = 20.0
     """For how long the policy runs."""
     dry_run: Switch = False
@@ -227,6 +231,8 @@ class Collect(Command):
         str | None, words("[ADDRESS]", lambda given: " ".join(given) or "local", "*")
     ] = None
     """Share the shards over a Ray cluster; with no address, one of its own on this machine."""
+    benchmark: Switch = False
+    """Record the benchmark's training set, with --episodes of each of its tasks."""
     resume: Switch = False
     """Finish the folder's dataset with the settings that it has, without repeating them."""
     keywords: Annotated[

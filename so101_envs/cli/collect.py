@@ -6,6 +6,7 @@ from typing import Any
 from so101_envs.cli.arguments import Collect
 from so101_envs.cli.checks import check_lerobot
 from so101_envs.collect.record import RECORD, read_record
+from so101_envs.keywords import combine
 from so101_envs.real.dataset import Dataset
 
 
@@ -15,6 +16,8 @@ def run(arguments: Collect) -> dict[str, Any]:
     options |= {"successes_only": True} if arguments.successes_only else {}
     on_failure = "truncate" if arguments.on_failure == "skip" else "raise"
     stored = None
+    if arguments.resume and arguments.benchmark:
+        raise ValueError("to resume --benchmark, repeat the command without --resume")
     if arguments.resume:
         places = [arguments.out / part / RECORD for part in ("meta", "unfinished")]
         if not (found := [path for path in places if path.is_file()]):
@@ -27,11 +30,14 @@ def run(arguments: Collect) -> dict[str, Any]:
     for name in ("like", "demos"):
         if root := getattr(arguments, name):
             options[name] = Dataset(root, arguments.units, arguments.calibration)
-    job = Job.checked(given, stored, **options)
-    if arguments.ray and (job.config.device or "").startswith("cuda:"):
+    if arguments.ray and (combine(given).get("device") or "").startswith("cuda:"):
         raise ValueError("Ray gives each worker its GPU, so leave --device out")
     if arguments.ray and not importlib.util.find_spec("ray"):
         raise ValueError("--ray needs this package's `ray` extra")
+    from so101_envs.collect.benchmark import collect_benchmark
     from so101_envs.collect.run import collect
 
+    if arguments.benchmark:
+        return collect_benchmark(given, options, arguments.out, arguments.worlds, arguments.ray)
+    job = Job.checked(given, stored, **options)
     return collect(job, arguments.out, arguments.worlds, arguments.ray)

@@ -13,6 +13,7 @@ from so101_envs.cli.checks import check_lerobot, output_file
 from so101_envs.config import Config
 from so101_envs.keywords import combine
 from so101_envs.policy.file import Policy
+from so101_envs.policy.metadata import GOAL
 from so101_envs.real.deploy import dry_run
 from so101_envs.real.deploy.arm import Arm, degrees_by_joint
 from so101_envs.real.deploy.cameras import make_cameras
@@ -30,6 +31,11 @@ _ANOTHER_TABLE_M = 0.01
 
 def run(arguments: Deploy) -> dict[str, Any]:
     check_deployable(policy := Policy.load(arguments.policy))
+    if arguments.instruction is not None or (GOAL in policy.inputs and not arguments.dry_run):
+        try:
+            policy.goal_for(arguments.instruction or "")
+        except ValueError as error:
+            raise ValueError(f"--instruction: {error}") from None
     check_lerobot("deploy", "rustypot")
     desk = {name: x for name, x in combine(arguments.keywords).items() if name in DEPLOY_KEYWORDS}
     if "table_height_m" in desk:  # a height holds only with the zeros that it was measured by
@@ -109,7 +115,9 @@ def _drive(
     stopped, rate = None, policy.keyword("control_hz")
     with arm, webcams, handling_signals(_interrupt):
         check_rates(rates := _rates(webcams))
-        deployment = Deployment(policy, arm, webcams, controller, RealClock())
+        deployment = Deployment(
+            policy, arm, webcams, controller, RealClock(), arguments.instruction
+        )
         print(
             f"easing to the start, then {arguments.seconds:g} s at {rate} Hz and "
             f"{arguments.speed:.0%} of full speed; Ctrl-C stops",

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from so101_envs._support.progress import COMPILING, bar, waiting
 from so101_envs.cli.arguments import Evaluate
 from so101_envs.cli.checks import check_lerobot, output_file
@@ -14,6 +16,7 @@ from so101_envs.physics.registry import device_for
 from so101_envs.policy import evaluation, video
 from so101_envs.policy.evaluation import Episode
 from so101_envs.policy.file import Policy
+from so101_envs.policy.metadata import GOAL
 from so101_envs.real.deploy.controller import Controller
 from so101_envs.real.deploy.loop import check_deployable
 from so101_envs.tasks import registry
@@ -24,13 +27,15 @@ _OF_DRIVER = ("calibration", "camera_latency_s", "speed", "clearance_m")
 
 
 def run(arguments: Evaluate) -> dict[str, Any]:
-    for name in ["worlds"] if arguments.through_driver else _OF_DRIVER:
+    for name in ["worlds", "wrong_goals"] if arguments.through_driver else _OF_DRIVER:
         if getattr(arguments, name) != getattr(Evaluate, name):
             verb = "cannot go with" if arguments.through_driver else "needs"
             raise ValueError(f"{arguments.label_of(name)} {verb} --through-driver")
     if arguments.video and arguments.no_video:
         raise ValueError("--video cannot go with --no-video")
     policy = Policy.load(arguments.policy)
+    if arguments.wrong_goals and GOAL not in policy.inputs:
+        raise ValueError("--wrong-goals needs a pixel policy that takes a goal")
     keywords = policy.keywords(**arguments.keywords) | evaluation.KEYWORDS
     keywords["output"] = "numpy"
     keywords.pop("num_envs", None)
@@ -59,8 +64,13 @@ def _in_batches(
     seeds = range(arguments.seed, arguments.seed + (arguments.episodes or usual))
     with waiting(COMPILING):
         envs = policy.make_envs(min(arguments.worlds or usual, len(seeds)), **keywords)
+
+    def misled(observation: dict[str, np.ndarray]) -> np.ndarray:
+        return policy(observation | {GOAL: np.roll(observation[GOAL], 1, axis=0)})
+
     with contextlib.closing(envs):
-        episodes = _counted(evaluation.play(policy, envs, seeds, film), len(seeds))
+        played = misled if arguments.wrong_goals else policy
+        episodes = _counted(evaluation.play(played, envs, seeds, film), len(seeds))
         return episodes, _where(envs)
 
 

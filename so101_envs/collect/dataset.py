@@ -54,14 +54,15 @@ def build(root: Path, config: Config, like: Like | None, shards: Sequence[Path])
         root=root,
         use_videos=bool(config.cameras),
     )
-    instruction = registry.task_of(config).sentence
-    meta.save_episode_tasks([instruction])
     attempts: list[int] = []
     files = 0
     for path in counted(shards, "merging shards"):
         with np.load(path) as shard:
             if shard["kept"].size:
-                _add_shard(meta, shard, instruction, *divmod(files, meta.chunks_size))
+                # Shards of versions 1 and 2 have none, and their tasks had one each.
+                usual = [registry.task_of(config).sentence] * shard["kept"].size
+                instructions = [*map(str, shard.get("instructions", usual))]
+                _add_shard(meta, shard, instructions, *divmod(files, meta.chunks_size))
                 attempts, files = attempts + shard["kept"].tolist(), files + 1
     if not like:  # its videos are described in the very words of the other dataset
         meta.update_video_info()
@@ -70,12 +71,13 @@ def build(root: Path, config: Config, like: Like | None, shards: Sequence[Path])
     return attempts
 
 
-def _add_shard(meta: Any, shard: Any, instruction: str, chunk: int, file: int) -> None:
+def _add_shard(meta: Any, shard: Any, instructions: list[str], chunk: int, file: int) -> None:
     def new_path(template: str, **names: str) -> Path:
         path = meta.root / template.format(chunk_index=chunk, file_index=file, **names)
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
+    meta.save_episode_tasks(list(dict.fromkeys(instructions)))
     pixels = {key: shard[f"pixels/{key.removeprefix(IMAGES)}"] for key in meta.video_keys}
     for key in meta.video_keys:
         video = shard[f"video/{key.removeprefix(IMAGES)}"]
@@ -91,7 +93,7 @@ def _add_shard(meta: Any, shard: Any, instruction: str, chunk: int, file: int) -
                 "frame_index": steps,
                 "episode_index": np.full(length, meta.total_episodes),
                 "index": meta.total_frames + steps,
-                "task_index": np.zeros_like(steps),
+                "task_index": np.full(length, meta.get_task_index(instructions[row])),
             }
             writer.write_table(pa.table({n: list(x) for n, x in columns.items()}, schema))
             # In float32 a nearly constant column's variance would be lost.
@@ -108,7 +110,7 @@ def _add_shard(meta: Any, shard: Any, instruction: str, chunk: int, file: int) -
                     f"videos/{key}/from_timestamp": start / meta.fps,
                     f"videos/{key}/to_timestamp": stop / meta.fps,
                 }
-            meta.save_episode(meta.total_episodes, length, [instruction], stats, place)
+            meta.save_episode(meta.total_episodes, length, [instructions[row]], stats, place)
 
 
 def _image_stats(pixels: np.ndarray, frames: int) -> dict[str, np.ndarray]:

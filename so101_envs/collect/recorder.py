@@ -25,6 +25,7 @@ _TRIES = 8
 class _Episode(NamedTuple):
     frames: dict[str, np.ndarray]
     states: Any  # a row for each frame, if there are cameras
+    instruction: str
     success: bool
     failed: bool  # its physics did
 
@@ -32,7 +33,8 @@ class _Episode(NamedTuple):
 class Recorder:
     """A shard is the bytes of a NumPy archive, which has:
 
-    - `kept`, the numbers of the attempts that are in it, with their `lengths` and `successes`;
+    - `kept`, the numbers of the attempts that are in it, with their `lengths`, `instructions` and
+      `successes`;
     - `failed`, how many it left out because their physics failed, and `tries`, how many it played;
     - `frames/<feature>`, their frames end to end;
     - `video/<camera>`, the same as an MP4, and `pixels/<camera>`, a sample from each episode.
@@ -83,6 +85,7 @@ class Recorder:
         shard: dict[str, Any] = {
             "kept": np.array(sorted(kept), int),
             "lengths": np.array([len(each.frames["action"]) for each in episodes], int),
+            "instructions": np.array([each.instruction for each in episodes], str),
             "successes": np.array([each.success for each in episodes], bool),
             "failed": failed,
             "tries": tries,
@@ -97,7 +100,11 @@ class Recorder:
 
     def _episodes(self, pairs: list[tuple[int, int]]) -> Iterator[_Episode]:
         """Play each pair of a layout's number and a try, all at once."""
-        steps, states = zip(*self._play(pairs), strict=True)
+        worlds = np.arange(self._envs.num_envs)
+        numbers, turns = np.array(pairs)[worlds % len(pairs)].T  # spare worlds repeat an attempt
+        observation = self._begin(numbers, turns)
+        instructions = self._envs.instructions()
+        steps, states = zip(*self._play(observation, worlds < len(pairs)), strict=True)
         table = {name: np.stack([step[name] for step in steps], axis=1) for name in steps[0]}
         played, failed, successes = table.pop("played"), table.pop("failed"), table["next.success"]
         every = concatenate(states) if self._filming else None
@@ -105,7 +112,7 @@ class Recorder:
         for world, rows in enumerate(played[: len(pairs)]):
             frames = {name: values[world, rows] for name, values in table.items()}
             outcome = bool(successes[world, rows].any()), bool(failed[world, rows].any())
-            yield _Episode(frames, every and every[owners == world], *outcome)
+            yield _Episode(frames, every and every[owners == world], instructions[world], *outcome)
 
     def _as_recorded(self, table: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         if not (like := self._job.like):
@@ -116,19 +123,19 @@ class Recorder:
             table[name] = like.in_order(name, values).astype(like.features[name]["dtype"])
         return {name: rows for name, rows in table.items() if name in like.features}
 
-    def _play(
-        self, pairs: list[tuple[int, int]]
-    ) -> Iterator[tuple[dict[str, np.ndarray], State | None]]:
-        """Yields each step's features for every world, and the states of those still playing."""
-        worlds = np.arange(self._envs.num_envs)
-        playing = worlds < len(pairs)  # spare worlds repeat an attempt, unrecorded
-        numbers, turns = np.array(pairs)[worlds % len(pairs)].T
+    def _begin(self, numbers: np.ndarray, turns: np.ndarray) -> Any:
         observation, _ = self._envs.reset(seed=[*map(self._job.seed_of, numbers.tolist())])
         if lesson := self._job.demos:
             chosen = (numbers + turns) % len(lesson.demonstrations)
-            self._imitator.begin(chosen, [lesson.plan] * len(worlds), turns)
+            self._imitator.begin(chosen, [lesson.plan] * len(turns), turns)
         elif hasattr(self._policy, "reset"):
             self._policy.reset()
+        return observation
+
+    def _play(
+        self, observation: Any, playing: np.ndarray
+    ) -> Iterator[tuple[dict[str, np.ndarray], State | None]]:
+        """Yields each step's features for every world, and the states of those still playing."""
         while playing.any():
             seen = self._view(observation)
             state = self._envs.get_state()[playing] if self._filming else None

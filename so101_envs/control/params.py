@@ -52,6 +52,7 @@ class Arm:
 class Columns:
     """Where some physical parameters are in a world's row."""
 
+    object_size_m: int
     payload_kg: int
     delay_steps: int
     encoder_step_rad: int

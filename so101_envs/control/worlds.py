@@ -12,6 +12,9 @@ from so101_envs.randomization.physical import MAX_DELAY_STEPS
 from so101_envs.robots.servos import MAX_LATENCY_S
 from so101_envs.scene.build import Scene
 
+# Room for a task that strays past its memory: numbers after each row, and rows after the last.
+_GUARD, _SPARE_ROWS = 16, 64
+
 
 @wp.struct
 class Worlds:
@@ -22,6 +25,8 @@ class Worlds:
     setpoint_vel: wp.array2d[float]
     physics: wp.array2d[wp.float64]  # the columns of `Parameters`
     memory: wp.array2d[float]  # the task's own
+    guard: wp.array2d[float]  # NaN, just after each row of that
+    goal: wp.array2d[int]  # each part's option
     key: wp.array[wp.uint64]  # from the seed and the world's index
     episode: wp.array[int]  # episodes begun since seeding, less one
     steps: wp.array[int]  # calls to step in this episode
@@ -30,7 +35,9 @@ class Worlds:
     finished: wp.array[bool]  # the last step ended the episode
 
 
-def make_worlds(scene: Scene, table: Parameters, memory: int, past: int, count: int) -> Worlds:
+def make_worlds(
+    scene: Scene, table: Parameters, memory: int, parts: int, past: int, count: int
+) -> Worlds:
     worlds = zeroed(Worlds, count)
     worlds.motion = make_motion(scene.model, count)
     ages = MAX_DELAY_STEPS + (int(MAX_LATENCY_S * scene.control_hz + 1.001) if scene.servo else 0)
@@ -39,14 +46,21 @@ def make_worlds(scene: Scene, table: Parameters, memory: int, past: int, count: 
     worlds.setpoint_offset = wp.zeros((count, scene.model.nu), dtype=float)
     worlds.setpoint_vel = wp.zeros_like(worlds.setpoint_offset)
     worlds.physics = wp.array(as_matrix(table.nominal(count)))
-    worlds.memory = wp.zeros((count, memory), dtype=float)
+    worlds.goal = wp.zeros((count, parts), dtype=int)
+    worlds.memory = worlds.guard = wp.zeros((count, 0), dtype=float)
+    if memory:
+        rows = wp.full((count + _SPARE_ROWS, memory + _GUARD), np.nan, dtype=float)
+        worlds.memory, worlds.guard = rows[:count, :memory], rows[:count, memory:]
+        worlds.memory.zero_()
     return worlds
 
 
 def columns(worlds: Worlds) -> dict[str, wp.array]:
     """Every array of `worlds` by name, each with a row for each world."""
     motion = {name: getattr(worlds.motion, name) for name in Motion.vars}
-    return motion | {name: getattr(worlds, name) for name in Worlds.vars if name != "motion"}
+    return motion | {
+        name: getattr(worlds, name) for name in Worlds.vars if name not in ("motion", "guard")
+    }
 
 
 def write_rows(array: wp.array, rows: Sequence[int] | np.ndarray, values: object) -> None:
@@ -80,6 +94,7 @@ def copy_world(
     copy_motion(source.motion, target.motion, world, lane, lanes)
     copy_row(source.motion.ctrl[world], target.motion.ctrl[world], lane, lanes)
     copy_row(source.memory[world], target.memory[world], lane, lanes)
+    copy_row(source.goal[world], target.goal[world], lane, lanes)
     if params.randomized:
         copy_row(source.physics[world], target.physics[world], lane, lanes)
     if params.real_servo:

@@ -14,12 +14,16 @@ from so101_envs.demos.bending import Progress, Scenery, aim_now, fixed_pad, offs
 from so101_envs.demos.segments import Demonstration, Frame, Segment
 from so101_envs.env.expert import ROLL_WEIGHT_M, mass_in_hand
 from so101_envs.env.vector import TaskVectorEnv
+from so101_envs.tasks.goals import named
 from so101_envs.tasks.motions import roll_towards
 from so101_envs.tasks.scenes import Context, world_at
+from so101_envs.tasks.task import MAX_OBJECTS
+from so101_envs.tasks.world import World
 
 wp.set_module_options({"enable_backward": False})
 
 Plan = tuple[tuple[int, int], ...]  # for each segment: the object, and where it goes, or -1
+FIRST_PART = MAX_OBJECTS  # from here on, a plan means whichever object a part of the goal names
 _NUDGE_M = (0.002, 0.002, 0.003)
 _ROWS = ("start", "high", "close", "held", "lifted", "over", "open", "end")
 
@@ -38,6 +42,13 @@ def _begin(context: Context, scenery: Scenery, progress: wp.array[Progress]) -> 
     progress[wp.tid()] = own
 
 
+@wp.func
+def _object(world: World, planned: int) -> int:
+    if planned >= FIRST_PART:
+        return named(world, planned - FIRST_PART)
+    return planned
+
+
 @wp.kernel
 def _act(
     context: Context,
@@ -49,7 +60,7 @@ def _act(
 ) -> None:
     index = wp.tid()
     world, step, goal = world_at(context, index), plans[index, progress[index].step], SteeringGoal()
-    aim = aim_now(world, scenery, progress[index], step[0], step[1])
+    aim = aim_now(world, scenery, progress[index], _object(world, step[0]), _object(world, step[1]))
     progress[index] = aim.progress
     tilt = wp.cross(world.hand.approach, aim.approach)
     goal.move.turn = tilt + world.hand.approach * roll_towards(world, aim.opening)

@@ -14,7 +14,7 @@ import numpy as np
 
 from so101_envs.config import Config
 from so101_envs.demos import segments
-from so101_envs.demos.imitator import Imitator, Plan
+from so101_envs.demos.imitator import FIRST_PART, Imitator, Plan
 from so101_envs.demos.segments import Demonstration
 from so101_envs.env.vector import TaskVectorEnv, make_envs
 from so101_envs.randomization import Randomization
@@ -25,6 +25,7 @@ from so101_envs.scene import contacts
 from so101_envs.scene.build import Scene
 from so101_envs.tasks import registry
 from so101_envs.tasks.scenes import scene_of
+from so101_envs.tasks.task import Task
 
 _MOST_PLANS, _MOST_DEMONSTRATIONS, _MOST_GRASPS = 256, 100, 4
 _LAYOUTS_FOR_A_PLAN, _LAYOUTS_FOR_AN_EPISODE = 4, 6
@@ -88,20 +89,26 @@ def _pushed_paths(
     return paths
 
 
-def _plans(scene: Scene, count: int, is_push: bool, own: Sequence[str]) -> list[Plan]:
+def _subjects(task: Task) -> dict[int, tuple[str, Sequence[str]]]:
+    """Give what a plan can speak of, by its index: its name, and the objects that it may be."""
+    parts = {
+        FIRST_PART + index: (f"the named {part}", options)
+        for index, (part, options) in enumerate(task.goal.items())
+        if set(options) <= set(task.objects)
+    }
+    chosen = {name for _, options in parts.values() for name in options}
+    return parts | {i: (name, [name]) for i, name in enumerate(task.objects) if name not in chosen}
+
+
+def _plans(scene: Scene, task: Task, count: int, is_push: bool) -> list[Plan]:
     """List what that many segments could do. No object is handled twice."""
-    names = list(scene.shapes)
-    items = [name for name in own if (contacts.FIRST_PAD, name) in scene.contacts]
-    if is_push:
-        items = [
-            name
-            for name in own
-            if name in scene.free_objects and not scene.shapes[name].object.marker
-        ]
-    anchors = [*range(len(own)), *[-1] * (not is_push)]
+    movable = {name for side, name in scene.contacts if side == contacts.FIRST_PAD}
+    movable, subjects = set(scene.free_objects) if is_push else movable, _subjects(task)
+    items = [index for index, (_, names) in subjects.items() if set(names) <= movable]
+    anchors = [*subjects, *[-1] * (not is_push)]
     plans = (
         tuple(zip(order, places, strict=True))
-        for order in itertools.permutations(map(names.index, items), count)
+        for order in itertools.permutations(items, count)
         for places in itertools.product(anchors, repeat=count)
     )
     sound = (
@@ -131,7 +138,8 @@ def _successes(
     return won.reshape(rows, layouts).sum(axis=1)
 
 
-def _in_words(plan: Plan, names: Sequence[str], is_push: bool) -> str:
+def _in_words(plan: Plan, task: Task, is_push: bool) -> str:
+    names = {index: name for index, (name, _) in _subjects(task).items()}
     verb = "push" if is_push else "take"
     parts = [f"{verb} {names[item]}" + f" to {names[to]}" * (to >= 0) for item, to in plan]
     return ", and then ".join(parts)
@@ -167,8 +175,8 @@ def study(dataset: Dataset, config: Config) -> Lesson:
             )
         found = [segments.parse(e, scene, paths.get(e.number)) for e in episodes]
     found = _alike(found, said)
-    count, names = len(found[0].segments), list(task.objects)
-    if count > _MOST_GRASPS or not (plans := _plans(scene, count, is_push, names)):
+    count = len(found[0].segments)
+    if count > _MOST_GRASPS or not (plans := _plans(scene, task, count, is_push)):
         grasped = sum(side == contacts.FIRST_PAD for side, _ in scene.contacts)
         raise ValueError(
             f"{misfit}: its episodes have {count} grasp(s), and the task pairs {grasped} object(s) "
@@ -186,5 +194,5 @@ def study(dataset: Dataset, config: Config) -> Lesson:
     works = _successes(steady, found, chosen, [plan] * len(found), steps) > 0
     for each in itertools.compress(found, ~works):
         said.append(f"episode {each.number} is left out: it fails on {chosen.shape[1]} layouts")
-    said.insert(0, f"{works.sum()} demonstration(s) {_in_words(plan, names, is_push)}")
+    said.insert(0, f"{works.sum()} demonstration(s) {_in_words(plan, task, is_push)}")
     return Lesson(list(itertools.compress(found, works)), plan, steps, said)

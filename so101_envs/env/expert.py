@@ -15,10 +15,13 @@ from so101_envs.control.steering import (
     make_expert_params,
 )
 from so101_envs.env.single import batch_of
+from so101_envs.env.torch_runner import as_task, call
 from so101_envs.env.warp_runner import compile_kernel, task_kernel
 from so101_envs.errors import TaskError
+from so101_envs.tasks.batch import Batch
 from so101_envs.tasks.motions import Command
 from so101_envs.tasks.scenes import Context, world_at
+from so101_envs.tasks.tensors import to_warp
 from so101_envs.tasks.world import World, position
 
 ROLL_WEIGHT_M = 0.05
@@ -64,6 +67,14 @@ def _act_kernel(decide: wp.Function) -> wp.Kernel:
     return act
 
 
+@wp.kernel(enable_backward=False, module="unique")
+def _follow_all(
+    context: Context, expert: ExpertParams, actions: wp.array2d[float], commands: wp.array[Command]
+) -> None:
+    index = wp.tid()
+    follow(context, expert, commands[index], index, actions[index])
+
+
 class Expert:
     """A scripted policy that does the task from any state. It runs on the environment's device.
 
@@ -85,10 +96,11 @@ class Expert:
         task = simulation.task
         if task.expert is None:
             raise TaskError(task.name, "it has no expert")
+        is_warp = isinstance(task.expert, wp.Function)
+        self._batch = None if is_warp else Batch(simulation.scene, task.goal, simulation.context)
         with runtime.announcing_compiles():
-            self._kernel = compile_kernel(
-                task, "expert", _act_kernel(task.expert), simulation.device
-            )
+            kernel = _act_kernel(task.expert) if is_warp else _follow_all
+            self._kernel = compile_kernel(task, "expert", kernel, simulation.device)
         self._params = make_expert_params(simulation.scene, simulation.config.action_repeat)
         self._actions = wp.empty_like(simulation.actions)
 
@@ -102,8 +114,18 @@ class Expert:
         simulation, transfer = self._env.simulation, self._env.transfer
         inputs = [simulation.context, self._params, self._actions]
         with transfer.stream():
+            inputs += [self._commands(self._batch)] if self._batch else []
             wp.launch(
                 self._kernel, len(self._actions), inputs, device=simulation.device, block_dim=32
             )
             actions = transfer.take(self._actions)
         return actions[0] if self._single else actions
+
+    def _commands(self, batch: Batch) -> wp.array:
+        simulation = self._env.simulation
+        with as_task(simulation.task, simulation.device):
+            batch.begin(wp.to_torch(simulation.worlds.memory).clone(), None)
+            commands = call("expert", simulation.task.expert, batch)
+            return to_warp(
+                "expert must return a command", commands, Command, batch.num_envs, batch.device
+            )

@@ -8,20 +8,35 @@ from so101_envs.control.worlds import Worlds
 from so101_envs.physics.backend import copy_row
 from so101_envs.physics.kinematics import forward_kinematics
 from so101_envs.physics.motors import stiffness_of
-from so101_envs.randomization.rng import drawn_value
+from so101_envs.randomization import rng
+from so101_envs.tasks.goals import draw_goal, tell_apart
 from so101_envs.tasks.scenes import Context
 from so101_envs.tasks.world import PLACED, resting_height
 
 
 @wp.func
-def draw_physics(params: EnvParams, worlds: Worlds, world: int, new_episode: bool) -> None:
+def draw_physics(
+    params: EnvParams, worlds: Worlds, world: int, columns: wp.vec2i, new_episode: bool
+) -> None:
     key, episode, step = worlds.key[world], worlds.episode[world], worlds.steps[world]
-    for i in range(params.draw_rows.shape[0]):
+    for i in range(columns[0], columns[1]):
         row, chooser = int(params.draw_rows[i][0]), params.draw_rows[i][1]
         if chooser >= 0:
             row += int(worlds.physics[world, chooser])
         if new_episode or params.draws[row].every_frame != 0:
-            worlds.physics[world, i] = drawn_value(params.draws[row], key, episode, step)
+            worlds.physics[world, i] = rng.drawn_value(params.draws[row], key, episode, step)
+
+
+@wp.func
+def _draw_episode(context: Context, world: int) -> None:
+    """The objects' options come first, since their sizes and masses depend on them."""
+    params, worlds, task = context.params, context.worlds, context.task
+    choices = params.columns.object_size_m
+    if choices > 0:
+        draw_physics(params, worlds, world, wp.vec2i(0, choices), True)
+        stream = rng.episode_stream(worlds.key[world], worlds.episode[world], rng.NAMES)
+        tell_apart(task.names, task.objects, stream, worlds.physics[world], task.notes[world])
+    draw_physics(params, worlds, world, wp.vec2i(choices, params.draw_rows.shape[0]), True)
 
 
 @wp.func
@@ -56,8 +71,10 @@ def _begin_episode(context: Context, world: int) -> None:
     worlds.touches[world] = 0
     worlds.finished[world] = False
     context.task.notes[world, PLACED] = 0
+    stream = rng.episode_stream(worlds.key[world], worlds.episode[world], rng.GOAL)
+    draw_goal(context.task.goal_objects, stream, worlds.goal[world])
     if params.randomized:
-        draw_physics(params, worlds, world, True)
+        _draw_episode(context, world)
         for item in range(context.task.objects.shape[0]):
             slot = context.task.objects[item]
             height = resting_height(slot, context.task.shapes, worlds.physics[world])

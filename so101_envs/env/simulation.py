@@ -19,11 +19,13 @@ from so101_envs.env.cameras import Cameras
 from so101_envs.env.history import ages_kept
 from so101_envs.env.observation import Readings
 from so101_envs.env.runner import make_runner
+from so101_envs.env.state import State
+from so101_envs.errors import TaskError
 from so101_envs.physics.backend import Inputs, copy_with_own_ctrl, lanes_on, zeroed
 from so101_envs.physics.registry import choose, device_for
 from so101_envs.randomization.parameters import Parameters
 from so101_envs.randomization.rng import keys_for
-from so101_envs.tasks.scenes import Context, make_task_params, scene_of
+from so101_envs.tasks.scenes import Context, make_task_params, scene_of, wording_of
 from so101_envs.tasks.task import Task
 
 
@@ -32,6 +34,7 @@ class Simulation:
 
     Attributes:
         task, scene, parameters: What is simulated, and the columns of its physical parameters.
+        wording: What its objects are called.
         context: The worlds, their poses and the constants, as kernels read them.
         before: The worlds as they were before the last step.
         engine: The kind of back end.
@@ -47,6 +50,7 @@ class Simulation:
         self.config, self.task, self._time_limit = config, task, time_limit
         self.scene = scene_of(config, task)
         self.parameters = Parameters.of_scene(self.scene)
+        self.wording = wording_of(task, self.scene, config)
         nconmax, njmax = self.scene.default_capacity
         self.nconmax, self.njmax = capacity = config.nconmax or nconmax, config.njmax or njmax
         self.same_step = config.autoreset_mode == AutoresetMode.SAME_STEP
@@ -79,14 +83,16 @@ class Simulation:
             self.scene, self.config, self.parameters, self._time_limit or 0
         )
         context.params.dense_reward = self.task.is_dense(self.config.reward)
-        context.task = make_task_params(self.task, self.scene, self.parameters, count)
+        context.task = make_task_params(self.task, self.scene, self.parameters, self.wording, count)
         context.worlds = self._make_worlds(count)
         context.poses = wp.zeros((count, self.scene.model.nbody), dtype=wp.transform)
         return context
 
     def _make_worlds(self, count: int) -> Worlds:
         past = ages_kept(self.config)
-        return make_worlds(self.scene, self.parameters, self.task.memory, past, count)
+        return make_worlds(
+            self.scene, self.parameters, self.task.memory, len(self.task.goal), past, count
+        )
 
     def _allocate(self) -> None:
         config, count = self.config, self.config.num_envs
@@ -102,8 +108,9 @@ class Simulation:
         self._changed = wp.zeros(count, dtype=bool)
         self.outcome, self.usage = kernels.make_outcome(count), zeroed(kernels.Usage, count)
         self.runner = make_runner(self.task, self.scene, context)
-        self.readings = self.runner.layout.make_readings(count)
-        self.final_readings = self.runner.layout.make_readings(count)
+        said = sum(map(len, self.wording.choices.values()))
+        self.readings = self.runner.layout.make_readings(count, said)
+        self.final_readings = self.runner.layout.make_readings(count, said)
         self.cameras = Cameras(config, self.scene, context) if config.cameras else None
 
     def _record_step(self) -> list[Callable[[], None]]:
@@ -189,6 +196,25 @@ class Simulation:
         except BaseException:
             self.undo_step()
             raise
+
+    def sentences(self, state: State) -> list[str]:
+        """Give each world's instruction. Raises TaskError if one would be ambiguous."""
+        wordings = ((state.key >> 32).astype(int) + state.episode) % len(self.wording.wordings)
+        choices = self.parameters.choices(state.physics)
+        rows = np.column_stack([wordings, state.goal, choices]).tolist()
+        parts = 1 + len(self.task.goal)
+        say = functools.cache(lambda row: self.wording.sentence(row[0], row[1:parts], row[parts:]))
+        try:
+            return [say(tuple(row)) for row in rows]
+        except ValueError as error:
+            raise TaskError(self.task.name, str(error)) from None
+
+    def caption(self, state: State) -> str:
+        """Give one world's instruction to be shown, or nothing if it would be ambiguous."""
+        try:
+            return self.sentences(state)[0]
+        except TaskError:
+            return ""
 
     def close(self) -> None:
         """Drop the stages, which refer back to this and would keep it alive."""

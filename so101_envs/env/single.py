@@ -106,6 +106,10 @@ class TaskEnv(gymnasium.Env):
         """Put the world into a `State` of one world. Returns what `reset` does."""
         return self._only(*self.batch.set_state(state, mask))
 
+    def instructions(self) -> list[str]:
+        """Return a list of one sentence, for the present episode."""
+        return self.batch.instructions()
+
     def drawn(self) -> dict[str, np.ndarray]:
         """Return the values that the randomization has sampled, by name."""
         return {name: rows[0] for name, rows in self.batch.drawn().items()}

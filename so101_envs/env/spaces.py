@@ -48,6 +48,8 @@ def observation_space(simulation: Simulation) -> spaces.Space:
     parts: dict[str, spaces.Space] = {"proprio": proprio}
     if config.include_state:
         parts["state"] = state
+    if simulation.task.goal:
+        parts["goal"] = spaces.Box(0.0, 1.0, readings.goal.shape[1:])
     if config.history_s:
         width = len(config.history_s) * len(simulation.scene.servos)
         parts["history"] = UnboundedBox(-np.inf, np.inf, (width,))

@@ -29,7 +29,7 @@ _CUBES_IN_1 = {"cube_edge_m": 0.044, "cube_mass_kg": 0.08, "cube_friction": 1.2}
 _ZERO_IN_1 = ("payload_kg", "delay_steps", "encoder_step_rad", "encoder_noise_rad")
 _SERVOS_IN_1 = {"offset_rad": 0, "gain_scale": 1, "damping_scale": 1, "joint_friction_scale": 1}
 
-_DIMENSIONS = dict.fromkeys(("qpos", "qvel", "warmstart", "ctrl", "memory", *_SETPOINTS), 2)
+_DIMENSIONS = dict.fromkeys(("qpos", "qvel", "warmstart", "ctrl", "memory", "goal", *_SETPOINTS), 2)
 _DIMENSIONS |= {"earlier_ctrl": 3, "earlier_qpos": 3}
 _DTYPES: dict[str, Any] = {
     **dict.fromkeys(_DIMENSIONS, np.float64),
@@ -37,7 +37,7 @@ _DTYPES: dict[str, Any] = {
     "physics": None,
     "task": np.str_,
     "key": np.uint64,
-    **dict.fromkeys(("episode", "steps", "settled", "touches"), np.int32),
+    **dict.fromkeys(("episode", "steps", "settled", "touches", "goal"), np.int32),
     "finished": np.bool_,
 }
 
@@ -67,6 +67,7 @@ class State:
         settled: (N,) the consecutive control steps for which the task's conditions have held.
         touches: (N,) a bit for each contact that the task lists, after the last control step.
         memory: (N, memory) the task's own numbers.
+        goal: (N, parts) the index of the option that each part of the task's goal has.
         finished: (N,) whether the last step ended the episode.
     """
 
@@ -86,6 +87,7 @@ class State:
     task: np.ndarray
     touches: np.ndarray
     memory: np.ndarray
+    goal: np.ndarray
     setpoint_offset: np.ndarray
     setpoint_vel: np.ndarray
 
@@ -150,6 +152,7 @@ def _migrated(entries: dict[str, Any], version: int) -> dict[str, Any]:
         entries["memory"] = np.zeros((worlds, 0), np.float32)
     if version < 4:
         entries["earlier_qpos"] = np.zeros((worlds, 0, entries["qpos"].shape[1]), np.float32)
+        entries["goal"] = np.zeros((worlds, 0), np.int32)
         entries["task"] = np.where(entries["task"] == FIRST_TASK, DEFAULT_TASK, entries["task"])
         entries["physics"] = rename_fields(entries["physics"], _RENAMED_IN_4)
     return entries

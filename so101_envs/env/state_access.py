@@ -2,6 +2,7 @@
 
 import mujoco
 import numpy as np
+import warp as wp
 from gymnasium.envs.registration import parse_env_id
 
 from so101_envs._support.messages import name_worlds
@@ -24,7 +25,7 @@ def read_state(simulation: Simulation, rows: slice = slice(None), before: bool =
     arrays = {
         name: array[rows].numpy().copy()
         if array.size
-        else np.zeros((count, *array.shape[1:]), np.float32)
+        else np.zeros((count, *array.shape[1:]), wp.dtype_to_numpy(array.dtype))
         for name, array in source.items()
     }
     arrays["physics"] = simulation.parameters.as_records(arrays["physics"])
@@ -61,6 +62,9 @@ def write_state(simulation: Simulation, state: State, worlds: np.ndarray) -> Non
             raise ValueError(f"state.{name} is not finite for {name_worlds(worlds[bad].tolist())}")
     if min(arrays[name].min(initial=0) for name in ("steps", "settled")) < 0:
         raise ValueError("state.steps and state.settled must not be negative")
+    for (part, options), chosen in zip(simulation.task.goal.items(), arrays["goal"].T, strict=True):
+        if ((chosen < 0) | (chosen >= len(options))).any():
+            raise ValueError(f"state.goal must be from 0 to {len(options) - 1} for {part!r}")
     _check_joints(simulation.scene, arrays, worlds)
     arrays["qpos"] = _with_unit_quaternions(simulation.scene.model, arrays["qpos"], worlds)
     arrays["settled"] = np.minimum(arrays["settled"], simulation.context.task.hold_steps)

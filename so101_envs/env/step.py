@@ -223,7 +223,7 @@ def conclude(
     worlds.steps[world] = steps
     worlds.finished[world] = finished
     if params.draws_every_frame:
-        draw_physics(params, worlds, world, False)
+        draw_physics(params, worlds, world, wp.vec2i(0, params.draw_rows.shape[0]), False)
     outcome.terminated[world] = terminated
     outcome.truncated[world] = truncated
     outcome.failed[world] = failed

@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import warp as wp
@@ -16,6 +17,7 @@ from so101_envs.scene.build import Scene
 from so101_envs.tasks import defaults
 from so101_envs.tasks.batch import Batch
 from so101_envs.tasks.clutter import scatter
+from so101_envs.tasks.layout_checks import check_layout
 from so101_envs.tasks.scenes import Context, world_at
 from so101_envs.tasks.task import Task
 
@@ -49,7 +51,9 @@ def _refresh(context: Context, changed: wp.array[bool], restart: bool) -> None:
 @wp.kernel
 def _scatter(context: Context, changed: wp.array[bool]) -> None:
     if changed[wp.tid()]:
-        scatter(world_at(context, wp.tid()))
+        world = world_at(context, wp.tid())
+        check_layout(world)
+        scatter(world)
 
 
 @wp.kernel
@@ -57,6 +61,33 @@ def _complete(context: Context, readings: Readings, status: wp.array[int]) -> No
     world = wp.tid()
     hand = locate_hand(context.params, context.poses[world])
     complete_readings(context, hand, world, readings, status)
+
+
+@contextlib.contextmanager
+def as_task(task: Task, device: wp.Device) -> Iterator[None]:
+    """Queue torch's work on Warp's stream, and name the task in any error."""
+    import torch
+
+    stream: Any = contextlib.nullcontext()
+    if device.is_cuda:
+        if not torch.cuda.is_available():
+            raise TaskError(task.name, f"on {device} it needs a CUDA build of torch")
+        # wp.stream_to_torch would give a new stream in place of CUDA's default one.
+        handle = device.stream.cuda_stream or 0
+        stream = torch.cuda.stream(torch.cuda.get_stream_from_external(handle, device.ordinal))
+    try:
+        # Tensors that are kept must stay writable outside a caller's inference mode.
+        with stream, torch.inference_mode(False), torch.no_grad():
+            yield
+    except ValueError as error:
+        raise TaskError(task.name, str(error)) from error
+
+
+def call(name: str, function: Callable[[Batch], Any], batch: Batch) -> Any:
+    try:
+        return function(batch)
+    except Exception as error:
+        raise ValueError(f"{name} raised {type(error).__name__}: {error}") from error
 
 
 class TorchRunner:
@@ -69,12 +100,10 @@ class TorchRunner:
 
         self._torch, self._task, self._context = torch, task, context
         self._device, self._count = context.poses.device, len(context.poses)
-        if self._device.is_cuda and not torch.cuda.is_available():
-            raise TaskError(task.name, f"on {self._device} it needs a CUDA build of torch")
         self._view = functools.cache(wp.to_torch)
         self._floats = functools.cache(_as_floats)
         self._rewards = wp.zeros(self._count, dtype=float, device=self._device)
-        self._batch = Batch(scene, context)
+        self._batch = Batch(scene, task.goal, context)
         self._defaults: dict[str, Any] = {
             "reset": Batch.spawn,
             "observe": functools.partial(defaults.torch_observe, [*task.objects]),
@@ -82,26 +111,11 @@ class TorchRunner:
         }
         # The functions are tried once, on a first layout, to learn what they return.
         everywhere = wp.ones(self._count, dtype=bool, device=self._device)
-        with self._as_task():
+        with as_task(self._task, self._device):
             self._reset(everywhere, restart=True)
             self._widths = {name: part.shape[1] for name, part in self._parts().items()}
             names = list(self._conditions())
-            self.layout = Layout(len(scene.robot.servos), self._widths, names, task.info)
-
-    @contextlib.contextmanager
-    def _as_task(self) -> Iterator[None]:
-        """Queue torch's work on Warp's stream, and name the task in any error."""
-        torch, stream = self._torch, contextlib.nullcontext()
-        if self._device.is_cuda:
-            # wp.stream_to_torch would give a new stream in place of CUDA's default one.
-            handle, ordinal = self._device.stream.cuda_stream or 0, self._device.ordinal
-            stream = torch.cuda.stream(torch.cuda.get_stream_from_external(handle, ordinal))
-        try:
-            # Tensors that are kept must stay writable outside a caller's inference mode.
-            with stream, torch.inference_mode(False), torch.no_grad():
-                yield
-        except ValueError as error:
-            raise TaskError(self._task.name, str(error)) from error
+            self.layout = Layout(task, len(scene.robot.servos), self._widths, names)
 
     def _launch(self, kernel: wp.Kernel, *inputs: object) -> None:
         wp.launch(kernel, self._count, [self._context, *inputs], device=self._device, block_dim=32)
@@ -110,10 +124,7 @@ class TorchRunner:
         """Call a function. What it writes into the memory counts in the `writable` worlds."""
         memory = self._view(self._context.worlds.memory)
         self._batch.begin(memory.clone(), writable if name == "reset" else None)
-        try:
-            result = (getattr(self._task, name) or self._defaults[name])(self._batch)
-        except Exception as error:
-            raise ValueError(f"{name} raised {type(error).__name__}: {error}") from error
+        result = call(name, getattr(self._task, name) or self._defaults[name], self._batch)
         if writable is not None and memory.numel():
             written = self._checked(
                 f"the memory after {name}", self._batch.memory, *memory.shape[1:]
@@ -143,7 +154,7 @@ class TorchRunner:
     def _parts(self) -> dict[str, Any]:
         """Each (N, width)."""
         parts = {}
-        for name, part in self._entries("observe").items():
+        for name, part in _flattened(self._entries("observe")):
             width = getattr(part, "shape", ())[1:2]
             parts[name] = self._checked(f"observe's {name!r}", part, *width).reshape(
                 self._count, -1
@@ -154,6 +165,8 @@ class TorchRunner:
         """Each (value, low, high)."""
         found = {}
         for name, given in self._entries("success").items():
+            if isinstance(given, SimpleNamespace):
+                given = tuple(vars(given).values())
             has_limits = isinstance(given, tuple) and len(given) == 3
             value, *limits = found[name] = given if has_limits else (given, 1.0, 1.0)
             self._checked(f"success's {name!r}", value)
@@ -184,7 +197,7 @@ class TorchRunner:
         self._view(into).copy_(self._checked("the reward", self._call("reward", writable)))
 
     def evaluate(self, evaluation: Evaluation) -> None:
-        with self._as_task():
+        with as_task(self._task, self._device):
             self._launch(_accept, evaluation)
             self._write_conditions(evaluation.conditions)
             self._launch(_count, evaluation)
@@ -194,7 +207,7 @@ class TorchRunner:
     def observe(
         self, into: Readings, status: wp.array, changed: wp.array | None, restart: bool
     ) -> None:
-        with self._as_task():
+        with as_task(self._task, self._device):
             self._reset(changed, restart)
             parts = self._parts()
             widths = {name: part.shape[1] for name, part in parts.items()}
@@ -206,8 +219,17 @@ class TorchRunner:
             self._launch(_complete, into, status)
 
     def dense_reward(self, into: wp.array) -> None:
-        with self._as_task():
+        with as_task(self._task, self._device):
             self._write_rewards(into, None)
+
+
+def _flattened(parts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Give a struct's fields under its own name, as a Warp task does."""
+    for name, part in parts.items():
+        if isinstance(part, SimpleNamespace):
+            yield from _flattened(vars(part), f"{prefix}{name}_")
+        else:
+            yield prefix + name, part
 
 
 def _as_floats(conditions: wp.array) -> wp.array:

@@ -57,6 +57,7 @@ class TaskVectorEnv(VectorEnv):
         task: The `Task`, with any replaced objects.
         max_episode_steps: The time limit, in calls to `step`, or None if there is none.
         observation_layout: Each part's slice of the state vector, which begins with `proprio`.
+        goal_names: For each part of the task's goal, the words that the observed `goal` can mark.
         segment_names: The name of each id in a segmentation image.
     """
 
@@ -110,6 +111,7 @@ class TaskVectorEnv(VectorEnv):
         self.action_space = spaces.batched(self.single_action_space, self.num_envs)
         self.observation_space = spaces.batched(self.single_observation_space, self.num_envs)
         self.task = simulation.task
+        self.goal_names = simulation.wording.choices
         self.backend = simulation.engine.name
         self.device = str(simulation.device)
         self._model_guard = ModelGuard(simulation.scene.model)
@@ -273,6 +275,15 @@ class TaskVectorEnv(VectorEnv):
             return self._begun(mask)
 
     @locked
+    def instructions(self) -> list[str]:
+        """Return each world's sentence, for its present episode.
+
+        Raises:
+            TaskError: Two objects answer to a name that a sentence needs.
+        """
+        return self.simulation.sentences(self.get_state())
+
+    @locked
     def drawn(self) -> dict[str, np.ndarray]:
         """Return the values that the randomization has sampled, by name, as arrays of N rows.
 
@@ -371,6 +382,8 @@ class TaskVectorEnv(VectorEnv):
         if simulation.cameras is None:
             return take(readings.state)
         parts = {"proprio": readings.proprio}
+        if self.task.goal:
+            parts["goal"] = readings.goal
         if self.config.include_state:
             parts["state"] = readings.state
         parts |= simulation.cameras.parts(final)

@@ -14,6 +14,7 @@ from so101_envs.scene.build import Scene
 from so101_envs.tasks import defaults
 from so101_envs.tasks.clutter import scatter
 from so101_envs.tasks.conditions import Condition
+from so101_envs.tasks.layout_checks import check_layout
 from so101_envs.tasks.layouts import spawn
 from so101_envs.tasks.scenes import Context, settled_share, world_at
 from so101_envs.tasks.task import Task
@@ -93,6 +94,7 @@ def _observe_kernel(reset: wp.Function, observe: wp.Function, success: wp.Functi
         world = world_at(context, index)
         if is_new:
             reset(world)
+            check_layout(world)
             scatter(world)
         parts[index] = observe(world)
         rules[index] = success(world)
@@ -143,7 +145,7 @@ class WarpRunner:
                 _widths(self._parts) if task.observe else defaults.observed_widths([*task.objects])
             )
             self.layout = Layout(
-                len(scene.robot.servos), widths, _condition_names(self._rule), task.info
+                task, len(scene.robot.servos), widths, _condition_names(self._rule)
             )
             if _returned_by(self._reward) not in (None, float, wp.float32):
                 raise ValueError("reward must return one float")

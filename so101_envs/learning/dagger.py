@@ -7,11 +7,12 @@ from torch import Tensor, distributed, nn
 
 from so101_envs.config import Config
 from so101_envs.env.expert import Expert
-from so101_envs.env.vector import make_envs
+from so101_envs.env.vector import TaskVectorEnv, make_envs
 from so101_envs.learning.parts import (
     Encoder,
     ReplayBuffer,
     Sample,
+    Sight,
     parts_of,
     pixel_inputs,
     recent_motion,
@@ -28,27 +29,27 @@ _COARSE_M, _FINE_M = 0.1, 0.03  # the scales at which the student guesses where 
 class Student(nn.Module):
     """Gives an action for the `pixel_inputs`. In training it also guesses some offsets."""
 
-    def __init__(self, config: Config, width: int, outputs: list[int]) -> None:
+    def __init__(self, envs: TaskVectorEnv, width: int, outputs: list[int]) -> None:
         super().__init__()
-        self.outputs = outputs
+        config, self.outputs = envs.config, outputs
         features, hidden = 8 * width, 16 * width
+        self.sight = Sight(envs, features)
         self.encoders = nn.ModuleList(Encoder(s, features) for s in config.image_sizes.values())
         felt = (2 + len(config.history_ages)) * len(config.profile.servos)
         self.sense = nn.Sequential(nn.Linear(felt, features), nn.SiLU())
         self.head = nn.Sequential(
-            nn.Linear(features * (1 + len(self.encoders)), hidden),
+            nn.Linear(features * (1 + len(self.encoders)) + self.sight.said, hidden),
             *(nn.LayerNorm(hidden), nn.SiLU(), nn.Linear(hidden, hidden)),
             *(nn.LayerNorm(hidden), nn.SiLU(), nn.Linear(hidden, hidden)),
             *(nn.SiLU(), nn.Linear(hidden, sum(outputs))),
         )
 
     def forward(self, proprio: Tensor, *parts: Tensor, guess: bool = False) -> Tensor:
-        count = len(parts) - len(self.encoders)
-        moved, images = recent_motion(proprio, parts[:count]), parts[count:]
+        history, seen = self.sight(self.encoders, parts)
+        moved = recent_motion(proprio, history)
         position, target = proprio.chunk(2, dim=1)
         # How far a target leads its joint tells of the joint's speed, and of a grasp.
         felt = self.sense(torch.cat([2 * position, (target - position) / _LEAD_RAD, *moved], dim=1))
-        seen = [encoder(image) for encoder, image in zip(self.encoders, images, strict=True)]
         outputs = self.head(torch.cat([felt, *seen], dim=1))
         return outputs if guess else outputs[:, : self.outputs[0]]
 
@@ -64,9 +65,9 @@ class Dagger:
         self._settings = settings
         self._expert = Expert(envs)
         self._seen = parts_of(envs.reset(seed=seed)[0], envs)
-        self.inputs = pixel_inputs(config)
+        self.inputs = pixel_inputs(envs)
         outputs = [label.shape[1] for label in self._labels().values()]
-        student = Student(config, settings.width, outputs).eval()
+        student = Student(envs, settings.width, outputs).eval()
         student.to(envs.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.network = self.policy = student
         self._learner: nn.Module = student

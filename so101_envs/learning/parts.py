@@ -6,11 +6,11 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor, nn
 
-from so101_envs.config import Config
 from so101_envs.env.vector import TaskVectorEnv
 
 Sample = dict[str, Tensor]
 _MOTION_RAD = 0.1
+_FIRST_ACTIVATION = 2  # among an encoder's layers
 
 
 class Learner(Protocol):
@@ -42,9 +42,30 @@ def parts_of(observation: Any, envs: TaskVectorEnv) -> Sample:
     return {"state": observation, "proprio": observation[:, :width]}
 
 
-def pixel_inputs(config: Config) -> list[str]:
-    history = ["history"] if config.history_ages else []
-    return ["proprio", *history, *(f"{name}_rgb" for name in config.camera_names)]
+def pixel_inputs(envs: TaskVectorEnv) -> list[str]:
+    extras = ["history"] * bool(envs.config.history_ages) + ["goal"] * bool(envs.task.goal)
+    return ["proprio", *extras, *(f"{name}_rgb" for name in envs.config.camera_names)]
+
+
+class Sight(nn.Module):
+    """Runs the encoders. Any goal chooses what they look for, by scaling their first features."""
+
+    def __init__(self, envs: TaskVectorEnv, features: int) -> None:
+        super().__init__()
+        self.said = sum(map(len, envs.goal_names.values()))
+        self._ages = bool(envs.config.history_ages)
+        self.gains = (
+            nn.Embedding(self.said, Encoder.first_channels(features)) if self.said else None
+        )
+
+    def forward(
+        self, encoders: nn.ModuleList, parts: Sequence[Tensor]
+    ) -> tuple[Sequence[Tensor], list[Tensor]]:
+        """Give any `history` among the parts; and any goal with each image's features."""
+        history, goal = parts[: self._ages], parts[self._ages : -len(encoders)]
+        gain = 2 * torch.sigmoid(goal[0] @ self.gains.weight) if self.gains else None
+        images = zip(encoders, parts[-len(encoders) :], strict=True)
+        return history, [*goal, *(encoder(image, gain) for encoder, image in images)]
 
 
 def recent_motion(proprio: Tensor, history: Sequence[Tensor]) -> list[Tensor]:
@@ -69,15 +90,26 @@ class Encoder(nn.Sequential):
         flat = nn.Linear(channels * sides[0] * sides[1], features)
         super().__init__(*layers, nn.Flatten(), flat, nn.LayerNorm(features))
 
-    def forward(self, image: Tensor) -> Tensor:
+    @staticmethod
+    def first_channels(features: int) -> int:
+        return -(-features // 8)
+
+    def forward(self, image: Tensor, gain: Tensor | None = None) -> Tensor:
         # Each 2x2 block of pixels becomes 16 channels, which suits tensor cores.
         rows, columns = image.shape[1] // 2, image.shape[2] // 2
         blocks = nn.functional.pad(image, (0, 1), value=128).view(-1, rows, 2, columns, 8)
         blocks = blocks.transpose(2, 3).reshape(-1, rows, columns, 16).permute(0, 3, 1, 2)
         if not image.is_cuda:
-            return super().forward(blocks.float() - 128)
+            return self._features(blocks.float() - 128, gain)
         with torch.autocast("cuda", torch.bfloat16, cache_enabled=False):
-            return super().forward(blocks.bfloat16().sub_(128))
+            return self._features(blocks.bfloat16().sub_(128), gain)
+
+    def _features(self, x: Tensor, gain: Tensor | None) -> Tensor:
+        for index, layer in enumerate(self):
+            x = layer(x)
+            if index == _FIRST_ACTIVATION and gain is not None:
+                x = x * gain[:, :, None, None].to(x.dtype)
+        return x
 
 
 class ReplayBuffer:

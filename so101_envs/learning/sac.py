@@ -26,7 +26,6 @@ from so101_envs.learning.parts import ReplayBuffer, Sample, parts_of, pixel_inpu
 from so101_envs.learning.sac_networks import ATOMS, Networks
 from so101_envs.learning.settings import Settings
 from so101_envs.real.dataset import Dataset
-from so101_envs.scene.contacts import FIRST_PAD, expand
 from so101_envs.tasks import registry
 
 _DISCOUNT_PER_S = 0.9**10  # so the horizon is about a second, for a shaped reward and one object
@@ -70,7 +69,7 @@ class Sac:
         if config.cameras and settings.batch < 8:
             raise ValueError(f"with cameras, batch must be at least 8, not {settings.batch}")
         task = registry.task_of(config)
-        grasps = max(sum(side == FIRST_PAD for side, _ in expand(task.contacts)), 1)
+        grasps = max(task.grasps, 1)
         self._starts: State | None = None
         self._random = np.random.default_rng(seed)
         self._lesson = settings.demos and study(Dataset(settings.demos, settings.units), config)
@@ -89,7 +88,7 @@ class Sac:
         self._live = Networks(envs, seen, settings.width, discount).to(envs.device)
         self.network = copy.deepcopy(self._live).requires_grad_(False).eval()
         self.policy = self.network.pixels or self.network.actor
-        self.inputs = pixel_inputs(config) if config.cameras else ["state"]
+        self.inputs = pixel_inputs(envs) if config.cameras else ["state"]
 
         live, average = self._live.state_dict(), self.network.state_dict()
         names = [name for name, x in live.items() if x.is_floating_point()]

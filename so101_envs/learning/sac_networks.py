@@ -3,9 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from so101_envs.config import Config
 from so101_envs.env.vector import TaskVectorEnv
-from so101_envs.learning.parts import Encoder, Sample, recent_motion
+from so101_envs.learning.parts import Encoder, Sample, Sight, recent_motion
 
 ATOMS = 104  # the critic gives a probability for each of this many returns
 _MARGIN = 0.05  # of the atoms, beyond the least and the greatest return
@@ -71,17 +70,17 @@ class Actor(nn.Module):
 class PixelActor(nn.Module):
     """Gives an action for the `pixel_inputs`. In training it also guesses the state."""
 
-    def __init__(self, config: Config, outputs: list[int], width: int) -> None:
+    def __init__(self, envs: TaskVectorEnv, outputs: list[int], width: int) -> None:
         super().__init__()
+        config, self.sight = envs.config, Sight(envs, width)
         servos, self.outputs = len(config.profile.servos), outputs
         self.scaler = Scaler(2 * servos, servos)
         self.encoders = nn.ModuleList(Encoder(s, width) for s in config.image_sizes.values())
-        felt = self.scaler.width + servos * len(config.history_ages)
+        felt = self.scaler.width + servos * len(config.history_ages) + self.sight.said
         self.layers = _mlp(felt + len(self.encoders) * width, 2 * width, sum(outputs))
 
     def guess(self, proprio: Tensor, *parts: Tensor) -> tuple[Tensor, Tensor]:
-        history, images = parts[: -len(self.encoders)], parts[-len(self.encoders) :]
-        seen = [encoder(image) for encoder, image in zip(self.encoders, images, strict=True)]
+        history, seen = self.sight(self.encoders, parts)
         felt = [self.scaler(proprio), *recent_motion(proprio, history)]
         outputs = self.layers(torch.cat([*felt, *seen], 1))
         action, state = outputs.split(self.outputs, 1)
@@ -105,7 +104,7 @@ class Networks(nn.Module):
         self.actor = Actor(self.scaler, actions, width)
         self.critic = _mlp(self.scaler.width + actions, 2 * width, ATOMS)
         outputs = [actions, self.scaler.width]
-        self.pixels = PixelActor(config, outputs, width) if config.cameras else None
+        self.pixels = PixelActor(envs, outputs, width) if config.cameras else None
         least = envs.task.worst_reward if envs.task.is_dense(config.reward) else 0.0
         self.register_buffer("atoms", torch.linspace(-_MARGIN, 1 + _MARGIN, ATOMS) / (1 - discount))
         self.register_buffer("rewards", config.action_repeat * torch.tensor([least, least + 1]))

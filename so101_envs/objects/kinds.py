@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY
 from pathlib import Path
@@ -14,7 +15,12 @@ from so101_envs._support.checked import checked, within
 SMALLEST_M, LARGEST_M, THINNEST_M = 0.01, 1.0, 0.001
 MESH_SUFFIXES, MJCF_SUFFIX = (".stl", ".obj", ".glb"), ".xml"
 MASSES_KG, MAX_OPTIONS = (0.001, 20.0), 256
-_INHERITED = ("friction", "marker", "slides")
+_INHERITED = ("friction", "fixed", "marker", "slides")
+# What scanners and exporters call a mesh, or the folder just above it.
+_NO_NAMES = re.compile(
+    r"(non)?textured|mesh(es)?|models?|scan|visual|assets|google \d+k|tsdf|poisson"
+)
+_OF_ALL_FILES = ("", "desktop", "documents", "downloads", "tmp")
 
 
 def _three_sides(value: Any) -> Any:
@@ -70,7 +76,7 @@ class Object:
         slides: If true, its contacts stiffen gradually over the first millimetre. It then glides
             when pushed, where it would otherwise hop, and rests about 0.2 mm into the table.
             Cylinders and meshes always have such contacts.
-        label: What the task's instruction calls it. The default is its kind or its file's name.
+        label: What an instruction calls it. By default that is its colour and its kind or file.
 
     Raises:
         ValueError: A value is out of range. The longest side must be from 10 mm to 1 m, and no side
@@ -88,6 +94,8 @@ class Object:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "fixed", self.fixed or self.marker)
+        if self.label is not None and not self.label.strip():
+            raise ValueError(f"{self.label_of('label')} must have a word in it")
         if self._lengths_m:
             check_longest_side(f"that {type(self).__name__}", max(self._lengths_m))
 
@@ -107,7 +115,7 @@ class Object:
 
     @property
     def noun(self) -> str:
-        """What the task's instruction calls it."""
+        """What an instruction calls it, less any word for its colour."""
         return self.label or self.kind
 
     def in_place_of(self, other: "Object") -> "Object":
@@ -163,6 +171,10 @@ class Sphere(Object):
     """
 
     diameter_m: _Length
+
+    @property
+    def noun(self) -> str:
+        return self.label or "ball"
 
 
 @checked
@@ -238,7 +250,12 @@ class Mesh(Object):
 
     @property
     def noun(self) -> str:
-        return self.label or Path(self.path).stem.replace("_", " ")
+        path = Path(self.path)
+        for name in (path.stem, path.parent.name, path.parent.parent.name):
+            words = re.sub(r"^\d+ ", "", " ".join(name.replace("_", " ").split()))
+            if not _NO_NAMES.fullmatch(words.casefold()):
+                return self.label or ("object" if words.casefold() in _OF_ALL_FILES else words)
+        return self.label or "object"
 
     @property
     def _has_colors(self) -> bool:

@@ -64,8 +64,9 @@ def _film(
     worlds = np.flatnonzero(playing[:EPISODES]).tolist()
     if video and (due := [world for world in worlds if video.wants(first + world, time_s)]):
         frames: Any = envs.render()
+        state = envs.get_state()
         for world in due:
-            video.add(first + world, time_s, frames[world])
+            video.add(first + world, time_s, frames[world], envs.simulation.caption(state[world]))
 
 
 def summarise(episodes: Sequence[Episode]) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from so101_envs.policy import metadata as schema
 from so101_envs.policy.metadata import PROPRIO, STATE
 from so101_envs.registration import DEFAULT_TASK
 from so101_envs.tasks import registry
+from so101_envs.tasks.wording import goal_said
 
 
 class Policy:
@@ -144,6 +145,18 @@ class Policy:
             return torch.from_numpy(actions).to(first.device)
         return actions
 
+    def goal_for(self, sentence: str) -> np.ndarray:
+        """Give the observation's `goal` for one of the sentences that the policy was trained on.
+
+        Raises:
+            ValueError: It is no such sentence, or the policy takes no goal. The message says what
+                it understands.
+        """
+        if not (goal := self.metadata["goal"]):
+            only = self.metadata["task"].get("instruction")
+            raise ValueError(f"this policy takes no goal, and always does the same: {only!r}")
+        return goal_said(sentence, goal["wordings"], goal["names"])
+
     def keyword(self, name: str) -> Any:
         """Give one of the keywords that it was trained with, such as "task" or "servo"."""
         stored = environment.restore(self.metadata, self.path.parent, [name])
@@ -183,7 +196,13 @@ class Policy:
 
     def arm_config(self, **overrides: Any) -> Config:
         """Give its keywords less the task, objects and randomization, which a real arm has not."""
-        keywords = {"task": DEFAULT_TASK, "objects": None, "clutter": (), "randomization": None}
+        keywords: Keywords = {
+            "task": DEFAULT_TASK,
+            "objects": None,
+            "clutter": (),
+            "randomization": None,
+        }
+        keywords |= {"instruction": ()}
         return Config(**self.keywords(**overrides | keywords))
 
     def make_envs(self, num_envs: int = 1, **overrides: Any) -> TaskVectorEnv:
@@ -222,6 +241,11 @@ class Policy:
         """Raise ValueError unless the policy's inputs and actions fit this environment."""
         batch = batch_of(env, "Policy.check")
         self.check_keywords(batch.config)
+        if (goal := self.metadata["goal"]) and goal["names"] != batch.goal_names:
+            raise ValueError(
+                f"the policy knows the goals {goal['names']}, and this environment has "
+                f"{batch.goal_names}"
+            )
         parts = schema.observed_parts(batch)
         for name, part in self.metadata["inputs"].items():
             found = parts[name].shape if name in parts else "none"

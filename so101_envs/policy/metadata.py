@@ -21,7 +21,7 @@ from so101_envs.registration import DEFAULT_TASK, FIRST_TASK
 from so101_envs.robots.profiles import MODELS, ROBOTS
 
 KEY, VERSION = "so101_envs", 2
-STATE, PROPRIO, HISTORY = "state", "proprio", "history"
+STATE, PROPRIO, HISTORY, GOAL = "state", "proprio", "history", "goal"
 
 _ENTRIES = ("task", "inputs", "layout", "actions", "joints", "keywords")
 
@@ -48,6 +48,7 @@ def describe(env: TaskVectorEnv, inputs: Sequence[str], folder: Path) -> dict[st
     for name in inputs:
         one_of("input", name, parts)
     step, lead = step_and_lead(config)
+    wording = env.simulation.wording
     as_it_runs = dataclasses.replace(
         config,
         joint_step_rad=tuple(step),
@@ -60,7 +61,10 @@ def describe(env: TaskVectorEnv, inputs: Sequence[str], folder: Path) -> dict[st
     return {
         "version": VERSION,
         "written_by": __version__,
-        "task": stored["task"] | {"instruction": env.task.sentence},
+        "task": stored["task"] | {"instruction": wording.outline()},
+        "goal": {"wordings": wording.wordings, "names": wording.choices}
+        if GOAL in inputs
+        else None,
         "inputs": {
             n: {"shape": np.array(parts[n].shape).tolist(), "dtype": str(parts[n].dtype)}
             for n in inputs
@@ -82,6 +86,7 @@ def parse(text: str) -> dict[str, Any]:
     version = documents.check_version(found, VERSION)
     if missing := [name for name in _ENTRIES if name not in metadata]:
         raise ValueError(f"its metadata lacks {', '.join(missing)}")
+    metadata.setdefault("goal", None)
     return _from_version_1(metadata) if version == 1 else metadata
 
 

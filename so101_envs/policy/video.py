@@ -1,11 +1,12 @@
-"""A video of an evaluation's first few episodes, side by side."""
+"""A video of an evaluation's first few episodes, side by side, each over its sentence."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 
 from so101_envs._support.files import write_atomically
 
@@ -14,6 +15,7 @@ EPISODES = 4
 KEYWORDS = {"render_mode": "rgb_array", "render_worlds": EPISODES, "render_resolution": (180, 240)}
 _PERIOD_S, _COLUMNS, _BORDER = 0.1, 2, 4
 _MOST_FRAMES = 600
+_CAPTION_PX, _CAPTION_LETTERS = 28, 44
 
 
 class Video:
@@ -26,8 +28,12 @@ class Video:
         due = min(time_s / _PERIOD_S + 1e-6, _MOST_FRAMES)
         return episode < EPISODES and len(self._episodes[episode]) <= due
 
-    def add(self, episode: int, time_s: float, frame: np.ndarray) -> None:
-        image = Image.fromarray(frame)
+    def add(self, episode: int, time_s: float, frame: np.ndarray, caption: str) -> None:
+        image = ImageOps.expand(Image.fromarray(frame), (0, 0, 0, _CAPTION_PX), "white")
+        lines = "\n".join(textwrap.wrap(caption, _CAPTION_LETTERS, max_lines=2))
+        ImageDraw.Draw(image).multiline_text(
+            (2, len(frame) + 1), lines, "black", font_size=11, spacing=1
+        )
         while self.wants(episode, time_s):
             self._episodes[episode].append(image)
 

@@ -182,7 +182,8 @@ class Distractors(Component):
         y_m: Where it stands along y.
         z_m: The height of its base.
         size_m: Its width, depth and height, each sampled by itself.
-        hue: With None it runs from orange to green, leaving out hues near the task's objects'.
+        hue: With None it runs from orange to green, or elsewhere if the objects have those
+            hues. It then also keeps `saturation` and `value` from any object's colour.
         saturation: Of its colour.
         value: Of its colour.
     """

@@ -9,7 +9,7 @@ import numpy as np
 import warp as wp
 
 # The substreams of an episode.
-LAYOUT, RANDOMIZATION, ENCODERS, GRAIN, TASK, CLUTTER = range(6)
+LAYOUT, RANDOMIZATION, ENCODERS, GRAIN, TASK, CLUTTER, GOAL, NAMES = range(8)
 
 
 @wp.struct

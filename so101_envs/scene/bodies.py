@@ -5,13 +5,12 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from so101_envs.scene.colors import UNSET_RGBA
+from so101_envs.scene.colors import DEFAULT_COLOR, UNSET_RGBA
 from so101_envs.scene.hulls import MAX_HULL_VERTICES, SIGNS
 from so101_envs.scene.meshes.surfaces import Surface
 from so101_envs.scene.naming import option_prefix
 from so101_envs.scene.shapes import Collider, Shape
 
-DEFAULT_COLOR = (0.85, 0.45, 0.1)
 # Stiff enough that a servo at its torque limit presses no finger through an object or the table.
 CONTACT: dict[str, Any] = {"solref": (0.006, 1.0), "solimp": (0.95, 0.99, 0.001, 0.5, 2.0)}
 # Stated, so that our geoms do not take them from the defaults of a user's MJCF.

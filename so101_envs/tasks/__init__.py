@@ -3,13 +3,13 @@
 Apart from `register`, `get` and the two `fits_`, the functions here are Warp functions, to be
 called from a task's own. In them, `world` is the task's one argument, and `item` is an object's
 index in `Task.objects`. Vectors are in the world's axes, and units are metres, radians and seconds.
-An unknown index, or a contact that `Task.contacts` does not list, makes the step or reset raise
-`TaskError`.
+In torch, each is a method of `Batch`. An unknown index, or a contact that `Task.contacts` does not
+list, makes the step or reset raise `TaskError`.
 """
 
 from so101_envs.control.steering import capped
 from so101_envs.scene.shapes import Shape
-from so101_envs.tasks.arm import arm_speed, is_grasped, joint_position, touching
+from so101_envs.tasks.arm import arm_speed, is_grasped, joint_position, joint_velocity, touching
 from so101_envs.tasks.batch import Batch
 from so101_envs.tasks.conditions import (
     Condition,
@@ -19,8 +19,10 @@ from so101_envs.tasks.conditions import (
     between,
     holds,
     is_true,
+    on_table,
 )
 from so101_envs.tasks.containers import fits_somehow, fits_upright, off_centre, put_in
+from so101_envs.tasks.goals import goal, named, set_goal
 from so101_envs.tasks.grasps import choose_grasp, distance_to_grasp, ramp, turned_to
 from so101_envs.tasks.layouts import place, random_spot, spawn, uniform
 from so101_envs.tasks.motions import (
@@ -37,9 +39,11 @@ from so101_envs.tasks.motions import (
 )
 from so101_envs.tasks.registry import get, register
 from so101_envs.tasks.rewards import (
+    LIFTING_STAGES,
     PLACING_STAGES,
     carrying_progress,
     closeness,
+    lifting_progress,
     placing_progress,
     reward_for,
 )
@@ -52,6 +56,7 @@ from so101_envs.tasks.world import (
     UP,
     ObjectState,
     World,
+    angular_velocity,
     axes,
     bottom,
     cavity,
@@ -60,12 +65,14 @@ from so101_envs.tasks.world import (
     flat,
     nominal_size,
     object_state,
+    orientation,
     position,
     radius,
     side_along,
     size,
     speed,
     top,
+    velocity,
     width,
     within_top,
 )
@@ -73,6 +80,7 @@ from so101_envs.tasks.world import (
 __all__ = [
     "ARM",
     "FIRST_PAD",
+    "LIFTING_STAGES",
     "PLACING_STAGES",
     "SECOND_PAD",
     "TABLE",
@@ -84,6 +92,7 @@ __all__ = [
     "Shape",
     "Task",
     "World",
+    "angular_velocity",
     "arm_speed",
     "at_least",
     "at_most",
@@ -104,18 +113,24 @@ __all__ = [
     "fits_upright",
     "flat",
     "get",
+    "goal",
     "holds",
     "is_between_jaws",
     "is_grasped",
     "is_held",
     "is_true",
     "joint_position",
+    "joint_velocity",
     "lift",
+    "lifting_progress",
     "move_to",
+    "named",
     "nearest_axis",
     "nominal_size",
     "object_state",
     "off_centre",
+    "on_table",
+    "orientation",
     "pick",
     "place",
     "placing_progress",
@@ -128,6 +143,7 @@ __all__ = [
     "release",
     "reward_for",
     "roll_towards",
+    "set_goal",
     "side_along",
     "size",
     "spawn",
@@ -136,6 +152,7 @@ __all__ = [
     "touching",
     "turned_to",
     "uniform",
+    "velocity",
     "width",
     "within_top",
 ]

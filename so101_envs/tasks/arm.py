@@ -68,6 +68,12 @@ def joint_position(world: World, servo: int) -> float:
 
 
 @wp.func
+def joint_velocity(world: World, servo: int) -> float:
+    """Give a joint's velocity."""
+    return float(world.qvel[world.servos[wp.clamp(servo, 0, len(world.servos) - 1)].dofadr])
+
+
+@wp.func
 def arm_speed(world: World) -> float:
     """Give the speed of the arm's fastest joint, in rad/s. The gripper does not count."""
     fastest = float(0.0)

@@ -1,17 +1,20 @@
 """All the worlds at once as torch tensors, for a task that is written in torch."""
 
 import functools
+import inspect
+from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import warp as wp
 
-from so101_envs._support.messages import one_of, whole_number
+from so101_envs._support.messages import one_of
+from so101_envs.control.params import Hand
 from so101_envs.scene import contacts
 from so101_envs.scene.build import Scene
-from so101_envs.tasks import arm, layouts
-from so101_envs.tasks import world as queries
+from so101_envs.tasks import goals, layouts, tensors
 from so101_envs.tasks.scenes import Context, world_at
+from so101_envs.tasks.world import World
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -19,99 +22,83 @@ if TYPE_CHECKING:
 wp.set_module_options({"enable_backward": False})
 
 
-@wp.struct
-class _Facts:
-    """Each has a row for each world. Those of objects have a column for each object."""
-
-    hand: wp.array2d[wp.vec3]  # the point, the approach and the opening
-    gap_m: wp.array[float]
-    position: wp.array2d[wp.vec3]
-    orientation: wp.array2d[wp.vec4]
-    velocity: wp.array2d[wp.vec3]
-    angular_velocity: wp.array2d[wp.vec3]
-    size: wp.array2d[wp.vec3]
-    bottom: wp.array2d[float]
-    is_grasped: wp.array2d[bool]
-
-
 @wp.kernel
-def _find_facts(context: Context, graspable: int, facts: _Facts) -> None:
-    index = wp.tid()
-    world = world_at(context, index)
-    facts.hand[index, 0] = world.hand.point
-    facts.hand[index, 1] = world.hand.approach
-    facts.hand[index, 2] = world.hand.opening
-    facts.gap_m[index] = world.hand.gap_m
-    for item in range(world.objects.shape[0]):
-        state = queries.object_state(world, item)
-        facts.position[index, item] = state.pos
-        facts.orientation[index, item] = state.quat
-        facts.velocity[index, item] = state.linvel
-        facts.angular_velocity[index, item] = state.angvel
-        facts.size[index, item] = queries.size(world, item)
-        facts.bottom[index, item] = queries.bottom(world, item)
-        if (graspable >> item) & 1 != 0:
-            facts.is_grasped[index, item] = arm.is_grasped(world, item)
+def _make_worlds(context: Context, worlds: wp.array[World]) -> None:
+    worlds[wp.tid()] = world_at(context, wp.tid())
 
 
-@wp.kernel
-def _uniform(context: Context, draw: int, out: wp.array[float]) -> None:
-    index = wp.tid()
-    out[index] = layouts.uniform(world_at(context, index), draw, 0.0, 1.0)
+@wp.func
+def _hand(world: World) -> Hand:
+    return world.hand
 
 
-@wp.kernel
-def _random_spot(context: Context, draw: int, out: wp.array[wp.vec3]) -> None:
-    index = wp.tid()
-    out[index] = layouts.random_spot(world_at(context, index), draw)
+@wp.func
+def _squeeze(world: World) -> float:
+    return world.squeeze
 
 
-@wp.kernel
-def _spawn(context: Context, wanted: wp.array[bool], gap_m: float, apart_m: float) -> None:
-    index = wp.tid()
-    if wanted[index]:
-        layouts.spawn(world_at(context, index), gap_m, apart_m)
+@wp.func
+def _stalled(world: World) -> bool:
+    return world.stalled
 
 
-@wp.kernel
-def _place(context: Context, wanted: wp.array[bool], item: int, poses: wp.array[wp.vec4]) -> None:
-    index = wp.tid()
-    if wanted[index]:
-        at = poses[index]
-        layouts.place(world_at(context, index), item, wp.vec3(at[0], at[1], at[2]), at[3])
+@wp.func
+def _spawn(world: World, wanted: bool, gap_m: float, apart_m: float) -> bool:
+    if wanted:
+        layouts.spawn(world, gap_m, apart_m)
+    return wanted
+
+
+@wp.func
+def _place(world: World, wanted: bool, item: int, base: wp.vec3, yaw_rad: float) -> bool:
+    if wanted:
+        layouts.place(world, item, base, yaw_rad)
+    return wanted
+
+
+@wp.func
+def _set_goal(world: World, wanted: bool, part: int, option: int) -> bool:
+    if wanted:
+        goals.set_goal(world, part, option)
+    return wanted
+
+
+@functools.cache
+def _kernel_of(function: wp.Function) -> tuple[wp.Kernel, Any]:
+    """Give the kernel that calls a function for each row of its arguments, and what it returns."""
+    rows = [wp.empty(0, dtype=kind, device="cpu") for kind in function.input_types.values()]
+    kernel: Any = wp.map(function, *rows, return_kernel=True)
+    wp.set_module_options({"enable_backward": False}, kernel.module)
+    return kernel, inspect.get_annotations(function.func, eval_str=True)["return"]
 
 
 class Batch:
-    """All N worlds, as the one argument of a task's torch functions. Objects go by their names.
+    """All N worlds, as the one argument of a task's torch functions.
 
-    Every tensor has a row for each world and is on `device`. Vectors are in the world's axes, and
-    units are metres, radians and seconds. `reset` computes for all the worlds, and only those that
-    restart are changed. An unknown name or an unlisted contact makes the step raise `TaskError`.
+    Each Warp function of `so101_envs.tasks` is a method here, without its `world`. So
+    `tasks.bottom(world, ITEM)` is `worlds.bottom("item")`. An argument is one value for all worlds
+    or a tensor with a row for each, and objects and the goal's parts may go by their names. A
+    result has a row for each world, and a struct comes as a namespace of such tensors.
+
+    `reset` computes for all the worlds, and only those that restart are changed.
 
     Attributes:
         num_envs: N, the number of worlds.
         device: The torch device.
         memory: (N, memory) the task's own numbers, which `reset` and `reward` may write in place.
+        arm: The robot's constants, as `World.arm` has them.
     """
 
     memory: "Tensor"
 
-    def __init__(self, scene: Scene, context: Context) -> None:
+    def __init__(self, scene: Scene, goal: Mapping[str, Any], context: Context) -> None:
         import torch
 
-        self._torch, self._scene, self._context = torch, scene, context
+        self._torch, self._scene, self._context, self._goal = torch, scene, context, goal
         self.num_envs, self._warp_device = len(context.poses), context.poses.device
         self.device = torch.device(wp.device_to_torch(self._warp_device))
-        self._names = list(scene.shapes)
-        self._facts = facts = _Facts()
-        for name, variable in _Facts.vars.items():
-            shape = (self.num_envs, 3 if name == "hand" else len(self._names))[: variable.type.ndim]
-            setattr(facts, name, wp.zeros(shape, variable.type.dtype, device=self._warp_device))
-        self._graspable = sum(
-            1 << item
-            for item, name in enumerate(self._names)
-            if {(contacts.FIRST_PAD, name), (contacts.SECOND_PAD, name)} <= set(scene.contacts)
-        )
+        self.arm = context.params.arm
+        self._worlds = wp.empty(self.num_envs, dtype=World, device=self._warp_device)
         self._restarting: wp.array | None = None
         self._stale = True
         self._view = functools.cache(wp.to_torch)
@@ -120,29 +107,67 @@ class Batch:
         """The environment calls this before each function, when the worlds may have changed."""
         self.memory, self._restarting, self._stale = memory, restarting, True
 
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        from so101_envs import tasks
+
+        parts = [each for each in tasks.__all__ if isinstance(getattr(tasks, each), wp.Function)]
+        try:
+            one_of("part", name, parts)
+        except ValueError as error:
+            raise AttributeError(str(error)) from None
+        setattr(self, name, method := functools.partial(self._call, getattr(tasks, name)))
+        return method
+
     def _launch(self, kernel: wp.Kernel, *inputs: Any) -> None:
-        arguments = [self._context, *inputs]
-        wp.launch(kernel, self.num_envs, arguments, device=self._warp_device, block_dim=32)
+        wp.launch(kernel, self.num_envs, inputs, device=self._warp_device, block_dim=32)
 
-    def _fact(self, name: str) -> "Tensor":
+    def _call(self, function: wp.Function, *args: Any, **kwargs: Any) -> Any:
+        kinds, title = function.input_types, function.func.__name__.lstrip("_")
+        bound = function.signature.bind(*[None] * ("world" in kinds), *args, **kwargs)
+        bound.apply_defaults()
         if self._stale:
-            self._launch(_find_facts, self._graspable, self._facts)
+            self._launch(_make_worlds, self._context, self._worlds)
             self._stale = False
-        return self._view(getattr(self._facts, name))
+        rows = [
+            self._worlds
+            if name == "world"
+            else tensors.to_warp(
+                f"{title} takes a {name}",
+                self._index(name, x),
+                kinds[name],
+                self.num_envs,
+                self.device,
+            )
+            for name, x in bound.arguments.items()
+        ]
+        kernel, returned = _kernel_of(function)
+        results, values = tensors.empty(returned, self.num_envs, self.device)
+        self._launch(kernel, *rows, results)
+        return values
 
-    def _index(self, name: str) -> int:
-        one_of("object", name, self._names)
-        return self._names.index(name)
-
-    def _of_object(self, fact: str, name: str) -> "Tensor":
-        return self._fact(fact)[:, self._index(name)].clone()
+    def _index(self, argument: str, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        if argument == "part":
+            one_of("part of the goal", value, self._goal)
+            return list(self._goal).index(value)
+        one_of("object", value, sides := [*contacts.PARTS, *self._scene.shapes])
+        return sides.index(value) - len(contacts.PARTS)
 
     @property
     def hand(self) -> SimpleNamespace:
-        """The gripper's `point`, `approach` and `opening`, each (N, 3), and its `gap_m`, (N,)."""
-        point, approach, opening = self._fact("hand").clone().unbind(1)
-        gap = self._fact("gap_m").clone()
-        return SimpleNamespace(point=point, approach=approach, opening=opening, gap_m=gap)
+        """The gripper, with the fields of `World.hand`."""
+        return self._call(_hand)
+
+    @property
+    def squeeze(self) -> "Tensor":
+        """(N,) how hard the gripper is told to close, from 0 to 1."""
+        return self._call(_squeeze)
+
+    @property
+    def stalled(self) -> "Tensor":
+        """(N,) whether the gripper is closing, and something has stopped it."""
+        return self._call(_stalled)
 
     @property
     def settled(self) -> "Tensor":
@@ -164,89 +189,32 @@ class Batch:
     def _columns(self, array: wp.array, columns: Any) -> "Tensor":
         return self._torch.stack([self._view(array)[:, at] for at in columns.tolist()], 1).float()
 
-    def position(self, name: str) -> "Tensor":
-        """Give the (N, 3) position of an object's middle."""
-        return self._of_object("position", name)
+    def where(self, condition: "Tensor", chosen: Any, otherwise: Any) -> Any:
+        """Take each world's row from one of two tensors or structs, such as two commands."""
+        if isinstance(chosen, SimpleNamespace):
+            fields = vars(chosen).items()
+            return SimpleNamespace(
+                **{name: self.where(condition, x, getattr(otherwise, name)) for name, x in fields}
+            )
+        return chosen.where(condition.view(-1, *[1] * (chosen.ndim - 1)), otherwise)
 
-    def orientation(self, name: str) -> "Tensor":
-        """Give an object's (N, 4) quaternion (w, x, y, z), with w >= 0."""
-        return self._of_object("orientation", name)
+    def spawn(self, gap_m: Any = 0.035, apart_m: Any = 0.0) -> None:
+        """Stand every object that is not yet placed in the spawn area. Only `reset` may call it."""
+        self._call(_spawn, self._wanted(), gap_m, apart_m)
 
-    def velocity(self, name: str) -> "Tensor":
-        """Give an object's (N, 3) linear velocity."""
-        return self._of_object("velocity", name)
+    def place(self, name: Any, base: Any, yaw_rad: Any = 0.0) -> None:
+        """Stand an object upright, with the middle of its base there. Only `reset` may call it."""
+        self._call(_place, self._wanted(), name, base, yaw_rad)
 
-    def angular_velocity(self, name: str) -> "Tensor":
-        """Give an object's (N, 3) angular velocity."""
-        return self._of_object("angular_velocity", name)
+    def set_goal(self, part: str, option: Any) -> None:
+        """Choose a part's option, by its name or its index. Only `reset` may call it."""
+        if isinstance(option, str):
+            one_of("part of the goal", part, self._goal)
+            one_of(f"option of {part}:", option, self._goal[part])
+            option = list(self._goal[part]).index(option)
+        self._call(_set_goal, self._wanted(), part, option)
 
-    def size(self, name: str) -> "Tensor":
-        """Give an object's (N, 3) length, width and height."""
-        return self._of_object("size", name)
-
-    def bottom(self, name: str) -> "Tensor":
-        """Give the (N,) height of an object's lowest point above the table."""
-        return self._of_object("bottom", name)
-
-    def is_grasped(self, name: str) -> "Tensor":
-        """Tell, as (N,) booleans, whether both pads touch an object from either side."""
-        if not self._graspable >> self._index(name) & 1:
-            raise ValueError(f"to ask if {name!r} is grasped, add ('pads', {name!r}) to contacts")
-        return self._of_object("is_grasped", name)
-
-    def touching(self, first: str, second: str) -> "Tensor":
-        """Tell, as (N,) booleans, whether two things that `Task.contacts` lists touch."""
-        for side in (first, second):
-            one_of("object", side, [*self._names, *contacts.PARTS])
-        for bit, pair in enumerate(self._scene.contacts):
-            if set(pair) == {first, second}:
-                return self._view(self._context.worlds.touches) & 1 << bit != 0
-        raise ValueError(f"to ask about it, add {(first, second)} to contacts")
-
-    def uniform(self, index: int, low: Any, high: Any) -> "Tensor":
-        """Sample (N,) numbers from `low` to `high`. Each `index` gives others.
-
-        They depend only on the seed, the world, the episode and `index`.
-        """
-        shares = self._torch.empty(self.num_envs, dtype=self._torch.float32, device=self.device)
-        self._launch(_uniform, whole_number("index", index, 0, 2**30), wp.from_torch(shares))
-        return low + (high - low) * shares
-
-    def random_spot(self, index: int) -> "Tensor":
-        """Sample (N, 3) points on the table within the spawn area. Each `index` gives others."""
-        spots = self._torch.empty(self.num_envs, 3, dtype=self._torch.float32, device=self.device)
-        draw = whole_number("index", index, 0, 2**30)
-        self._launch(_random_spot, draw, wp.from_torch(spots, wp.vec3))
-        return spots
-
-    def spawn(self, gap_m: float = 0.035, apart_m: float = 0.0) -> None:
-        """Stand every object that is not yet placed in the spawn area, as `tasks.spawn` does."""
-        self._change_layout(_spawn, gap_m, apart_m)
-
-    def place(self, name: str, base: Any, yaw_rad: Any = 0.0) -> None:
-        """Stand an object upright. Only `reset` may call it.
-
-        Args:
-            name: The object's name.
-            base: (N, 3) or (3,): where the middle of its base goes. A z of 0 is on the table.
-            yaw_rad: (N,) or one number: its turn about the vertical.
-        """
-        poses = self._torch.empty(self.num_envs, 4, dtype=self._torch.float32, device=self.device)
-        for what, value, target in (
-            ("base", base, poses[:, :3]),
-            ("yaw_rad", yaw_rad, poses[:, 3]),
-        ):
-            given = self._torch.as_tensor(value)
-            if given.shape not in (target.shape, target.shape[1:]):
-                raise ValueError(
-                    f"place takes a {what} of shape {tuple(target.shape)} or "
-                    f"{tuple(target.shape[1:])}, not {tuple(given.shape)}"
-                )
-            target.copy_(given)
-        self._change_layout(_place, self._index(name), wp.from_torch(poses, wp.vec4))
-
-    def _change_layout(self, kernel: wp.Kernel, *inputs: Any) -> None:
+    def _wanted(self) -> "Tensor":
         if self._restarting is None:
-            raise ValueError("only reset may spawn or place objects")
-        self._launch(kernel, self._restarting, *inputs)
-        self._stale = True
+            raise ValueError("only reset may spawn or place objects, or set the goal")
+        return self._view(self._restarting)

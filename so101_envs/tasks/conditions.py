@@ -2,9 +2,10 @@
 
 import warp as wp
 
-from so101_envs.tasks.world import World, fastest_speed
+from so101_envs.tasks.world import World, bottom, fastest_speed
 
 AT_REST_M_S = 0.05
+ON_TABLE_M = 0.003
 
 
 @wp.struct
@@ -56,3 +57,9 @@ def is_true(flag: bool) -> Condition:
 def at_rest(world: World, item: int) -> Condition:
     """Require an object to move at 0.05 m/s or less, including what its turning adds."""
     return at_most(fastest_speed(world, item), AT_REST_M_S)
+
+
+@wp.func
+def on_table(world: World, item: int) -> Condition:
+    """Require an object's lowest point to be within 3 mm of the table's top."""
+    return between(bottom(world, item), -ON_TABLE_M, ON_TABLE_M)

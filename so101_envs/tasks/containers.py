@@ -1,15 +1,21 @@
 """Whether an object fits a container's opening, and the expert's way of putting it in."""
 
 import math
+import warnings
 
 import numpy as np
 import warp as wp
 from scipy.spatial.transform import Rotation
 
+from so101_envs.control.steering import capped
 from so101_envs.scene.shapes import Shape
+from so101_envs.tasks.arm import touching
+from so101_envs.tasks.conditions import ON_TABLE_M
 from so101_envs.tasks.grasps import large_func, turned_to, yawed
-from so101_envs.tasks.motions import Command, carry
+from so101_envs.tasks.motions import Command, carry, is_held, pick, release
 from so101_envs.tasks.world import (
+    ARM,
+    TABLE,
     UP,
     Cavity,
     World,
@@ -41,6 +47,26 @@ def fits_somehow(item: Shape, container: Shape) -> bool:
     return _fits(item, container, Rotation.concatenate([on_end, Rotation.random(200, rng=0)]))
 
 
+def check_fit(item: Shape, container: Shape) -> None:
+    """Raise ValueError if an object cannot go in, and warn if the expert cannot put it in."""
+    if not container.cavity.depth_m or fits_upright(item, container):
+        return
+    sides, opening = (
+        " by ".join(f"{1000 * side:.0f}" for side in lengths)
+        for lengths in (item.size_m, [2 * half for half in container.cavity.half_m])
+    )
+    said = f"the {item.object.noun} measures {sides} mm and the opening of the "
+    said += f"{container.object.noun} {opening} mm"
+    if not fits_somehow(item, container):
+        raise ValueError(f"{said}, so it would not go in")
+    warnings.warn(f"{said}, so it goes in only on end, which the expert cannot do", stacklevel=2)
+
+
+def check_hollow(container: Shape) -> None:
+    if not container.cavity.depth_m:
+        raise ValueError(f"the {container.object.noun} has no hollow, so nothing can be put in it")
+
+
 def _fits(item: Shape, container: Shape, tilts: Rotation) -> bool:
     hollow, yaws = container.cavity, np.arange(_YAWS)[:, None] * math.pi / _YAWS
     sides = np.arange(_SIDES) * math.pi / _SIDES if hollow.is_round else np.array([0, math.pi / 2])
@@ -58,6 +84,38 @@ def off_centre(world: World, item: int, container: int) -> float:
     local = wp.abs(axes(world, container) @ (position(world, item) - hollow.floor))
     shares = wp.cw_div(wp.vec2(local[0], local[1]), hollow.half_m)
     return wp.where(hollow.is_round, wp.length(shares), wp.max(shares))
+
+
+@wp.func
+def height_over_floor(world: World, item: int, container: int) -> float:
+    return bottom(world, item) - cavity(world, container).floor[2]
+
+
+@wp.func
+def is_off_table(world: World, item: int, container: int) -> bool:
+    is_under = height_over_floor(world, item, container) <= -ON_TABLE_M
+    return not (touching(world, TABLE, item) or is_under)
+
+
+@wp.func
+def is_inside(world: World, item: int, container: int, depth_share: float) -> bool:
+    """Tell whether an object's lowest point is in that share of the hollow, from its floor up."""
+    highest_m = wp.max(depth_share * cavity(world, container).depth_m, ON_TABLE_M)
+    is_low = height_over_floor(world, item, container) <= highest_m
+    return (
+        off_centre(world, item, container) <= 1.0
+        and is_low
+        and is_off_table(world, item, container)
+    )
+
+
+@wp.func
+def way_in_m(world: World, item: int, container: int) -> float:
+    """Give how far an object has to go. From outside, that is up over the rim and down again."""
+    hollow, height_m = cavity(world, container), height_over_floor(world, item, container)
+    over_rim_m = wp.abs(hollow.depth_m - height_m) + hollow.depth_m
+    descent_m = wp.where(off_centre(world, item, container) <= 1.0, wp.abs(height_m), over_rim_m)
+    return wp.length(flat(hollow.floor - position(world, item))) + descent_m
 
 
 @wp.func
@@ -96,18 +154,43 @@ def _turn_to_fit(world: World, item: int, container: int) -> wp.vec2:
 
 
 @large_func
+def _lower_in(world: World, item: int, container: int, landed: bool, aside: wp.vec3) -> Command:
+    hollow, hand, fit = cavity(world, container), world.hand, _turn_to_fit(world, item, container)
+    spare_m = wp.max(wp.min(hollow.half_m) - radius(world, item) - _AMPLE_M, 0.0)
+    shift = capped(aside, spare_m)
+    across = wp.abs(axes(world, container) @ hand.opening)
+    wall_m = wp.min(hollow.half_m[0] / (across[0] + 1e-6), hollow.half_m[1] / (across[1] + 1e-6))
+    reach_m = wp.abs(wp.dot(hand.pinch - position(world, item), hand.opening)) + 0.5 * hand.gap_m
+    floor, low = float(hollow.floor[2]), bottom(world, item)
+    if reach_m + _FINGER_M + wp.length(shift) > wp.where(
+        hollow.is_round, wp.min(hollow.half_m), wall_m
+    ):
+        tips_over_rim = hand.pinch[2] - world.arm.tip_m - floor - hollow.depth_m
+        floor = wp.max(floor, low - tips_over_rim + 0.002)
+    goal = flat(hollow.floor) + shift + UP * wp.where(landed, low, floor)
+    return carry(world, item, goal, wp.clamp(0.5 * fit[1], 0.003, 0.01), fit[0])
+
+
+@wp.func
 def put_in(world: World, item: int, container: int, landed: bool) -> Command:
     """Take a held object over a container, turn it to fit, lower it in and let go.
 
     It is dropped from the rim if the fingers would not fit. `landed` says that it can go no lower.
     """
-    hollow, hand, fit = cavity(world, container), world.hand, _turn_to_fit(world, item, container)
-    across = wp.abs(axes(world, container) @ hand.opening)
-    wall_m = wp.min(hollow.half_m[0] / (across[0] + 1e-6), hollow.half_m[1] / (across[1] + 1e-6))
-    reach_m = wp.abs(wp.dot(hand.pinch - position(world, item), hand.opening)) + 0.5 * hand.gap_m
-    floor, low = float(hollow.floor[2]), bottom(world, item)
-    if reach_m + _FINGER_M > wp.where(hollow.is_round, wp.min(hollow.half_m), wall_m):
-        tips_over_rim = hand.pinch[2] - world.arm.tip_m - floor - hollow.depth_m
-        floor = wp.max(floor, low - tips_over_rim + 0.002)
-    goal = flat(hollow.floor) + UP * wp.where(landed, low, floor)
-    return carry(world, item, goal, wp.clamp(0.5 * fit[1], 0.003, 0.01), fit[0])
+    return _lower_in(world, item, container, landed, wp.vec3())
+
+
+@large_func
+def fill(world: World, item: int, container: int, depth_share: float, aside: wp.vec3) -> Command:
+    """Get an object into a container from any state, `aside` of its middle if there is room."""
+    is_in = is_inside(world, item, container, depth_share)
+    is_over = off_centre(world, item, container) <= 1.0 and is_off_table(world, item, container)
+    if is_held(world, item):
+        # In a bowl, a wide item comes to rest above the middle of the floor.
+        landed = touching(world, item, container) and is_in
+        is_stopped = is_over and touching(world, ARM, container)
+        return _lower_in(world, item, container, landed or is_stopped, aside)
+    is_falling = is_over and world.squeeze == 0.0 and not touching(world, item, container)
+    if is_in or is_falling:
+        return release(world, item)
+    return pick(world, item)

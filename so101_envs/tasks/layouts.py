@@ -23,6 +23,8 @@ from so101_envs.tasks.world import (
 MAX_TRIES = 2000
 ARM_CLEARANCE_M = 0.02  # around the arm at home, which may sag
 _LONG_M = 0.11  # the circle of an object with a greater radius would hardly fit beside the arm
+_END_RAD, _STEP_RAD = 0.1, 0.15  # how near to an end a container stands, and how far that moves
+_TRIES_AT_AN_END, _OUTWARD_STEPS, _INWARD_STEPS = 20, 5, 4
 SPOT_ROOM_M = wp.vec2(0.025, 0.05)  # the radius and the height that a random spot has free
 
 
@@ -141,19 +143,9 @@ def has_room(world: World, item: int, placed: int, gap_m: float, apart_m: float)
 
 
 @wp.func
-def spawn(world: World, gap_m: float = 0.035, apart_m: float = 0.0) -> None:
-    """Stand each object that is not yet placed at a random spot and yaw. Call it from `reset`.
-
-    Markers and clutter are left alone. If the objects do not fit the spawn area, the reset raises
-    `TaskError`.
-
-    Args:
-        world: The world that is being reset.
-        gap_m: The least gap between the circles that two objects take up on the table.
-        apart_m: The least distance between two objects' middles.
-    """
+def _try_spawn(world: World, gap_m: float, apart_m: float, tries: int) -> bool:
     layout, drawn = _layout_stream(world), int(0)
-    while drawn < MAX_TRIES:
+    while drawn < tries:
         placed, rank, fits = int(world.notes[PLACED]), int(0), bool(True)
         for item in range(world.objects.shape[0]):
             is_own = world.objects[item].marker == 0 and world.objects[item].clutter == 0
@@ -170,5 +162,68 @@ def spawn(world: World, gap_m: float = 0.035, apart_m: float = 0.0) -> None:
                 placed, rank = placed | (1 << item), rank + 1
         if fits:
             world.notes[PLACED] = placed
+            return True
+    return False
+
+
+@wp.func
+def spawn(world: World, gap_m: float = 0.035, apart_m: float = 0.0) -> None:
+    """Stand each object that is not yet placed at a random spot and yaw. Call it from `reset`.
+
+    Markers and clutter are left alone. If the objects do not fit the spawn area, the reset raises
+    `TaskError`.
+
+    Args:
+        world: The world that is being reset.
+        gap_m: The least gap between the circles that two objects take up on the table.
+        apart_m: The least distance between two objects' middles.
+    """
+    if not _try_spawn(world, gap_m, apart_m, MAX_TRIES):
+        report_no_room(world)
+
+
+@wp.func
+def is_in_spawn_area(world: World, spot: wp.vec3) -> bool:
+    distance, bearing = wp.float64(wp.length(flat(spot))), wp.float64(wp.atan2(spot[1], spot[0]))
+    is_within_reach = world.arm.reach_m[0] <= distance and distance <= world.arm.reach_m[1]
+    is_ahead = world.arm.bearing_rad[0] <= bearing and bearing <= world.arm.bearing_rad[1]
+    return is_within_reach and is_ahead and is_over_table(world.arm, spot, SPOT_ROOM_M[0])
+
+
+@wp.func
+def _stand_at(world: World, item: int, bearing_rad: float, stream: wp.uint64) -> bool:
+    """Stand an object near that bearing, at any distance that the spawn area has."""
+    for attempt in range(_TRIES_AT_AN_END):
+        own = rng.substream(stream, attempt)
+        aside_rad = float(rng.uniform(own, 3, wp.float64(-_END_RAD), wp.float64(_END_RAD)))
+        heading = wp.vec3(wp.cos(bearing_rad + aside_rad), wp.sin(bearing_rad + aside_rad), 0.0)
+        spot = wp.length(_spot(world, own)) * wp.vec3d(heading)
+        put(world, item, spot, rng.uniform(own, 2, wp.float64(0.0), wp.float64(math.pi)))
+        if has_room(world, item, world.notes[PLACED], ARM_CLEARANCE_M, 0.0):
+            world.notes[PLACED] = world.notes[PLACED] | (1 << item)
+            return True
+    return False
+
+
+@wp.func
+def spawn_between(world: World, first: int, count: int, gap_m: float) -> None:
+    """Stand one or two containers at the spawn area's ends, and spawn the rest.
+
+    If those do not fit, the containers go further out, and at last further in.
+    """
+    streams = rng.substream(_layout_stream(world), MAX_TRIES * MAX_TRIES)
+    is_swapped = int(rng.uniform(streams, 0, wp.float64(0.0), wp.float64(2.0)))
+    for attempt in range(_OUTWARD_STEPS + _INWARD_STEPS):
+        steps = wp.where(attempt < _OUTWARD_STEPS, attempt, _OUTWARD_STEPS - 1 - attempt)
+        world.notes[PLACED] = 0
+        fits = bool(True)
+        for rank in range(count):
+            end = (rank + is_swapped) % 2
+            outwards_rad = float((2 * end - 1) * steps) * _STEP_RAD
+            stream = rng.substream(streams, 1 + 2 * attempt + rank)
+            bearing_rad = float(world.arm.bearing_rad[end]) + outwards_rad
+            fits = fits and _stand_at(world, first + rank, bearing_rad, stream)
+        tries = wp.where(attempt < _OUTWARD_STEPS - 1, MAX_TRIES // 8, MAX_TRIES)
+        if fits and _try_spawn(world, gap_m, 0.0, tries):
             return
     report_no_room(world)

@@ -5,6 +5,7 @@ import importlib
 import math
 import sys
 import uuid
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -14,7 +15,7 @@ from so101_envs._support.references import load_module, split_file_reference
 from so101_envs.config import NO_LIMIT, Description
 from so101_envs.errors import TaskError
 from so101_envs.objects.kinds import MASSES_KG, Box, Object
-from so101_envs.registration import BUILTIN_TASKS, register_with_gymnasium
+from so101_envs.registration import BUILTIN_TASKS, register_with_gymnasium, steps_in
 from so101_envs.scene import contacts
 from so101_envs.scene.timing import CONTROL_HZ
 from so101_envs.tasks.task import NAMESPACE, Task, full_name
@@ -24,12 +25,12 @@ _LENT: dict[str, Task] = {}
 _PROCESS = uuid.uuid4()
 
 
-def register(task: Task, max_episode_steps: int = 400) -> Task:
+def register(task: Task, max_episode_steps: int | None = None) -> Task:
     """Let `gym.make_vec` and `gym.make` make a task by its name, and return the task.
 
     Args:
         task: It takes the place of any task of your own that has the same name.
-        max_episode_steps: Its time limit, in calls to `step` at 50 Hz.
+        max_episode_steps: A time limit in calls to `step` at 50 Hz, in place of its `time_limit_s`.
 
     Raises:
         TaskError: The name is that of a built-in task.
@@ -38,6 +39,8 @@ def register(task: Task, max_episode_steps: int = 400) -> Task:
         raise ValueError(f"register takes a so101_envs.tasks.Task, not {task!r}")
     if task.name in BUILTIN_TASKS:
         raise TaskError(task.name, "that is a built-in task's name; give yours another")
+    if max_episode_steps is None:
+        max_episode_steps = steps_in(task.time_limit_s)
     limit = whole_number("max_episode_steps", max_episode_steps, high=2**31 - 1)
     if task.name in _REGISTERED:
         del gymnasium.registry[task.name]
@@ -91,7 +94,9 @@ def task_of(config: Description) -> Task:
     except ValueError as error:
         raise TaskError(task.name, str(error)) from None
     changed = _held_boxes(task, config.held_width_m) | (config.objects or {})
-    return task.replace(objects=changed) if changed else task
+    fields: dict[str, Any] = {"objects": changed, "instruction": config.instruction}
+    fields = {name: value for name, value in fields.items() if value}
+    return task.replace(**fields) if fields else task
 
 
 def _held_boxes(task: Task, width_m: float | None) -> dict[str, Object]:

@@ -9,10 +9,11 @@ import warp as wp
 
 from so101_envs.tasks.arm import is_grasped, touching
 from so101_envs.tasks.grasps import distance_to_grasp
-from so101_envs.tasks.world import ARM, World, position, side_along
+from so101_envs.tasks.world import ARM, World, bottom, position, side_along, speed
 
 # The progress at which each stage of `placing_progress` begins.
 PLACING_STAGES = {"reach": 0.0, "carry": 0.35, "release": 0.75, "settle": 0.9}
+LIFTING_STAGES = {"reach": 0.0, "lift": 0.35, "hold": 0.75}
 _, _CARRY, _RELEASE, _SETTLE = PLACING_STAGES.values()
 _RELEASE_M = 0.03  # opening this much wider than the object, and backing off as far, is letting go
 
@@ -38,6 +39,16 @@ def carrying_progress(world: World, item: int, remaining_m: float) -> float:
     if is_grasped(world, item):
         return _CARRY + 0.35 * closeness(remaining_m)
     return 0.25 * closeness(distance_to_grasp(world, item))
+
+
+@wp.func
+def lifting_progress(world: World, item: int, height_m: float) -> float:
+    """Give the progress, from 0 to 0.95, of holding an object still at that height or above."""
+    remaining_m = wp.max(height_m - bottom(world, item), 0.0)
+    if remaining_m == 0.0 and is_grasped(world, item):
+        stillness = 1.0 - wp.tanh(speed(world, item) / 0.2)
+        return _RELEASE + 0.15 * stillness + 0.05 * world.settled
+    return carrying_progress(world, item, remaining_m)
 
 
 @wp.func

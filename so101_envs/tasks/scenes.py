@@ -11,6 +11,7 @@ from so101_envs.control.params import EnvParams, locate_hand
 from so101_envs.control.servos import gripper_is_stalled, squeeze_of
 from so101_envs.control.worlds import Worlds
 from so101_envs.errors import TaskError
+from so101_envs.objects import Object
 from so101_envs.randomization.parameters import Parameters
 from so101_envs.robots.profiles import Robot
 from so101_envs.scene import contacts, naming
@@ -18,18 +19,24 @@ from so101_envs.scene.build import Scene, build_scene
 from so101_envs.scene.desk import arm_outline
 from so101_envs.scene.shapes import Shape, survey, with_colliders
 from so101_envs.tasks import layouts, registry
+from so101_envs.tasks.goals import Names, goal_objects, make_names
 from so101_envs.tasks.grasp_search import has_upright_grasp
 from so101_envs.tasks.tables import object_tables
 from so101_envs.tasks.task import MAX_OBJECTS, Task
+from so101_envs.tasks.wording import Wording, recolored
 from so101_envs.tasks.world import NOTES, Grasp, Rest, ShapeInfo, Slot, World, is_over_table
 
 _MOST_GROWTH = 1.5  # of an object, by randomization
 
 
+def _clutter_of(config: Description) -> dict[str, Object]:
+    return {naming.clutter_name(i): item for i, item in enumerate(config.clutter)}
+
+
 def scene_of(config: Description, task: Task | None = None) -> Scene:
     """Build a task's scene. Raises TaskError for objects that do not suit it or the robot."""
     task = task or registry.task_of(config)
-    clutter = {naming.clutter_name(i): item for i, item in enumerate(config.clutter)}
+    clutter = _clutter_of(config)
     try:
         if len(task.objects) + len(clutter) > MAX_OBJECTS:
             raise ValueError(
@@ -81,12 +88,28 @@ class TaskParams:
     grasps: wp.array[Grasp]
     arm_outline: wp.array[wp.vec3]
     contact_bits: wp.array2d[int]  # by index: the arm's parts and the table, then the objects
+    goal_objects: wp.array2d[int]
+    names: Names
     hold_steps: int
     worst_reward: float
     notes: wp.array2d[int]  # a row for each world
 
 
-def make_task_params(task: Task, scene: Scene, table: Parameters, worlds: int) -> TaskParams:
+def wording_of(task: Task, scene: Scene, config: Description) -> Wording:
+    """Raises TaskError if the goal could name an object that has no name of its own."""
+    objects = {**task.objects, **_clutter_of(config)}
+    changed = recolored(scene.model, config.randomization)
+    wording = Wording(task.wordings, task.goal, objects, changed)
+    try:
+        wording.check_goal()
+    except ValueError as error:
+        raise TaskError(task.name, str(error)) from None
+    return wording
+
+
+def make_task_params(
+    task: Task, scene: Scene, table: Parameters, wording: Wording, worlds: int
+) -> TaskParams:
     """Put the task's constants on the current device."""
     sides = [*contacts.PARTS, *scene.shapes]
     bits = np.zeros((len(sides), len(sides)), np.int32)
@@ -100,6 +123,8 @@ def make_task_params(task: Task, scene: Scene, table: Parameters, worlds: int) -
     below_m = max([layouts.SPOT_ROOM_M[1], *heights]) + layouts.ARM_CLEARANCE_M
     params.arm_outline = wp.array(arm_outline(scene.model, scene.robot, below_m), wp.vec3)
     params.contact_bits = wp.array(bits | bits.T)
+    params.goal_objects = goal_objects(wording)
+    params.names = make_names(wording)
     params.hold_steps = max(round(task.hold_s * scene.control_hz), 1)
     params.worst_reward = task.worst_reward
     params.notes = wp.zeros((worlds, NOTES), dtype=int)
@@ -146,6 +171,8 @@ def world_at(context: Context, index: int) -> World:
     world.squeeze = squeeze_of(context.params, context.worlds, index)
     world.stalled = gripper_is_stalled(context.params, context.worlds, index)
     world.memory = context.worlds.memory[index]
+    world.goal = context.worlds.goal[index]
+    world.goal_objects = context.task.goal_objects
     world.servos = context.params.servos
     world.objects = context.task.objects
     world.shapes = context.task.shapes

@@ -16,6 +16,8 @@ from so101_envs.scene import contacts as pairs
 from so101_envs.scene.desk import RISER
 from so101_envs.scene.naming import is_clutter
 from so101_envs.scene.shapes import Shape
+from so101_envs.tasks.memory_check import check_memory
+from so101_envs.tasks.wording import BRACES, Wording, names_in
 
 MAX_OBJECTS, MAX_MEMORY = 16, 256
 FUNCTIONS = ("reset", "observe", "success", "reward")
@@ -34,7 +36,12 @@ class Task:
 
     Args:
         name: Its Gymnasium ID, such as "me/Tidy-v0". With no namespace it gets "so101_envs/".
-        instruction: A sentence for datasets. An object's name in braces becomes its label.
+        instruction: A sentence, or several wordings of it. In braces it may have an object, a part
+            of the goal, or several objects with commas between them. They become their names.
+        goal: The options of each part of the goal, as in {"item": ["cup", "ball"]}. An option is
+            an object, or else any words. Each episode has one of each at random, unless `reset`
+            calls `set_goal`. Every wording must have every part.
+        time_limit_s: How long an episode may last.
         objects: Up to 16 objects by name, which is also their body's name in `mj_model`.
         contacts: Up to 31 pairs that the functions ask about. Each side is an object, "arm",
             "table", "first_pad", "second_pad", or "pads" for both. An object that is paired with
@@ -46,7 +53,7 @@ class Task:
         success: Returns the conditions that must all hold: a struct of `Condition` fields, or in
             torch a dict of boolean tensors or of (value, low, high).
         reward: Returns the dense reward for one control step. With none, the reward is sparse.
-        expert: An optional Warp function that returns a `Command`.
+        expert: Returns a `Command`. It may be in Warp or in torch, whichever the others are in.
         hold_s: How long the conditions must hold for a success.
         info: The names of the conditions whose values go into `info`.
         memory: How many numbers of its own the task keeps for each world, up to 256.
@@ -61,7 +68,9 @@ class Task:
     """
 
     name: str
-    instruction: str = "Do the task."
+    instruction: str | Sequence[str] = "Do the task."
+    goal: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    time_limit_s: float = 8.0
     objects: Mapping[str, Object]
     contacts: Sequence[tuple[str, str]] = ()
     reset: Any = None
@@ -84,9 +93,11 @@ class Task:
         object.__setattr__(self, "info", (self.info,) if isinstance(self.info, str) else self.info)
         try:
             self._check_objects()
+            self._check_words()
             self._check_contacts()
             self._check_functions()
             self._check_numbers()
+            check_memory([getattr(self, name) for name in (*FUNCTIONS, "expert")], self.memory)
         except ValueError as error:
             raise TaskError(self.name, str(error)) from None
 
@@ -95,14 +106,29 @@ class Task:
         """Whether its functions are written in torch, and not in Warp."""
         return not isinstance(self.success, wp.Function)
 
+    @property
+    def grasps(self) -> int:
+        """How many objects an episode grasps. Those that the goal chooses among count as one."""
+        grasped = {name for side, name in pairs.expand(self.contacts) if side == pairs.FIRST_PAD}
+        chosen = grasped & {option for options in self.goal.values() for option in options}
+        return len(grasped - chosen) + bool(chosen)
+
     def is_dense(self, reward: str) -> bool:
         """Tell whether it pays its own reward, under that value of the keyword `reward`."""
         return reward == "dense" and self.reward is not None
 
     @property
+    def wordings(self) -> tuple[str, ...]:
+        """The instruction's wordings, even if there is only one."""
+        return (self.instruction,) if isinstance(self.instruction, str) else tuple(self.instruction)
+
+    @property
     def sentence(self) -> str:
-        """The instruction, with the objects' labels filled in."""
-        return self.instruction.format(**{name: item.noun for name, item in self.objects.items()})
+        """The first wording, with the names that all episodes share.
+
+        What depends on the episode stays in braces. The environment's `instructions` fills it in.
+        """
+        return Wording(self.wordings, self.goal, self.objects).outline()
 
     def replace(self, **fields: Any) -> "Task":
         """Make a copy with other fields. `objects` need name only those that it replaces or adds.
@@ -132,10 +158,27 @@ class Task:
                 )
             if is_clutter(name):
                 raise ValueError(f"an object cannot be called {name!r}, which is kept for clutter")
-        if not isinstance(self.instruction, str):
-            raise ValueError(f"instruction must be text, not {self.instruction!r}")
-        for name in re.findall(r"\{([^{}]*)\}", self.instruction):
-            one_of("object in the instruction:", name, self.objects)
+
+    def _check_words(self) -> None:
+        if not isinstance(self.goal, Mapping):
+            raise ValueError(f"goal must be a dict from parts to their options, not {self.goal!r}")
+        for part, options in self.goal.items():
+            if not isinstance(part, str) or not part.isidentifier() or part in self.objects:
+                raise ValueError(
+                    f"a part of the goal needs a name that no object has, not {part!r}"
+                )
+            if not _are_texts(options) or len(set(options)) < len(options):
+                raise ValueError(f"the goal's {part!r} must list different texts, not {options!r}")
+        if not isinstance(self.instruction, str) and not _are_texts(self.instruction):
+            raise ValueError(f"instruction must be text or a list of it, not {self.instruction!r}")
+        for text in self.wordings:
+            braced = [names_in(each) for each in BRACES.findall(text)]
+            for names in braced:
+                known = [*self.objects, *(self.goal if len(names) == 1 else ())]
+                for name in names:
+                    one_of("object in the instruction:", name, known)
+            if missing := [part for part in self.goal if [part] not in braced]:
+                raise ValueError(f"the wording {text!r} leaves out the goal's {{{missing[0]}}}")
 
     def _check_contacts(self) -> None:
         solid = [name for name, item in self.objects.items() if not item.marker]
@@ -165,12 +208,12 @@ class Task:
             raise ValueError(f"it needs a reset, to place the marker {markers[0]!r}")
         if not self.objects and self.observe is None:
             raise ValueError("it has no objects, so it needs an observe")
-        if not isinstance(self.expert, wp.Function | None):
-            raise ValueError("expert must have @wp.func, even in a task that is written in torch")
+        if not (self.expert is None or callable(self.expert)):
+            raise ValueError(f"expert must be a function, not {self.expert!r}")
 
     def _check_numbers(self) -> None:
         whole_number("memory", self.memory, 0, MAX_MEMORY)
-        for name, low in (("hold_s", 0.0), ("worst_reward", -1e6)):
+        for name, low in (("hold_s", 0.0), ("time_limit_s", 0.001), ("worst_reward", -1e6)):
             value = getattr(self, name)
             if not isinstance(value, numbers.Real | float) or not low <= float(value) <= 1e6:
                 raise ValueError(f"{name} cannot be {value!r}")
@@ -178,6 +221,11 @@ class Task:
 
 def full_name(name: str) -> str:
     return name if "/" in name else NAMESPACE + name
+
+
+def _are_texts(value: Any) -> bool:
+    is_list = isinstance(value, list | tuple) and len(value) > 0
+    return is_list and all(isinstance(each, str) and each.strip() for each in value)
 
 
 def _check_kinds(objects: Any) -> None:

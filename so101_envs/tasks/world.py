@@ -27,6 +27,16 @@ class Mistake(enum.IntEnum):
     BAD_PLACE = 4
     BAD_REWARD = 5
     BAD_OBSERVATION = 6
+    BAD_CONDITION = 7
+    SWAPPED_LIMITS = 8
+    NOT_PLACED = 9
+    OFF_TABLE = 10
+    UNDER_TABLE = 11
+    INSIDE = 12
+    UNDECLARED_MEMORY = 13
+    UNKNOWN_PART = 14
+    UNKNOWN_OPTION = 15
+    TOO_FEW_NAMES = 16
 
 
 @wp.struct
@@ -40,6 +50,7 @@ class Slot:
     mass_column: int
     choice_column: int  # -1 unless it is a OneOf
     first_shape: int
+    options: int
     marker: int
     fixed: int
     clutter: int
@@ -58,6 +69,7 @@ class ShapeInfo:
     points: int
     disc_m: float
     ball_m: float
+    is_convex: int
     cavity_floor: wp.vec3
     cavity_half_m: wp.vec2
     cavity_depth_m: float
@@ -108,6 +120,8 @@ class World:
     stalled: bool
     memory: wp.array[float]
     # The rest is for the functions of this package.
+    goal: wp.array[int]
+    goal_objects: wp.array2d[int]
     servos: wp.array[Servo]
     objects: wp.array[Slot]
     shapes: wp.array[ShapeInfo]
@@ -165,11 +179,16 @@ def slot_of(world: World, item: int) -> Slot:
 
 
 @wp.func
+def option_of(slot: Slot, physics: wp.array[wp.float64]) -> int:
+    """Give which of a `OneOf`'s options a world has, or 0 for any other object."""
+    return wp.where(slot.choice_column < 0, 0, int(physics[wp.max(slot.choice_column, 0)]))
+
+
+@wp.func
 def chosen_shape(
     slot: Slot, shapes: wp.array[ShapeInfo], physics: wp.array[wp.float64]
 ) -> ShapeInfo:
-    option = int(physics[wp.max(slot.choice_column, 0)])
-    return shapes[slot.first_shape + wp.where(slot.choice_column < 0, 0, option)]
+    return shapes[slot.first_shape + option_of(slot, physics)]
 
 
 @wp.func
@@ -243,6 +262,24 @@ def object_state(world: World, item: int) -> ObjectState:
     quat = wp.where(turn[3] < 0.0, -1.0, 1.0) * wp.vec4(turn[3], turn[0], turn[1], turn[2])
     spin = wp.quat_rotate(turn, read_vec3(world.qvel, at + 3))
     return ObjectState(position(world, item), quat, read_vec3(world.qvel, at), spin)
+
+
+@wp.func
+def orientation(world: World, item: int) -> wp.vec4:
+    """Give the object's quaternion (w, x, y, z), with w >= 0."""
+    return object_state(world, item).quat
+
+
+@wp.func
+def velocity(world: World, item: int) -> wp.vec3:
+    """Give the velocity of the middle of the object."""
+    return object_state(world, item).linvel
+
+
+@wp.func
+def angular_velocity(world: World, item: int) -> wp.vec3:
+    """Give the object's angular velocity, about the world's axes."""
+    return object_state(world, item).angvel
 
 
 @wp.func

@@ -46,7 +46,10 @@ class Probe:
         with wp.ScopedDevice(simulation.device):
             context = simulation.make_context(1)
             self._runner = make_runner(simulation.task, simulation.scene, context)
-            self._copy, self._readings = context.worlds, self._runner.layout.make_readings(1)
+            self._copy, self._readings = (
+                context.worlds,
+                self._runner.layout.make_readings(1, simulation.readings.goal.shape[1]),
+            )
             self._changed, self._status = wp.ones(1, dtype=bool), wp.zeros(1, dtype=int)
             self._reward = wp.zeros(1, dtype=float)
 

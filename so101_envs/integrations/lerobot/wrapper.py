@@ -42,6 +42,8 @@ class LeRobotEnv(VectorWrapper):
 
     An observation has the (N, 6) `agent_pos`, `pixels` by camera and, with `include_state` or no
     camera, `environment_state`. The actions are (N, 6) targets.
+    `call("task_description")` gives each world's sentence. With a dense reward,
+    `info["metrics"]["progress"]` is the best progress of its episode.
 
     Args:
         envs: From `gym.make_vec`, with `action_mode="joint_position"`, `autoreset_mode="Disabled"`
@@ -53,7 +55,8 @@ class LeRobotEnv(VectorWrapper):
         needs = {"action_mode": "joint_position", "autoreset_mode": "Disabled", "output": "numpy"}
         base = require(envs, "LeRobotEnv", **needs)
         super().__init__(envs)
-        self.task = self.task_description = base.task.sentence
+        self._base, self._sentences = base, base.instructions()
+        self._best = np.zeros(self.num_envs, np.float32)
         self._view = LeRobotView(base, calibration)
         self._max_episode_steps = base.max_episode_steps
         # A reading may pass a limit a little, by noise or under load.
@@ -68,17 +71,32 @@ class LeRobotEnv(VectorWrapper):
         self.observation_space = batched(self.single_observation_space, self.num_envs)
         self.action_space = batched(self.single_action_space, self.num_envs)
 
+    @property
+    def task_description(self) -> str:
+        """The first world's sentence, which LeRobot may take for all."""
+        return self._sentences[0]
+
+    task = task_description
+
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
         observation, info = self.env.reset(seed=seed, options=options)
+        self._sentences = self._base.instructions()
+        self._best[(options or {}).get("reset_mask", slice(None))] = 0
         return self._view(observation), info
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
-        actions = self._view.follower.to_actions(actions)
+        actions, config = self._view.follower.to_actions(actions), self._base.config
         observation, reward, terminated, truncated, info = self.env.step(actions)
+        if self._base.task.is_dense(config.reward):
+            progress = np.where(info["is_success"], 1, reward / config.action_repeat + 1)
+            self._best = np.maximum(self._best, progress, dtype=np.float32)
+            info["metrics"] = {"progress": self._best.copy()}
         return self._view(observation), reward, terminated, truncated, info
 
     def call(self, name: str) -> tuple[Any, ...]:
         """An attribute, once for each world, as LeRobot's `rollout` asks."""
+        if name in ("task", "task_description"):
+            return tuple(self._sentences)
         return (self.render() or ()) if name == "render" else (getattr(self, name),) * self.num_envs
 
     get_attr = call

@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass, field
 from typing import Any
 
+from lerobot.configs import parser
 from lerobot.envs.configs import HubEnvConfig
 from lerobot.robots import RobotConfig
 from lerobot.robots.sim_robot import SimRobot, SimRobotConfig
@@ -12,6 +13,7 @@ from so101_envs._support.references import with_absolute_file
 from so101_envs.config import image_size
 from so101_envs.integrations import lerobot as hub
 from so101_envs.integrations.lerobot_robot.keyboard import Keyboard
+from so101_envs.integrations.lerobot_robot.seeds import Seeds
 from so101_envs.keywords import make_config
 from so101_envs.real.follower import NAMES
 from so101_envs.real.units import calibration_named
@@ -36,6 +38,8 @@ class SO101SimConfig(RobotConfig):
     height: int = 128
     # The first episode's. Each later one has the next.
     seed: int = 0
+    # One of the task's sentences. Only the seeds of which it is true are then played.
+    instruction: str | None = None
     # LeRobot's JSON for your follower, or typical.
     calibration: str | None = None
     # visual, physics, sim2real or a TOML file.
@@ -84,14 +88,25 @@ class SO101Sim(SimRobot):
         super().__init__(SimRobotConfig(id=config.id, env=env))
         self._keyboard = Keyboard(env_config, calibration)
         self._seed, self._has_moved = config.seed, False
+        # lerobot-record stores one sentence for all its episodes, so that must be true of each.
+        said = config.instruction or parser.parse_arg("dataset.single_task")
+        self._seeds = Seeds(env_config, said) if said else None
+
+    @property
+    def instruction(self) -> str:
+        """The present episode's sentence."""
+        return self.latest.task[0]
 
     def start_episode(self, seed: int | None = None) -> None:
         """Lay out the next seed, unless nothing has been done with the present one."""
-        self._seed = self._seed + self._has_moved if seed is None else seed
+        if seed is None:
+            seed = self._seed + self._has_moved
+            seed = self._seeds.first_from(seed) if self._seeds else seed
+        self._seed = seed
         super().start_episode(self._seed)
         self._has_moved = False
         self._keyboard.reset()
-        logging.info("%s: the episode's seed is %d", self.name, self._seed)
+        logging.info("%s: the episode's seed is %d. %s", self.name, self._seed, self.instruction)
 
     def send_action(self, action: dict[Any, Any]) -> dict[str, float]:
         if all(value is None for value in action.values()):  # the keys that are down

@@ -5,6 +5,7 @@ The tags of the model's pieces come first, and then a tag for each possible dist
 
 import colorsys
 import dataclasses
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ import warp as wp
 from so101_envs.randomization import looks
 from so101_envs.randomization.visual.plan import Plan, Span, Stage, flip, pick, spans_of, triple
 from so101_envs.randomization.visual.selection import geom_groups
+from so101_envs.scene.colors import color_word
 from so101_envs.scene.naming import object_names, option_of
 from so101_renderers import Material, Primitive
 from so101_renderers.blink import Instances, add_instance
@@ -36,7 +38,7 @@ DISTRACTOR_SHAPES = (
 )
 _CAPSULE = 3
 _ORANGE_TO_GREEN = (0.1, 0.45)
-_HUE_MARGIN = 0.15
+_HUE_MARGIN, _GREY_SATURATION = 0.095, 0.1
 
 
 @wp.struct
@@ -158,20 +160,29 @@ def _plan_hide(plan: Plan, label: str, component: looks.Hide) -> None:
     plan.steps.append(step)
 
 
-def _clear_of_objects(plan: Plan, low: float, high: float) -> tuple[float, float]:
-    """Narrow a range of hues to its widest part that no strongly coloured object comes near."""
+def _unlike_objects(plan: Plan, component: looks.Distractors) -> looks.Distractors:
+    """Choose colours that no object's word could mean: other hues if there are any, or greys."""
     bodies = [plan.model.body(name).id for name in object_names(plan.model)]
-    worn = [plan.materials[g].color for g in plan.visible if plan.model.geom_bodyid[g] in bodies]
-    for hue, saturation, _ in (colorsys.rgb_to_hsv(*color) for color in worn):
-        if saturation > 0.5 and low < hue < high:
-            parts = ((low, max(hue - _HUE_MARGIN, low)), (min(hue + _HUE_MARGIN, high), high))
-            low, high = max(parts, key=lambda part: part[1] - part[0])
-    return float(low), float(high)
+    worn = [plan.materials[g] for g in plan.visible if plan.model.geom_bodyid[g] in bodies]
+    colors = [each.color for each in worn if each.texture < 0]
+    hues = np.array([h for h, s, _ in itertools.starmap(colorsys.rgb_to_hsv, colors) if s > 0.3])
+    changes: dict[str, Any] = {"hue": (0.0, 0.0), "saturation": (0.0, _GREY_SATURATION)}
+    for low, high in (_ORANGE_TO_GREEN, (0.0, 1.0)):
+        tried = np.linspace(low, high, 101)
+        is_clear = (np.abs((tried[:, None] - hues + 0.5) % 1 - 0.5) > _HUE_MARGIN).all(axis=1)
+        runs = [each for each in np.split(tried, np.flatnonzero(~is_clear)) if len(each) > 2]
+        if runs:
+            widest = max(runs, key=len)
+            changes = {"hue": (float(widest[1]), float(widest[-1]))}
+            if {*map(color_word, colors)} & {"white", "grey", "black"}:
+                changes |= {"saturation": (0.5, 1.0), "value": (0.5, 1.0)}
+            break
+    return dataclasses.replace(component, **changes)
 
 
 def _plan_distractors(plan: Plan, label: str, component: looks.Distractors) -> None:
     if component.hue is None:
-        component = dataclasses.replace(component, hue=_clear_of_objects(plan, *_ORANGE_TO_GREEN))
+        component = _unlike_objects(plan, component)
     spans, most, before = spans_of(component, size_m=3), component.count[1], plan.distractors
     at = plan.draw(label, component, {"count": spans.pop("count")})
     spans |= {"shape": pick(len(DISTRACTOR_SHAPES)), "yaw_rad": Span((0.0, math.tau))}

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from so101_envs.policy.file import Policy
-from so101_envs.policy.metadata import HISTORY, PROPRIO, STATE
+from so101_envs.policy.metadata import GOAL, HISTORY, PROPRIO, STATE
 from so101_envs.real.deploy import grip
 from so101_envs.real.deploy.arm import OVERLOAD, Arm
 from so101_envs.real.deploy.controller import ROLL, Controller
@@ -37,7 +37,7 @@ def check_deployable(policy: Policy) -> None:
                 "this policy takes the simulator's state, with the true poses of the objects, "
                 "which a real arm cannot measure; train one on `proprio` and camera images"
             )
-        if name not in (PROPRIO, HISTORY) and not name.endswith("_rgb"):
+        if name not in (PROPRIO, HISTORY, GOAL) and not name.endswith("_rgb"):
             raise ValueError(
                 f"this policy takes {name}, which comes from the simulator's true geometry; a "
                 "webcam gives only rgb"
@@ -50,15 +50,22 @@ def check_deployable(policy: Policy) -> None:
 
 
 class Deployment:
-    """One run of a policy on a connected arm.
+    """One run of a policy on a connected arm. A policy that takes a goal needs its `instruction`.
 
     Attributes:
         has_engaged: Whether it has got as far as switching the torque on.
     """
 
     def __init__(
-        self, policy: Policy, arm: Arm, webcams: Webcams, controller: Controller, clock: Clock
+        self,
+        policy: Policy,
+        arm: Arm,
+        webcams: Webcams,
+        controller: Controller,
+        clock: Clock,
+        instruction: str | None = None,
     ) -> None:
+        self._told = {} if instruction is None else {GOAL: policy.goal_for(instruction)}
         self._policy, self._arm, self._webcams = policy, arm, webcams
         self._controller, self._clock = controller, clock
         self._views, self._rate_hz = views_of(policy), policy.keyword("control_hz")
@@ -177,7 +184,7 @@ class Deployment:
     def _decide(self, images: dict[str, np.ndarray]) -> np.ndarray:
         history = np.ravel([self._readings[age] for age in self._controller.history_ages])
         felt = {PROPRIO: np.append(self._readings[0], self._targets), HISTORY: history}
-        if not np.isfinite(action := self._policy(felt | images)).all():
+        if not np.isfinite(action := self._policy(felt | self._told | images)).all():
             raise SafetyStop(f"the policy's action is NaN or infinite: {action}")
         return action
 

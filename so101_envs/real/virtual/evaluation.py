@@ -12,6 +12,7 @@ from so101_envs.config import Config
 from so101_envs.env.vector import TaskVectorEnv
 from so101_envs.policy.evaluation import Episode
 from so101_envs.policy.file import Policy
+from so101_envs.policy.metadata import GOAL
 from so101_envs.policy.video import Video
 from so101_envs.randomization import CameraDelay, Randomization, ServoGain
 from so101_envs.real.deploy.arm import Arm
@@ -78,7 +79,8 @@ class Rig:
             self.close = stack.pop_all().close
 
     def deployment(self, policy: Policy, controller: Controller) -> Deployment:
-        return Deployment(policy, self.arm, self.webcams, controller, self.virtual)
+        said = self.env.instructions()[0] if GOAL in policy.inputs else None
+        return Deployment(policy, self.arm, self.webcams, controller, self.virtual, said)
 
 
 def _for_webcams(config: Config) -> dict[str, Any]:
@@ -127,6 +129,7 @@ class _Watch:
         self._periods += 1
         if self._video and self._video.wants(self._episode, self.time_s):
             frames: Any = self._arm.env.render()
-            self._video.add(self._episode, self.time_s, frames[0])
+            caption = self._arm.env.simulation.caption(self._arm.env.get_state())
+            self._video.add(self._episode, self.time_s, frames[0], caption)
         self.success, self.failed = (bool(self._arm.info[key]) for key in ("is_success", "failed"))
         return self.success or self.failed

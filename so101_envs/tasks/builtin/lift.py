@@ -1,4 +1,8 @@
-"""Lift: pick an object up, and hold it still above the table."""
+"""Lift: pick an object up, and hold it still above the table.
+
+It starts anywhere in the spawn area. It is a success when it is between the pads, at rest, and
+50 mm or more above the table.
+"""
 
 import warp as wp
 
@@ -25,26 +29,21 @@ class Success:
 @wp.func
 def observe(world: World) -> Observation:
     item = tasks.object_state(world, ITEM)
-    return Observation(item, item.pos - world.hand.point)
+    return Observation(item=item, grasp_to_item=item.pos - world.hand.point)
 
 
 @wp.func
 def success(world: World) -> Success:
     return Success(
-        tasks.at_least(tasks.bottom(world, ITEM), HEIGHT_M),
-        tasks.is_true(tasks.is_grasped(world, ITEM)),
-        tasks.at_rest(world, ITEM),
+        height_m=tasks.at_least(tasks.bottom(world, ITEM), HEIGHT_M),
+        item_grasped=tasks.is_true(tasks.is_grasped(world, ITEM)),
+        item_speed_m_s=tasks.at_rest(world, ITEM),
     )
 
 
 @wp.func
 def reward(world: World) -> float:
-    remaining = wp.max(HEIGHT_M - tasks.bottom(world, ITEM), 0.0)
-    progress = tasks.carrying_progress(world, ITEM, remaining)
-    if remaining == 0.0 and tasks.is_grasped(world, ITEM):
-        stillness = 1.0 - wp.tanh(tasks.speed(world, ITEM) / 0.2)
-        progress = 0.75 + 0.15 * stillness + 0.05 * world.settled
-    return tasks.reward_for(world, progress)
+    return tasks.reward_for(world, tasks.lifting_progress(world, ITEM, HEIGHT_M))
 
 
 @wp.func
@@ -56,7 +55,8 @@ def expert(world: World) -> Command:
 
 TASK = tasks.Task(
     name="Lift-v1",
-    instruction="Pick up the {item}.",
+    instruction=("Pick up the {item}.", "Lift the {item}.", "Take the {item} off the table."),
+    time_limit_s=6,
     objects={"item": objects.Box(0.03, color=(0.85, 0.1, 0.1))},
     contacts=[("pads", "item")],
     reset=tasks.spawn,
@@ -65,5 +65,6 @@ TASK = tasks.Task(
     reward=reward,
     expert=expert,
     info=("height_m",),
-    stages={"reach": 0.0, "lift": 0.35, "hold": 0.75},
+    labels={"height_m": "Item above the table, m"},
+    stages=tasks.LIFTING_STAGES,
 )

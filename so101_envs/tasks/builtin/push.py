@@ -1,4 +1,8 @@
-"""Push: slide an object along the table onto a marker, and leave it there."""
+"""Push: slide an object along the table onto a marker, and leave it there.
+
+They start 60 to 120 mm apart in the spawn area. It is a success when the object rests within 20 mm
+of the marker with the arm clear, and has never been more than 10 mm off the table.
+"""
 
 import math
 from collections.abc import Mapping
@@ -71,18 +75,22 @@ def _to_goal(world: World) -> wp.vec3:
 def observe(world: World) -> Observation:
     item, goal = tasks.object_state(world, ITEM), tasks.position(world, GOAL)
     return Observation(
-        item, goal, item.pos - world.hand.point, _to_goal(world), world.memory[HIGHEST]
+        item=item,
+        goal_pos=goal,
+        grasp_to_item=item.pos - world.hand.point,
+        item_to_goal=_to_goal(world),
+        highest_lift=world.memory[HIGHEST],
     )
 
 
 @wp.func
 def success(world: World) -> Success:
     return Success(
-        tasks.at_most(wp.length(_to_goal(world)), WITHIN_M),
-        tasks.at_most(tasks.bottom(world, ITEM), ON_TABLE_M),
-        tasks.at_most(world.memory[HIGHEST], LIFTED_M),
-        tasks.at_rest(world, ITEM),
-        tasks.is_true(not tasks.touching(world, tasks.ARM, ITEM)),
+        distance_m=tasks.at_most(wp.length(_to_goal(world)), WITHIN_M),
+        item_height_m=tasks.at_most(tasks.bottom(world, ITEM), ON_TABLE_M),
+        highest_lift_m=tasks.at_most(world.memory[HIGHEST], LIFTED_M),
+        item_speed_m_s=tasks.at_rest(world, ITEM),
+        arm_clear=tasks.is_true(not tasks.touching(world, tasks.ARM, ITEM)),
     )
 
 
@@ -147,7 +155,12 @@ def check(shapes: Mapping[str, tasks.Shape]) -> None:
 
 TASK = tasks.Task(
     name="Push-v1",
-    instruction="Push the {item} onto the {goal}.",
+    instruction=(
+        "Push the {item} onto the {goal}.",
+        "Slide the {item} onto the {goal}.",
+        "Move the {item} to the {goal} without lifting it.",
+    ),
+    time_limit_s=12,
     objects={
         "item": objects.Box((0.04, 0.04, 0.025), friction=0.5, slides=True, color=(0.85, 0.1, 0.1)),
         "goal": objects.Cylinder(
@@ -161,6 +174,10 @@ TASK = tasks.Task(
     reward=reward,
     expert=expert,
     info=("distance_m",),
+    labels={
+        "distance_m": "Item from the goal, m",
+        "highest_lift_m": "Item's highest lift so far, m",
+    },
     memory=1,
     check=check,
     stages={"push": 0.0, "leave": 0.8, "settle": 0.9},

@@ -1,4 +1,8 @@
-"""Reach: bring the grasp point to a marker in the air, and stay there."""
+"""Reach: bring the grasp point to a marker in the air, and stay there.
+
+The marker is 30 to 120 mm above the spawn area. It is a success when the grasp point is within
+15 mm of it, and no joint of the arm turns faster than 0.3 rad/s.
+"""
 
 import warp as wp
 
@@ -37,14 +41,15 @@ def reset(world: World) -> None:
 @wp.func
 def observe(world: World) -> Observation:
     goal = tasks.position(world, GOAL)
-    return Observation(goal, goal - world.hand.point)
+    return Observation(goal_pos=goal, grasp_to_goal=goal - world.hand.point)
 
 
 @wp.func
 def success(world: World) -> Success:
     distance = wp.length(tasks.position(world, GOAL) - world.hand.point)
     return Success(
-        tasks.at_most(distance, WITHIN_M), tasks.at_most(tasks.arm_speed(world), STILL_RAD_S)
+        distance_m=tasks.at_most(distance, WITHIN_M),
+        arm_speed_rad_s=tasks.at_most(tasks.arm_speed(world), STILL_RAD_S),
     )
 
 
@@ -64,12 +69,18 @@ def expert(world: World) -> Command:
 
 TASK = tasks.Task(
     name="Reach-v1",
-    instruction="Move the gripper to the {goal}.",
-    objects={"goal": objects.Sphere(0.02, color=(0.1, 0.25, 0.9), marker=True, label="blue ball")},
+    instruction=(
+        "Move the gripper to the {goal}.",
+        "Reach for the {goal}.",
+        "Bring your hand to the {goal}.",
+    ),
+    time_limit_s=4,
+    objects={"goal": objects.Sphere(0.02, color=(0.1, 0.25, 0.9), marker=True)},
     reset=reset,
     observe=observe,
     success=success,
     reward=reward,
     expert=expert,
     info=("distance_m",),
+    labels={"distance_m": "Grasp point from the goal, m"},
 )
