@@ -8,15 +8,14 @@ import numpy as np
 
 import so101_envs
 from so101_envs.config import Config
+from so101_envs.registration import BUILTIN_TASKS
 from so101_envs.robots.sources import ASSETS
 from so101_envs.tasks import scenes
 
 ENV_ID = "so101_envs/PickAndStack-v1"
 DATA = Path(__file__).parent / "data"
 EXAMPLES = Path(__file__).parents[1] / "examples"
-TASKS = [
-    f"{name}-v1" for name in ("Reach", "Lift", "Push", "PickAndPlace", "PickAndStack", "StackThree")
-]
+TASKS = [name.removeprefix("so101_envs/") for name in BUILTIN_TASKS]
 RED, BLUE = slice(6, 13), slice(13, 20)  # of the SO-101 scene's qpos
 
 

@@ -6,7 +6,7 @@ from so101_envs._support.messages import name_worlds
 from so101_envs.env.observation import Layout
 from so101_envs.errors import TaskError
 from so101_envs.scene.build import Scene
-from so101_envs.scene.contacts import PARTS
+from so101_envs.scene.contacts import FIRST_PAD, PADS, PARTS, SECOND_PAD
 from so101_envs.tasks.layouts import MAX_TRIES
 from so101_envs.tasks.task import Task
 from so101_envs.tasks.world import MISTAKE, Mistake
@@ -36,7 +36,8 @@ def explain(task: Task, scene: Scene, layout: Layout, notes: np.ndarray) -> Task
         known = ", ".join(f"{index} ({name})" for index, name in enumerate(scene.shapes))
         cause = f"it asks about an unknown object, {[*unknown, first][0]}; it has {known or 'none'}"
     elif mistake == Mistake.UNLISTED_CONTACT:
-        pair: tuple[str | None, ...] = (names[first], names[second])
+        part = PADS if names[first] in (FIRST_PAD, SECOND_PAD) else names[first]
+        pair: tuple[str | None, ...] = (part, names[second])
         cause = f"it asks about a contact that it does not list; add {pair} to contacts"
     elif mistake == Mistake.NO_ROOM:
         cause = _no_room(scene)

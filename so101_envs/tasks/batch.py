@@ -66,10 +66,19 @@ def _set_goal(world: World, wanted: bool, part: int, option: int) -> bool:
 @functools.cache
 def _kernel_of(function: wp.Function) -> tuple[wp.Kernel, Any]:
     """Give the kernel that calls a function for each row of its arguments, and what it returns."""
-    rows = [wp.empty(0, dtype=kind, device="cpu") for kind in function.input_types.values()]
-    kernel: Any = wp.map(function, *rows, return_kernel=True)
-    wp.set_module_options({"enable_backward": False}, kernel.module)
-    return kernel, inspect.get_annotations(function.func, eval_str=True)["return"]
+    returned = inspect.get_annotations(function.func, eval_str=True)["return"]
+    kinds = {f"each_{name}": kind for name, kind in function.input_types.items()}
+    # Warp has no variable arguments, and its `map` cannot take another module's structs.
+    source = (
+        f"def call({', '.join(kinds)}, results):\n"
+        f"    results[wp.tid()] = function({', '.join(f'{name}[wp.tid()]' for name in kinds)})\n"
+    )
+    exec(source, names := {"wp": wp, "function": function})
+    call: Any = names["call"]
+    call.__annotations__ = {n: wp.array[x] for n, x in (kinds | {"results": returned}).items()}  # type: ignore[valid-type]
+    module = wp.get_module(f"{__name__}.{function.func.__name__}")
+    wp.set_module_options({"enable_backward": False}, module)
+    return wp.Kernel(call, "call", module, source=source), returned
 
 
 class Batch:

@@ -26,6 +26,7 @@ from so101_envs.tasks.world import (
     nearest_level_axis,
     position,
     radius,
+    top,
     width,
 )
 
@@ -153,6 +154,21 @@ def _turn_to_fit(world: World, item: int, container: int) -> wp.vec2:
     return best
 
 
+@wp.func
+def _top_of_contents(world: World, item: int, container: int, spot: wp.vec3) -> float:
+    """Give the top of whatever else in a container the item or the fingers would come down on."""
+    highest = float(0.0)
+    for other in range(world.objects.shape[0]):
+        if world.objects[other].fixed == 0 and other != item and other != container:
+            gap_m = wp.length(flat(position(world, other) - spot)) - radius(world, other)
+            if (
+                gap_m < radius(world, item) + _AMPLE_M
+                and off_centre(world, other, container) <= 1.0
+            ):
+                highest = wp.max(highest, top(world, other))
+    return highest
+
+
 @large_func
 def _lower_in(world: World, item: int, container: int, landed: bool, aside: wp.vec3) -> Command:
     hollow, hand, fit = cavity(world, container), world.hand, _turn_to_fit(world, item, container)
@@ -167,6 +183,7 @@ def _lower_in(world: World, item: int, container: int, landed: bool, aside: wp.v
     ):
         tips_over_rim = hand.pinch[2] - world.arm.tip_m - floor - hollow.depth_m
         floor = wp.max(floor, low - tips_over_rim + 0.002)
+    floor = wp.max(floor, _top_of_contents(world, item, container, hollow.floor + shift))
     goal = flat(hollow.floor) + shift + UP * wp.where(landed, low, floor)
     return carry(world, item, goal, wp.clamp(0.5 * fit[1], 0.003, 0.01), fit[0])
 

@@ -174,7 +174,7 @@ def test_spawned_objects_keep_clear_of_each_other_and_of_those_placed():
 def test_it_is_a_gymnasium_environment_by_itself_too():
     env = gym.make(tasks.register(IN_WARP).name, backend="mujoco")
     check_env(env.unwrapped, skip_render_check=True)
-    assert env.unwrapped.task.sentence == "Watch the box."
+    assert env.unwrapped.task.sentence == "Watch the orange box."
     with pytest.raises(TaskError, match="tests/Wait-v0: it has no expert"):
         so101_envs.Expert(env)
 
@@ -246,6 +246,37 @@ def gives_an_int(world: tasks.World) -> Counted:
     return Counted(1)
 
 
+@wp.func
+def reads_past_its_memory(world: tasks.World) -> float:
+    return reward(world) + world.memory[PUCK + 1]
+
+
+@wp.func
+def calls_that(world: tasks.World) -> float:
+    return reads_past_its_memory(world)
+
+
+@wp.func
+def writes_past_its_memory(world: tasks.World) -> float:
+    for i in range(world.memory.shape[0] + 1):
+        world.memory[i] = 1.0
+    return 0.0
+
+
+@wp.func
+def sums_past_its_memory(world: tasks.World) -> float:
+    return world.memory[world.memory.shape[0] + 3]
+
+
+def placing(puck, post=(0.2, 0.1, 0)):
+    def reset(worlds):
+        worlds.place("post", post)
+        if puck:
+            worlds.place("puck", puck)
+
+    return IN_TORCH, {"reset": reset}
+
+
 def returning(value):
     return lambda worlds: value(worlds) if callable(value) else value
 
@@ -284,18 +315,96 @@ MISTAKES = {
     r"add \('pads', 'puck'\)": (IN_TORCH, {"reward": lambda w: w.is_grasped("puck")}),
     "only reset may spawn": (IN_TORCH, {"reward": lambda w: w.spawn()}),
     r"base of shape \(4, 3\)": (IN_TORCH, {"reset": lambda w: w.place("puck", torch.ones(4, 2))}),
+    "reads_past_its_memory uses world.memory.PUCK . 1.*memory=2": (IN_WARP, {"reward": calls_that}),
+    "observe uses world.memory.0.*memory=0": (
+        IN_WARP,
+        {"memory": 0, "reset": None, "success": gives_an_int, "reward": None},
+    ),
+    r"writes memory\[2\]": (IN_WARP, {"reward": writes_past_its_memory}),
+    "NaN.*memory past what it declares": (IN_WARP, {"reward": sums_past_its_memory}),
+    "'post' and 'puck' inside each other": placing((0.22, 0.11, 0.01)),
+    "'puck' below the table's top": placing((0.2, 0, -0.003)),
+    "'puck' beyond the table": placing((0.2, 1.5, 0)),
+    "'post' beyond the table.*metres": placing((0.2, 0, 0), (200, 0, 0)),
+    "does not place 'puck'": placing(None),
+    "condition 'counted' is NaN": (
+        IN_TORCH,
+        {"success": returning({"counted": (torch.ones(4) * torch.nan, 0, 1)})},
+    ),
+    "'counted' has its lower limit above": (
+        IN_TORCH,
+        {"success": returning({"counted": (torch.ones(4), 1, 0)})},
+    ),
+    "leaves out the goal's {side}": (IN_WARP, {"goal": {"side": ["left", "right"]}}),
+    "asks about part 0 of its goal": (IN_TORCH, {"reward": lambda w: w.goal(0).float()}),
+    "did you mean 'position'": (IN_TORCH, {"reward": lambda w: w.positon("puck")}),
     "places 'puck' at NaN": (IN_TORCH, {"reset": lambda w: w.place("puck", [0, 0, torch.nan])}),
 }
 
 
 @pytest.mark.parametrize("words", MISTAKES)
-def test_a_mistake_is_named_with_its_task_when_the_environment_is_made(words):
+def test_a_mistake_is_named_with_its_task_by_the_first_step(words):
     task, changes = MISTAKES[words]
     with pytest.raises(TaskError, match=words) as caught:
-        made(task.replace(**changes))
+        env = made(task.replace(**changes))
+        env.reset(seed=0)
+        env.step(idle(env))
     assert str(caught.value).startswith("task tests/Wait-v0: ")
 
 
 def test_a_built_in_task_cannot_be_replaced():
     with pytest.raises(TaskError, match="built-in task's name"):
         tasks.register(IN_WARP.replace(name="Lift-v1"))
+
+
+@pytest.mark.parametrize("puck", [(0.2, 0.1, 0.03), (0.2351, 0.1, 0), (0.2, 0.1, 0.2)])
+def test_objects_may_be_placed_on_against_and_over_each_other(puck):
+    task, changes = placing(puck)
+    env = made(task.replace(**changes))
+    observation, _ = env.reset(seed=0)
+    np.testing.assert_allclose(observation[0, env.observation_layout["puck_pos"]][:2], puck[:2])
+
+
+def lift_in_torch(worlds):
+    item = worlds.named("item")
+    return worlds.where(worlds.is_held(item), worlds.lift(item, 0.065), worlds.pick(item))
+
+
+def test_an_expert_in_torch_has_the_skills_of_one_in_warp(device):
+    theirs = tasks.get("PickNamed-v1")
+    ours = tasks.register(theirs.replace(name="tests/InTorch-v0", expert=lift_in_torch))
+    pair = [
+        make(8, task.name, device=device, terminate_on_success=False) for task in (theirs, ours)
+    ]
+    experts = [so101_envs.Expert(env) for env in pair]
+    assert_close(*(env.reset(seed=0) for env in pair))
+    for _ in range(130):
+        actions = [expert.act() for expert in experts]
+        np.testing.assert_allclose(*actions, atol=0.02)
+        info = [env.step(actions[0]) for env in pair][1][4]
+    assert info["is_success"].all()
+    wrong = made(theirs.replace(name="tests/InTorch-v0", expert=lambda w: w.hand.point))
+    with pytest.raises(TaskError, match="expert must return a command with the field 'shift'"):
+        so101_envs.Expert(wrong).act()
+
+
+def test_torch_has_structs_conditions_and_goals_as_warp_does():
+    def reset(worlds):
+        worlds.spawn()
+        worlds.set_goal("side", (worlds.position("puck")[:, 1] < 0).int())
+
+    task = IN_TORCH.replace(
+        instruction="The {puck} is on the {side}.",
+        goal={"side": ["left", "right"]},
+        reset=reset,
+        observe=lambda w: {"puck": w.object_state("puck"), "reach": w.extent("puck", tasks.UP)},
+        success=lambda w: {"counted": w.at_most(w.top("puck"), 0.02), "still": w.at_rest("puck")},
+    )
+    env = made(task, 16)
+    observation, info = env.reset(seed=0)
+    part = {name: observation[:, at] for name, at in env.observation_layout.items()}
+    np.testing.assert_allclose(part["puck_pos"], env.get_state().qpos[:, at(env, "puck")[0]], 1e-6)
+    np.testing.assert_allclose([part["reach"][:, 0], info["counted"] / 2], 0.005, 1e-5)
+    sides = np.where(part["puck_pos"][:, 1] < 0, "right", "left")
+    assert env.instructions() == [f"The orange box is on the {side}." for side in sides]
+    assert_same(part["goal_side"].argmax(1) == 1, sides == "right")

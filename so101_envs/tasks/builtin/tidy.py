@@ -16,7 +16,7 @@ ITEMS = ("first", "second", "third", "fourth")
 COUNT = CONTAINER = len(ITEMS)
 DEPTH_SHARE = 0.9  # up to which an object's lowest point is inside, so one may lie on another
 _GAP_M = 0.025  # room for a finger
-_CORNER_SHARE = 0.4  # of the way from the middle to each wall
+_CORNER_SHARE = 0.45  # of the way from the middle to each wall
 
 
 @wp.struct
@@ -146,7 +146,7 @@ TASK = tasks.Task(
         "third": objects.Box(0.03, color=(0.95, 0.85, 0.1)),
         "fourth": objects.Box(0.03, color=(0.55, 0.15, 0.75)),
         "container": objects.Bin(
-            (0.13, 0.13, 0.04), color=(0.1, 0.7, 0.15), fixed=True, label="green box"
+            (0.15, 0.15, 0.045), color=(0.1, 0.7, 0.15), fixed=True, label="green box"
         ),
     },
     contacts=[
