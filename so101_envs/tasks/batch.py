@@ -75,7 +75,7 @@ def _kernel_of(function: wp.Function) -> tuple[wp.Kernel, Any]:
     )
     exec(source, names := {"wp": wp, "function": function})
     call: Any = names["call"]
-    call.__annotations__ = {n: wp.array[x] for n, x in (kinds | {"results": returned}).items()}  # type: ignore[valid-type]
+    call.__annotations__ = {n: wp.array[x] for n, x in (kinds | {"results": returned}).items()}
     module = wp.get_module(f"{__name__}.{function.func.__name__}")
     wp.set_module_options({"enable_backward": False}, module)
     return wp.Kernel(call, "call", module, source=source), returned

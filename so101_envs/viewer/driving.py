@@ -71,6 +71,7 @@ class Driver:
         self._random = np.random.default_rng(0)
         self._taken: tuple[Any, ...] = ()
         self._goal: list[float] = []
+        self._is_locked = False
         self._since_moved_s = math.inf
         self._action = wp.zeros_like(env.simulation.actions[0])
         gui, scene = server.gui, env.simulation.scene
@@ -99,7 +100,7 @@ class Driver:
         mode, state = self.mode.value, now.state
         if (taken := (mode, now.world, state.key[0], state.episode[0])) == self._taken:
             return
-        self._taken, self._target.visible = taken, mode == TARGET
+        self._taken, self._target.visible = taken, mode == TARGET and not self._is_locked
         self._target.position = now.grasp_point.astype(float)
         for slider, position in zip(self._sliders, state.ctrl[0, self._servos], strict=True):
             slider.value = round(float(position), 3)
@@ -107,8 +108,15 @@ class Driver:
         self._goal, self._since_moved_s = self._read_goal(), math.inf
 
     def let_go(self) -> None:
-        """Have the controls follow the arm for a step, in which something else moves it."""
+        """Have the controls follow the arm, which something else has moved."""
         self._taken = ()
+
+    def lock(self, is_locked: bool) -> None:
+        """Keep the user's hands off the controls, while they only show what a replay does."""
+        if is_locked != self._is_locked:
+            self._is_locked, self._taken = is_locked, ()
+            for slider in self._sliders:
+                slider.set_disabled(is_locked)
 
     def _read_goal(self) -> list[float]:
         return [*(slider.value for slider in self._sliders), *self._target.position]

@@ -72,7 +72,7 @@ class Page:
     def _add_controls(self, gui: Any, speed: str) -> None:
         timeline = self._timeline
         gui.add_html(slider.STYLE)
-        self._status = gui.add_html("")
+        self._status, self._instruction = gui.add_html(""), gui.add_html("")
         last = timeline.simulation.config.num_envs - 1
         # A float, since viser can no longer send the page once it holds an int of over 64 bits.
         self.world = gui.add_number(
@@ -134,6 +134,7 @@ class Page:
 
     def obey(self) -> None:
         while not self._requests.empty():
+            self.rewind.finish_typing()
             with self.catching_errors():
                 self._requests.get()()
 
@@ -170,6 +171,8 @@ class Page:
             colour = {None: "inherit", "success": GOOD}.get(now.ending, BAD)
             text += _ENDINGS[now.ending_in].format(now.ending) if now.ending else ""
             self._status.content = fixed_height(paragraph(text, colour, "0.9em"), "3.2em")
+            sentence = paragraph(timeline.simulation.caption(now.state), "inherit")
+            self._instruction.content = fixed_height(sentence, "2.9em")
             self._success_tab.show(past)
             self._cameras_tab.show(now)
             self.backends_tab.show(past)

@@ -20,7 +20,8 @@ class Playback:
 
     Attributes:
         on_poll: It is called whenever the page is served.
-        stays: Whether Next failure is to pass over the worlds that are not on show.
+        only: The one world at which Next failure is to stop, or None for any.
+        pause_after: Why to pause after the coming step, unless Next failure is running.
     """
 
     def __init__(
@@ -34,7 +35,9 @@ class Playback:
             self.timeline = Timeline(env.simulation, world)
             self.page = page = Page(self.timeline, host, port, speed)
             page.refresh(paused=False)
-        self.paused = self._one_step = self._seeking = self._missed = self.stays = False
+        self.paused = self._one_step = self._seeking = self._missed = False
+        self.only: int | None = None
+        self.pause_after = ""
         self._failures_seen: set[int] | None = None  # of the last step, unless a reset followed
         self._due_at, self._seen_at, self._first_speed = 0.0, -_GRACE_S, speed
         self.on_poll: Callable[[], None] = lambda: None
@@ -59,6 +62,9 @@ class Playback:
                 self._failures_seen = set()
                 if self._seeking:
                     self._show_next_failure(self._failures_seen)
+                elif self.pause_after:
+                    self._go_on(paused=True)
+                    self.page.notify(self.pause_after)
             self.hold()
 
     def after_reset(self, mask: np.ndarray) -> None:
@@ -163,14 +169,14 @@ class Playback:
     def _show_next_failure(self, seen: set[int]) -> None:
         """Stop on a failure of the last step that is not in `seen`, the world on show's first."""
         failures, world = self.timeline.probe.failures().tolist(), self.timeline.world
-        unseen = [each for each in failures if each not in seen]
-        if world in unseen or (unseen and not self.stays):
+        unseen = [each for each in failures if each not in seen and self.only in (None, each)]
+        if unseen:
             self._go_on(paused=True)
             self.page.world.value = world = world if world in unseen else unseen[0]
             seen.add(world)
             self.timeline.end_at_ending(world)
             self.page.notify(
-                f"Failure {len(failures) - len(unseen) + 1} of {len(failures)} in this step."
+                f"Failure {len(seen & set(failures))} of {len(failures)} in this step."
             )
 
     def close(self) -> None:

@@ -112,4 +112,8 @@ class Probe:
         """The worlds whose episodes the last step ended without a success."""
         simulation = self._simulation
         readings = simulation.final_readings if simulation.same_step else simulation.readings
-        return np.flatnonzero(simulation.outcome.truncated.numpy() & ~readings.is_success.numpy())
+        # A world that goes on past its limit is truncated again at every step.
+        limit = simulation.context.params.max_episode_steps
+        is_new = (simulation.before.steps.numpy() < limit) | simulation.outcome.failed.numpy()
+        ended = simulation.outcome.truncated.numpy() & is_new
+        return np.flatnonzero(ended & ~readings.is_success.numpy())

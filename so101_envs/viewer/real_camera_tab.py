@@ -20,11 +20,15 @@ from so101_envs.scene.build import Scene
 from so101_envs.scene.naming import camera_names
 from so101_envs.viewer.probe import Snapshot
 from so101_envs.viewer.slider import Slider
-from so101_envs.viewer.widgets import BAD, GOOD, paragraph
+from so101_envs.viewer.widgets import BAD, GOOD, fixed_height, paragraph
 from so101_renderers.randomize.pictures import read_picture
 
 _SIDE = 480
 _HELP = "Choose a photograph, put the arm in its pose, and slide until the two agree."
+# viser would announce a success as soon as any bytes have arrived.
+_NO_UPLOAD_NOTICE = """<style>
+.mantine-Notification-root:has(.tabler-icon-check, .mantine-Progress-root) { display: none; }
+</style>"""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,10 +58,10 @@ class RealCameraTab:
         self._base_m = np.array([0.0, 0.0, -scene.desk.table_height_m])
         self._photo: _Photo | None = None
         self._qpos_renderer: QposRenderer | None = None
-        self._picture = gui.add_image(np.zeros((1, 1, 3), np.uint8), format="jpeg", visible=False)
-        gui.add_html(paragraph(_HELP))
+        self._help = gui.add_html(_NO_UPLOAD_NOTICE + paragraph(_HELP))
         upload = gui.add_upload_button("Choose a photograph", mime_type="image/*")
         upload.on_upload(press(lambda: self._take_upload(upload.value)))
+        self._picture = gui.add_image(np.zeros((1, 1, 3), np.uint8), format="jpeg", visible=False)
         self._name = gui.add_dropdown("Camera", camera_names(scene.model))
         self._blend = Slider(gui, "Simulation", 0.0, 1.0, 0.01, hint="0 is the photograph alone")
         self._blend.value = 0.5
@@ -67,8 +71,8 @@ class RealCameraTab:
             Slider(gui, f"{axis}, deg", -180.0, 180.0, 0.1) for axis in ("Pan", "Tilt", "Roll")
         ]
         self._fovy = Slider(gui, "Vertical view, deg", 5.0, 170.0, 0.1)
+        self._message = gui.add_html("")  # above the button, so that it is in view when that is
         gui.add_button("Save camera").on_click(press(self._save))
-        self._message = gui.add_html("")
         self._chosen, self._error = "", ""
         self._set_aside: dict[str, tuple[list[float], _Photo | None]] = {}
         self._saved: dict[str, tuple[Camera, Path]] = {}
@@ -87,8 +91,10 @@ class RealCameraTab:
     def _take_upload(self, file: Any) -> None:
         try:
             self.load(io.BytesIO(file.content))
+            said = paragraph(_HELP)
         except ValueError:
-            self._error = f"{file.name} is not a picture that can be read."
+            said = paragraph(f"{file.name} is not a picture that can be read.", BAD)
+        self._help.content = _NO_UPLOAD_NOTICE + said
 
     def _origin(self) -> np.ndarray:
         """Give the point from which a `Camera` is placed. In the world, that is the arm's base."""
@@ -104,7 +110,15 @@ class RealCameraTab:
         body, fovy = self._model.body(start.bodyid[0]).name, self._fovy.value
         return Camera(self._chosen, pos.tolist(), quat=quat.tolist(), body=body, fovy_deg=fovy)
 
+    @property
+    def _sliders(self) -> tuple[Slider, ...]:
+        return *self._shift, *self._turn, self._fovy
+
     def _save(self) -> None:
+        if any(slider.refusal for slider in self._sliders):
+            return
+        for slider in self._sliders:
+            slider.finish_typing()
         stem = "".join(c if c.isalnum() else "_" for c in self._chosen)
         path = unused_path(Path(f"{stem}.toml").absolute())
         camera = self.camera()
@@ -115,7 +129,7 @@ class RealCameraTab:
             self._error = f"Cannot write {path}: {error.strerror}"
 
     def _switch_to(self, name: str) -> None:
-        sliders = (*self._shift, *self._turn, self._fovy)
+        sliders = self._sliders
         if self._chosen:
             self._set_aside[self._chosen] = ([slider.value for slider in sliders], self._photo)
         values, photo = self._set_aside.get(name) or (
@@ -129,6 +143,8 @@ class RealCameraTab:
         self._photo = photo or self._photo
 
     def _status(self) -> str:
+        if refusals := [slider.refusal for slider in self._sliders if slider.refusal]:
+            return paragraph(f"{refusals[0]} Until then, nothing can be saved.", BAD)
         if self._error or self._chosen not in self._saved:
             return paragraph(self._error, BAD)
         camera, path = self._saved[self._chosen]
@@ -139,7 +155,7 @@ class RealCameraTab:
     def show(self, now: Snapshot, device: Any) -> None:
         if self._name.value != self._chosen:
             self._switch_to(self._name.value)
-        self._message.content = self._status()
+        self._message.content = fixed_height(self._status(), "3.2em")
         if not self._photo:
             return
         camera, qpos = self.camera(), now.state.qpos.copy()

@@ -4,7 +4,6 @@ import copy
 import dataclasses
 import time
 import traceback
-from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -25,10 +24,19 @@ from so101_envs.viewer.playback import Playback
 from so101_envs.viewer.probe import Snapshot
 
 _IDLE_S = 0.05
+_REPLAY = "Replay this episode"
 
 
 def _begin(env: TaskVectorEnv, start: State | int) -> Any:
     return (env.set_state(start) if isinstance(start, State) else env.reset(seed=start))[0]
+
+
+@dataclasses.dataclass
+class _Replay:
+    world: int
+    mode: str  # the driver's. Choosing another takes over
+    actions: list[np.ndarray]
+    last_moment: int  # the timeline's, once they have all been taken
 
 
 class Standalone:
@@ -47,12 +55,12 @@ class Standalone:
         self.playback = playback = Playback(env, host, port, "1x", world)
         self._log = ActionLog(env.simulation.actions.capacity)
         self._log_start(start)
-        self._replayed: deque[np.ndarray] = deque()  # the actions that a replay has yet to take
-        self._replayed_for: tuple[int, str] | None = None  # the world on show and the driver
+        self._replaying: _Replay | None = None
         self._restarting: Callable[[], None] | None = None
         page, gui = playback.page, playback.page.server.gui
         gui.add_divider()
-        gui.add_button("Replay this episode").on_click(page.press(self._ask_to_replay))
+        self._replay_button = gui.add_button(_REPLAY)
+        self._replay_button.on_click(page.press(self._start_or_stop_replay))
         self._seed = gui.add_text("Seed", "0" if isinstance(start, State) else str(start))
         gui.add_button("Reset").on_click(page.press(self._ask_to_reset))
         if isinstance(start, State):
@@ -67,6 +75,8 @@ class Standalone:
 
     def _follow_driver(self) -> None:
         playback, now = self.playback, self.playback.timeline.snapshots[-1]
+        self._end_replay_if_over()
+        self._driver.lock(self._replaying is not None and self._replaying.world == now.world)
         self._driver.follow(now)
         if self._driver.is_on_its_way(now) and playback.paused:
             playback.interrupt()
@@ -86,14 +96,33 @@ class Standalone:
     def _restart(self, start: State | int) -> None:
         if not isinstance(start, State):
             self._driver.seed(start)
-        self._replayed.clear()
+        self._set_replay(None)
         self._observation = _begin(self._env, start)
+        self._driver.let_go()
         self._log_start(start)
 
     def _log_start(self, start: State | int) -> None:
         state = self._env.get_state() if isinstance(start, State) else None
         began = np.ones(self._env.num_envs, bool)
         self._log.add(self.playback.timeline.moment, Moment(began, state=state))
+
+    def _set_replay(self, replay: _Replay | None) -> None:
+        self._replaying, self.playback.only = replay, replay.world if replay else None
+        self._replay_button.label = f"Stop replaying world {replay.world}" if replay else _REPLAY
+        self._replay_button.color = "orange" if replay else None
+
+    def _end_replay_if_over(self) -> None:
+        if self._replaying and self._replaying.last_moment <= self.playback.timeline.moment:
+            self._set_replay(None)
+        elif self._replaying and self._replaying.mode != self._driver.mode.value:
+            self._set_replay(None)
+            self.playback.page.notify("The replay has stopped, since you chose another driver.")
+
+    def _start_or_stop_replay(self) -> None:
+        if self._replaying:
+            self._set_replay(None)
+        else:
+            self._ask_to_replay()
 
     def _ask_to_replay(self) -> None:
         shown = self.playback.page.past()[-1]
@@ -111,7 +140,11 @@ class Standalone:
             self._observation = env.set_state(start, mask)[0]
         timeline.begin(shown.world)
         self._log.add(timeline.moment, Moment(mask, state=start and env.get_state()))
-        self._replayed, self._replayed_for = deque(actions), (shown.world, self._driver.mode.value)
+        self._driver.let_go()
+        replay = _Replay(
+            shown.world, self._driver.mode.value, actions, timeline.moment + len(actions)
+        )
+        self._set_replay(replay if actions else None)
 
     def run(self) -> None:
         playback = self.playback
@@ -132,19 +165,22 @@ class Standalone:
             self.playback.hold()
 
     def _actions(self) -> Any:
-        """Give the driver's actions, with a replay's for the world on show."""
-        now, driver = self.playback.timeline.snapshots[-1], self._driver
-        if self._replayed_for != (now.world, driver.mode.value):
-            self._replayed.clear()
-        self.playback.stays = replaying = bool(self._replayed)
-        actions = driver.act(self._observation, now)
-        if replaying:
+        """Give the driver's actions, with a replay's for its world."""
+        self._end_replay_if_over()
+        now, driver, replay = self.playback.timeline.snapshots[-1], self._driver, self._replaying
+        actions, kept = driver.act(self._observation, now), [now.world] * driver.by_hand
+        self.playback.pause_after = ""
+        if replay:
             actions = np.array(to_numpy(actions), float)
-            actions[now.world] = self._replayed[0]
-            driver.let_go()
-        if (replaying or driver.by_hand) and now.state.finished[0]:
-            # A new episode would take the arm out of the user's hands.
-            write_rows(self._env.simulation.worlds.finished, [now.world], False)
+            left = replay.last_moment - self.playback.timeline.moment
+            actions[replay.world] = replay.actions[-left]
+            kept.append(replay.world)
+            if replay.world == now.world:
+                driver.let_go()
+            if left == 1:
+                self.playback.pause_after = f"The replay of world {replay.world} has ended."
+        if kept:  # a new episode would take the arm out of the user's hands, or the replay's
+            write_rows(self._env.simulation.worlds.finished, kept, False)
         return actions
 
     def _step(self) -> None:
@@ -162,8 +198,6 @@ class Standalone:
         else:
             began, actions = simulation.outcome.restart.numpy(), simulation.actions.numpy()
             self._log.add(playback.timeline.moment, Moment(began.copy(), actions.copy()))
-            if self._replayed:
-                self._replayed.popleft()
 
 
 def run_native(env: TaskVectorEnv, start: State | int, world: int, policy: Policy | None) -> None:

@@ -61,18 +61,30 @@ class Chart:
         top: float | None = None,
     ) -> None:
         self._times, self._top = times, top
-        self._title = gui.add_html(paragraph(title, "inherit", "0.85em"))
         lines = [
             {"label": n, "stroke": c, "width": 2} for n, c in zip(names, itertools.cycle(_LINES))
         ]
+        legend = " ".join(
+            f'<b style="color:{line["stroke"]}">{html.escape(name)}</b>'
+            for name, line in zip(names, lines, strict=True)
+        )
+        legend = f'<p style="margin:0 0.75em;font-size:0.8em">{legend}</p>'
+        self._title = gui.add_html(paragraph(title, "inherit", "0.85em") + legend)
         empty = np.zeros((0, len(names)))
         self._plot = gui.add_uplot(
             self._data(empty),
             ({"label": "seconds"}, *lines),
             scales=self._scales(empty),
-            legend={"live": False},
-            height=170,
-            padding=(10, 12, 0, 0),  # for a label at the very top
+            axes=({"show": False}, {}),
+            legend={"show": False},
+            height=130,
+            padding=(10, 12, 10, 0),  # for a label at the very top or bottom
+        )
+        # The chart's own time axis stays empty if new data arrive just as it is laid out.
+        marks = "".join(f"<span>{-each:.2g} s ago</span>" for each in (times[0], times[0] / 2))
+        style = "display:flex;justify-content:space-between;margin:-0.4em 1em 0.5em 3.5em"
+        self._axis = gui.add_html(
+            f'<div style="{style};font-size:0.8em">{marks}<span>now</span></div>'
         )
 
     def _data(self, lines: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -87,7 +99,7 @@ class Chart:
 
     def show(self, lines: np.ndarray) -> None:
         """`lines` has a row for each of the last few steps, oldest first. With none, it hides."""
-        self._title.visible = self._plot.visible = len(lines) > 0
+        self._title.visible = self._plot.visible = self._axis.visible = len(lines) > 0
         if (scales := self._scales(lines)) != self._plot.scales:  # each one sent rebuilds the chart
             self._plot.scales = scales
         self._plot.data = self._data(lines)

@@ -353,3 +353,21 @@ def test_a_policy_file_brings_its_keywords(tmp_path, capsys):
     assert record["settings"]["task"] == "so101_envs/Reach-v1"
     assert record["settings"]["policy"].startswith("policy-v1.onnx@")
     assert dataset[0]["observation.images.wrist"].shape == (3, 16, 16)
+
+
+def test_the_benchmarks_training_set_has_each_episodes_own_sentence(tmp_path, monkeypatch):
+    from so101_envs.integrations.lerobot import benchmark
+
+    monkeypatch.setattr(benchmark, "TASKS", tasks := ("Reach-v1", "PickNamed-v1"))
+    flags = ["--benchmark", "--episodes=5", "--worlds=3", "--resolution=16", "--action-repeat=3"]
+    assert collect(tmp_path, *flags) == 0
+    wanted = []
+    for task in tasks:
+        env = make(5, **benchmark.suite(task) | {"resolution": 1})
+        env.reset(seed=record_of(tmp_path / task)["seeds"])
+        wanted += env.instructions()
+    frames = contents(tmp_path / "all")
+    assert frames["task"][frames["frame_index"] == 0].tolist() == wanted and len(set(wanted)) > 6
+    before = files(tmp_path)
+    assert collect(tmp_path, *flags) == 0 and files(tmp_path) == before
+    assert collect(tmp_path / "other", *flags, "--task=Lift-v1") == 2

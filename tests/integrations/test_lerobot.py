@@ -59,7 +59,7 @@ def test_lerobots_evaluation_counts_the_successes_of_one_batch(worker):
 
         def select_action(self, batch):
             assert batch["observation.images.wrist"].shape == (3, 3, 16, 16)
-            assert batch["task"] == ["Put the red cube on the blue cube."] * 3
+            assert batch["task"] == twin.instructions()[:1] * 3
             moving = ~twin.get_state().finished
             positions = follower.from_radians(self.state[:, :6])
             np.testing.assert_allclose(
@@ -138,3 +138,72 @@ def test_an_unknown_task_is_refused():
 
     with pytest.raises(ValueError, match="unknown task 'lift'"):
         vector_env_fns("lift", 1)
+
+
+def hub_with(**keywords):
+    from lerobot.envs.configs import HubEnvConfig
+
+    from so101_envs.integrations import lerobot
+
+    own = {"use_native_batch": keywords.pop("native", True), "task": keywords.pop("suite", None)}
+    path = lerobot.__path__[0]
+    return HubEnvConfig(hub_path=path, trust_remote_code=True, make_env_kwargs=keywords, **own)
+
+
+def test_one_sentence_is_never_given_to_worlds_that_differ():
+    from lerobot.envs import make_env
+
+    with pytest.raises(ValueError, match="use_native_batch=true"):
+        make_env(hub_with(native=False, suite="PickNamed-v1", resolution=8), n_envs=2)
+
+
+def test_the_benchmark_gives_each_world_its_sentence_and_reports_progress(tmp_path):
+    from lerobot.configs import FeatureType, PolicyFeature
+    from lerobot.envs import make_env
+    from lerobot.policies.act.configuration_act import ACTConfig
+    from lerobot.policies.act.modeling_act import ACTPolicy
+    from lerobot.scripts.lerobot_eval import eval_policy_all
+
+    from so101_envs.integrations.lerobot import benchmark
+
+    assert len(make_env(hub_with(benchmark=True), n_envs=2048)) == 36  # none is built yet
+    quick = {"resolution": 16, "action_repeat": 3, "max_episode_steps": 40}
+    splits = ["objects", "wordings"]
+    envs = make_env(hub_with(benchmark=True, task="PickNamed-v1", splits=splits, **quick), 4)
+    twins = [
+        make(4, action_mode="joint_position", **benchmark.suite("PickNamed-v1", split) | quick)
+        for split in splits
+    ]
+
+    class Mirror(ACTPolicy):
+        """Plays the expert in a second copy of the worlds, but holds world 1 still."""
+
+        def reset(self):
+            self.twin = None
+
+        def select_action(self, batch):
+            if self.twin is None:
+                self.twin = twins.pop(0)
+                self.twin.reset(seed=[7, 8, 9, 10])
+                self.said, self.expert = self.twin.instructions(), so101_envs.Expert(self.twin)
+            assert batch["task"] == self.said and len(set(self.said)) > 1
+            self.twin.step(actions := self.expert.act())
+            targets = torch.tensor(so101_envs.Follower(self.twin).from_actions(actions)).float()
+            targets[1] = batch["observation.state"][1]
+            return targets
+
+    features = {
+        "input_features": {"observation.environment_state": PolicyFeature(FeatureType.ENV, (1,))},
+        "output_features": {"action": PolicyFeature(FeatureType.ACTION, (6,))},
+    }
+    policy = Mirror(ACTConfig(dim_model=8, dim_feedforward=8, device="cpu", **features))
+    options = {"start_seed": 7, "max_episodes_rendered": 1, "videos_dir": tmp_path}
+    results = eval_policy_all(envs, policy, *[Unchanged()] * 4, 4, **options)
+    assert list(results["per_group"]) == ["PickNamed-v1.objects", "PickNamed-v1.wordings"]
+    for suite in results["per_task"]:
+        progress = [each["metrics"]["progress"] for each in suite["metrics"]["per_episode"]]
+        assert suite["metrics"]["successes"] == [True, False, True, True]
+        assert 0 < progress[1] < 0.25 and progress[0] == 1
+        mean = results["per_group"][suite["task_group"]]["avg_max_reward"]
+        assert mean == pytest.approx(np.mean(progress), abs=0.01)
+    assert len(list(tmp_path.rglob("*.mp4"))) == 2

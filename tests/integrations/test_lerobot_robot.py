@@ -204,3 +204,21 @@ def test_collect_like_a_recording_merges_with_it_and_trains(monkeypatch, tmp_pat
     command += ["--dataset.repo_id=local/both", "--dataset.root=both", "--output_dir=trained"]
     subprocess.run(command, cwd=tmp_path, env=os.environ | {"HF_HUB_OFFLINE": "1"}, check=True)
     assert (tmp_path / "trained/checkpoints/last").exists()
+
+
+def test_a_recordings_one_sentence_is_true_of_each_of_its_episodes(monkeypatch):
+    from so101_envs.integrations.lerobot_robot import SO101Sim, SO101SimConfig
+
+    def sentences(count):
+        with SO101Sim(SO101SimConfig(task="PickNamed-v1", cameras=[])) as robot:
+            for _ in range(count):
+                yield robot.instruction
+                robot.send_action(robot.get_observation())
+                robot.start_episode()
+
+    assert {"green cube" in each for each in sentences(8)} == {True, False}
+    monkeypatch.setattr("sys.argv", ["record", "--dataset.single_task=lift the green cube"])
+    assert all("green cube" in each for each in sentences(8))
+    monkeypatch.setattr("sys.argv", ["record", "--dataset.single_task=Grab it"])
+    with pytest.raises(ValueError, match="is never 'Grab it'; give one of its own"):
+        next(sentences(1))

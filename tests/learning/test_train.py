@@ -25,6 +25,7 @@ KINDS = {
     "sac": TOY | {"width": 8},
     "sac-pixels": TOY | PIXELS | {"width": 8},
     "dagger": TOY | PIXELS | {"algorithm": "dagger", "width": 1, "randomization": None},
+    "sac-goal": TOY | PIXELS | {"width": 8, "task": "PickNamed-v1", "camera_delay_s": 0.04},
 }
 
 

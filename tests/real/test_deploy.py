@@ -289,3 +289,28 @@ def test_a_webcam_is_opened_as_mjpg_and_may_be_on_its_side(desk, tmp_path, capsy
     assert Capture.settings[cv2.CAP_PROP_FOURCC] == cv2.VideoWriter.fourcc(*"MJPG")
     sheet = np.array(Image.open(tmp_path / "look.png"), int)
     assert np.abs(sheet[22:, :256] - sheet[22:, 260:516]).mean() < 1
+
+
+def test_the_instruction_chooses_what_a_policy_does(tmp_path, capsys):
+    def pans_for_its_goal(proprio, goal):
+        pan = (goal * torch.tensor([-0.3, 0.0, 0.3])).sum(1, True)
+        return torch.cat([5 * (pan - proprio[:, 6:7]), 0 * proprio[:, :5]], 1)
+
+    keywords = {"cameras": "front", "resolution": 8}
+    policy = policy_of(tmp_path, pans_for_its_goal, ("proprio", "goal"), "PickNamed-v1", **keywords)
+    seen = set()
+    for seed in (0, 1, 2):
+        with deployed(policy, seed=seed) as (rig, deployment, path):
+            deployment.run(0.6)
+            colour = rig.env.instructions()[0].partition("the ")[2].split()[0]
+            assert path[-1][0] == pytest.approx(
+                {"red": -0.3, "green": 0, "blue": 0.3}[colour], abs=0.03
+            )
+            seen.add(colour)
+    assert len(seen) > 1
+    flags = ["deploy", policy.path, "--port=nowhere", "--id=nobody"]
+    for told in ([], ["--instruction", "Pick up the pink cube."]):
+        status, _, said = command(capsys, *flags, *told)
+        assert status == 2 and "--instruction" in said and "red cube or green cube" in said
+    with pytest.raises(ValueError, match="knows the goals"):
+        policy.make_envs(objects={"first": so101_envs.objects.Sphere(0.03)})

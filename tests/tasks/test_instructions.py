@@ -8,9 +8,10 @@ import pytest
 import trimesh
 
 import so101_envs
-from helpers import assert_same, idle, make
+from helpers import TASKS, assert_same, idle, make
 from so101_envs import TaskError, objects, randomization
-from so101_envs.tasks.wording import goal_said
+from so101_envs.integrations.lerobot import benchmark
+from so101_envs.tasks.wording import Wording, goal_said
 
 HUES = {"red": 0, "yellow": 1 / 6, "green": 1 / 3, "blue": 2 / 3, "purple": 0.78}
 THREE = ("first", "second", "third")
@@ -146,3 +147,17 @@ def test_a_sentence_gives_back_the_goal_that_the_world_observes():
         assert_same(goal_said(typed, env.task.wordings, env.goal_names), goal)
     with pytest.raises(ValueError, match=r"\{item\} is red cube or green cube or blue cube"):
         goal_said("Put the pink cube in the yellow bin.", env.task.wordings, env.goal_names)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_benchmarks_unseen_objects_and_wordings_are_unseen(task):
+    def words(split):
+        given = benchmark.suite(task, split)
+        own = so101_envs.tasks.get(task).replace(objects=given["objects"])
+        names = Wording(own.wordings, own.goal, own.objects).names
+        wordings = own.replace(instruction=given["instruction"] or own.instruction).wordings
+        return {name for slot in given["objects"] for name in names[slot]}, set(wordings)
+
+    (objects_seen, wordings_seen), other, reworded = map(words, ("seen", "objects", "wordings"))
+    assert not objects_seen & other[0] and wordings_seen == other[1]
+    assert not wordings_seen & reworded[1] and objects_seen == reworded[0]

@@ -112,6 +112,9 @@ def test_it_draws_pauses_steps_rewinds_and_changes_world(tmp_path):
             tab.text(f"step {step}$")
         tab.enter("Rewind", -1)
         tab.text("step 1$")
+        tab.enter("Rewind", -300)
+        time.sleep(1.5)
+        tab.text("step 1$")
 
         reference = make(4)
         xy_err = reference.reset(seed=10**22)[1]["xy_err"]
@@ -149,10 +152,33 @@ def test_a_failures_state_opens_and_fails_again_with_a_camera_to_match(tmp_path)
         assert len(places) == 3 and [button.bounding_box() for button in buttons.all()] == places
 
         tab.open("Real camera")
+        tab.page.set_viewport_size({"width": 1024, "height": 650})
         with tab.page.expect_file_chooser() as chooser:
             tab.press("Choose a photograph")
         chooser.value.set_files(tmp_path / "photo.png")
         tab.page.locator("img[src^='blob:']:visible").wait_for()
+        (tmp_path / "cut.png").write_bytes((tmp_path / "photo.png").read_bytes()[:60])
+        with tab.page.expect_file_chooser() as chooser:
+            tab.press("Choose a photograph")
+        chooser.value.set_files(tmp_path / "cut.png")
+        assert tab.page.get_by_text("cut.png is not a picture").bounding_box()["y"] < 200
+        assert (
+            not tab.page.get_by_text(re.compile("success", re.I))
+            .filter(has_text="pload")
+            .filter(visible=True)
+            .count()
+        )
+        values = "all => all.map(each => each.ariaValueNow)"
+        before = tab.page.get_by_role("slider").evaluate_all(values)
+        for refused in ("600", "2,5"):
+            tab.field("x, mm").press("Control+a")
+            tab.field("x, mm").press_sequentially(refused, delay=900)  # each part counts at first
+            tab.press("Save camera")
+            tab.text("x, mm needs a number from -500 to 500")
+            time.sleep(1)
+            assert tab.page.get_by_role("slider").evaluate_all(values) == before
+        assert not (tmp_path / "front.toml").exists()
+        tab.enter("x, mm", 0)
         tab.enter("y, mm", 25)
         tab.enter("y, mm", -0.75)
         tab.enter("Vertical view, deg", 60)

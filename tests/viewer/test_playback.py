@@ -121,8 +121,9 @@ def test_the_success_tab_follows_the_task(backend, watched, task):
     _, reward, _, _, info = env.step(idle(env))
     now = viewer.playback.timeline.snapshots[-1]
     rows = {name: rest for name, *rest in success_tab.conditions(env.simulation, now)}
-    assert rows["Distance"][0] == f"{1000 * info['distance_m'][1]:.1f} mm"
-    assert not rows["Distance"][2] and now.reward == pytest.approx(reward[1])
+    distance = rows["Item from the goal" if task == "Push-v1" else "Distance"]
+    assert distance[0] == f"{1000 * info['distance_m'][1]:.1f} mm"
+    assert not distance[2] and now.reward == pytest.approx(reward[1])
     assert (driving.EXPERT in viewer._driver.mode.options) == (task == "Push-v1")
     env.close()
 

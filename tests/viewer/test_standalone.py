@@ -1,8 +1,11 @@
 """The controls that the viewer has only with an environment of its own."""
 
+import html
+
 import numpy as np
 import pytest
 
+import so101_envs
 from helpers import assert_same, expert_states, make
 from so101_envs.viewer import action_log, driving
 from so101_envs.viewer.playback import Playback
@@ -156,3 +159,53 @@ def test_a_large_batch_is_shown_searched_replayed_and_steered(viewing, worlds, k
     viewer._driver._sliders[0].value = 1.0
     assert run(viewer, 10)[-1].ctrl[0, 0] > failure.state.ctrl[0, 0] + 0.15
     assert not page._errors
+
+
+@pytest.mark.parametrize("mode", [driving.SLIDERS, driving.TARGET])
+def test_a_reset_with_the_same_seed_brings_the_controls_home(viewing, mode):
+    viewer = viewing(make())
+    viewer._driver.mode.value = mode
+    home = run(viewer, 1)[0].qpos[0, 0]
+    viewer._driver._sliders[0].value, viewer._driver._target.position = -0.75, (0.15, 0.15, 0.1)
+    assert abs(run(viewer, 30)[-1].qpos[0, 0] - home) > 0.5
+    viewer._ask_to_reset()
+    assert run(viewer, 30)[-1].qpos[0, 0] == pytest.approx(home, abs=0.02)
+
+
+def test_a_replay_shows_itself_outlasts_a_look_at_another_world_and_pauses_at_its_end(viewing):
+    viewer = viewing(make(3, max_episode_steps=6))
+    playback, viewer._driver.mode.value = viewer.playback, driving.RANDOM
+    failure = next_failure(viewer)
+    for seeks in (True, False):
+        viewer._ask_to_replay()
+        run(viewer, 2)
+        assert viewer._replay_button.label == "Stop replaying world 1"
+        assert viewer._driver._sliders[0]._box.disabled
+        playback.page.world.value = 2
+        assert run(viewer, 2) and shown(viewer).world == 2
+        if seeks:
+            assert_same(next_failure(viewer).state, failure.state)
+    playback.page.world.value = 1
+    playback._go_on(paused=False)
+    assert run(viewer, 2) and not playback.paused
+    assert_same(run(viewer, 1)[0], failure.state)
+    assert playback.paused and "has ended" in playback.page._notice.content
+    assert viewer._replay_button.label == "Replay this episode"
+    assert not viewer._driver._sliders[0]._box.disabled
+
+
+def test_a_world_that_is_driven_past_its_limit_fails_once(viewing):
+    viewer = viewing(make(1, max_episode_steps=3), world=0)
+    viewer._driver.mode.value = driving.SLIDERS
+    failures = [len(run(viewer, 1) and viewer.playback.timeline.probe.failures()) for _ in range(6)]
+    assert failures == [0, 0, 1, 0, 0, 0]
+
+
+def test_the_page_has_the_worlds_own_sentence_as_text(viewing):
+    given = {"first": so101_envs.objects.Box(0.03, label="<b>brick")}
+    viewer = viewing(env := make(8, "PickNamed-v1", objects=given))
+    world = next(i for i, each in enumerate(env.instructions()) if "brick" in each)
+    viewer.playback.page.world.value = world
+    viewer.playback.page._shown.clear()
+    viewer.playback.hold()
+    assert html.escape(env.instructions()[world]) in viewer.playback.page._instruction.content

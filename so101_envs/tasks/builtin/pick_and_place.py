@@ -115,7 +115,7 @@ TASK = tasks.Task(
     expert=expert,
     info=("off_centre",),
     labels={
-        "off_centre": "Item from the container's middle, as a share of the way to its wall",
+        "off_centre": "Item off the container's middle (1 is its wall)",
         "height_over_floor_m": "Item above the container's floor, m",
     },
     stages=tasks.PLACING_STAGES,
