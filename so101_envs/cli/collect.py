@@ -9,6 +9,8 @@ from so101_envs.collect.record import RECORD, read_record
 from so101_envs.keywords import combine
 from so101_envs.real.dataset import Dataset
 
+_NEEDS = ("datasets", "av")
+
 
 def run(arguments: Collect) -> dict[str, Any]:
     names = ("episodes", "seed", "policy", "calibration")
@@ -24,20 +26,21 @@ def run(arguments: Collect) -> dict[str, Any]:
             raise ValueError(f"{arguments.out} holds no dataset to resume")
         stored = read_record(found[0])["settings"]
     given = arguments.keywords | {"on_failure": on_failure}
-    check_lerobot("collect", "datasets", "av")
     from so101_envs.collect.job import Job
 
     for name in ("like", "demos"):
         if root := getattr(arguments, name):
+            check_lerobot("collect", *_NEEDS)
             options[name] = Dataset(root, arguments.units, arguments.calibration)
+    job = None if arguments.benchmark else Job.checked(given, stored, **options)
     if arguments.ray and (combine(given).get("device") or "").startswith("cuda:"):
         raise ValueError("Ray gives each worker its GPU, so leave --device out")
     if arguments.ray and not importlib.util.find_spec("ray"):
         raise ValueError("--ray needs this package's `ray` extra")
+    check_lerobot("collect", *_NEEDS)
     from so101_envs.collect.benchmark import collect_benchmark
     from so101_envs.collect.run import collect
 
-    if arguments.benchmark:
+    if job is None:
         return collect_benchmark(given, options, arguments.out, arguments.worlds, arguments.ray)
-    job = Job.checked(given, stored, **options)
     return collect(job, arguments.out, arguments.worlds, arguments.ray)

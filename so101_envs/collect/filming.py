@@ -12,7 +12,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from so101_envs.collect.video import Codec, Encoder, join
+from so101_envs.collect.codec import Codec
+from so101_envs.collect.video import Encoder, join
 from so101_envs.config import Config
 from so101_envs.env.state import State
 from so101_envs.env.transfer import to_numpy

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from so101_envs.collect.video import Codec
+from so101_envs.collect.codec import Codec
 from so101_envs.control.pace import Pace
 from so101_envs.keywords import Keywords
 from so101_envs.real.dataset import IMAGES, Dataset

@@ -2,24 +2,13 @@
 
 import io
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from fractions import Fraction
 
 import av
 import numpy as np
 
-# A key frame every two, as in LeRobot, keeps random access quick.
-_X264 = {"qp": "18", "g": "2", "bf": "0", "preset": "veryfast", "threads": "1"}
-
-
-@dataclass(frozen=True)
-class Codec:
-    """One of FFmpeg's encoders, with its settings."""
-
-    name: str = "libx264"
-    pixel_format: str = "yuv420p"
-    options: Mapping[str, str] = field(default_factory=_X264.copy)
+from so101_envs.collect.codec import Codec
 
 
 class Encoder:

@@ -11,7 +11,7 @@ from so101_envs.physics.motors import stiffness_of
 from so101_envs.randomization import rng
 from so101_envs.tasks.goals import draw_goal, tell_apart
 from so101_envs.tasks.scenes import Context
-from so101_envs.tasks.world import PLACED, resting_height
+from so101_envs.tasks.world import NOTES, PLACED, resting_height
 
 
 @wp.func
@@ -70,7 +70,8 @@ def _begin_episode(context: Context, world: int) -> None:
     worlds.settled[world] = 0
     worlds.touches[world] = 0
     worlds.finished[world] = False
-    context.task.notes[world, PLACED] = 0
+    for column in range(PLACED, NOTES):
+        context.task.notes[world, column] = 0
     stream = rng.episode_stream(worlds.key[world], worlds.episode[world], rng.GOAL)
     draw_goal(context.task.goal_objects, stream, worlds.goal[world])
     if params.randomized:

@@ -1,10 +1,9 @@
 """A RenderBatchResponse to and from bytes, with its pixels handled by hand.
 
-The protobuf library would copy them several times, on the way out and on the way in, all while
-holding the interpreter's lock, and that would set the server's speed.
+The protobuf library would copy them several times, on the way out and on the way in. That sets the
+server's speed, which docs/benchmarks.md gives for both.
 """
 
-import ctypes
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -17,11 +16,6 @@ _FIXED_SIZES = {1: 8, 5: 4}
 _TENSORS = messages.RenderBatchResponse.TENSORS_FIELD_NUMBER << 3 | _DELIMITED
 _DATA = messages.Tensor.DATA_FIELD_NUMBER << 3 | _DELIMITED
 
-# gRPC takes only `bytes`. CPython's way to fill one in place is to make it from a null pointer.
-_unfilled_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t)(
-    ("PyBytes_FromStringAndSize", ctypes.pythonapi)
-)
-
 
 def _field_head(tag: int, size: int) -> bytes:
     head = [tag]
@@ -32,20 +26,14 @@ def _field_head(tag: int, size: int) -> bytes:
 
 
 def encode_response(arrays: Mapping[str, np.ndarray], ids: Mapping[str, str]) -> bytes:
-    """From contiguous arrays, with one copy, during which other threads run."""
-    first = messages.RenderBatchResponse(**ids).SerializeToString()
-    parts = [np.frombuffer(first, np.uint8)]
+    """From contiguous arrays, with one copy."""
+    parts: list[Any] = [messages.RenderBatchResponse(**ids).SerializeToString()]
     for name, array in arrays.items():
         tensor = messages.Tensor(name=name, dtype=array.dtype.name, shape=array.shape)
         head = tensor.SerializeToString() + _field_head(_DATA, array.nbytes)
         head = _field_head(_TENSORS, len(head) + array.nbytes) + head
-        parts += [np.frombuffer(head, np.uint8), array]
-    response = _unfilled_bytes(None, sum(part.nbytes for part in parts))
-    at = np.frombuffer(response, np.uint8).ctypes.data
-    for part in parts:
-        ctypes.memmove(at, part.ctypes.data, part.nbytes)
-        at += part.nbytes
-    return response
+        parts += [head, array]
+    return b"".join(parts)
 
 
 def _varint(data: memoryview, at: int) -> tuple[int, int]:

@@ -6,12 +6,27 @@ import warp as wp
 
 from so101_envs.randomization import rng
 from so101_envs.tasks.layouts import MAX_TRIES, has_room, put, report_no_room
-from so101_envs.tasks.world import World, flat, position, radius
+from so101_envs.tasks.world import CLEAR, World, flat, position, radius
 
 _GAP_M = 0.035
 _CROWDED_AFTER = 50  # tries, after which the area grows with each
 _GROWTH_M, _GROWTH_RAD = 0.0005, 0.002
 _BEHIND_M = 0.04  # the room for a hand that pushes
+
+
+@wp.func
+def keep_clear(world: World, spot: wp.vec3, radius_m: float) -> None:
+    """Keep the clutter off a place where something is to be put. Call it from `reset`."""
+    circle = wp.vec3(spot[0], spot[1], radius_m + _GAP_M)
+    for i in range(3):
+        world.notes[CLEAR + i] = int(1000.0 * circle[i])
+
+
+@wp.func
+def _blocks_the_place(world: World, item: int) -> bool:
+    spot = 0.001 * wp.vec3(float(world.notes[CLEAR]), float(world.notes[CLEAR + 1]), 0.0)
+    least = 0.001 * float(world.notes[CLEAR + 2]) + radius(world, item)
+    return wp.length(flat(position(world, item)) - spot) < least
 
 
 @wp.func
@@ -46,7 +61,8 @@ def _stand(world: World, item: int) -> None:
         spot = distance * wp.vec3d(wp.cos(bearing), wp.sin(bearing), wp.float64(0.0))
         put(world, item, spot, rng.uniform(stream, 2, wp.float64(0.0), wp.float64(math.pi)))
         earlier = (1 << item) - 1
-        if has_room(world, item, earlier, _GAP_M, 0.0) and not _blocks_a_marker(world, item):
+        is_in_the_way = _blocks_the_place(world, item) or _blocks_a_marker(world, item)
+        if has_room(world, item, earlier, _GAP_M, 0.0) and not is_in_the_way:
             return
     report_no_room(world)
 

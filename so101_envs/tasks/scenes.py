@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import warp as wp
 
-from so101_envs.config import Description
+from so101_envs.config import Config, Description
 from so101_envs.control.params import EnvParams, locate_hand
 from so101_envs.control.servos import gripper_is_stalled, squeeze_of
 from so101_envs.control.worlds import Worlds
@@ -95,10 +95,11 @@ class TaskParams:
     notes: wp.array2d[int]  # a row for each world
 
 
-def wording_of(task: Task, scene: Scene, config: Description) -> Wording:
+def wording_of(task: Task, scene: Scene, config: Config) -> Wording:
     """Raises TaskError if the goal could name an object that has no name of its own."""
     objects = {**task.objects, **_clutter_of(config)}
-    changed = recolored(scene.model, config.randomization)
+    is_seen = config.cameras or config.render_mode
+    changed = recolored(scene.model, config.randomization) if is_seen else ()
     wording = Wording(task.wordings, task.goal, objects, changed)
     try:
         wording.check_goal()

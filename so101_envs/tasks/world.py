@@ -140,8 +140,9 @@ class World:
     notes: wp.array[int]
 
 
-# The columns of `World.notes`: a Mistake and its two details; and a bit for each placed object.
-MISTAKE, PLACED, NOTES = 0, 3, 4
+# The columns of `World.notes`: a Mistake and its two details; a bit for each placed object; and the
+# x, y and radius, in millimetres, of a circle that clutter must leave clear.
+MISTAKE, PLACED, CLEAR, NOTES = 0, 3, 4, 7
 
 
 @wp.struct

@@ -81,7 +81,8 @@ def test_it_logs_resumes_and_exports(kind, device, tmp_path, capsys):
         Policy.load(tmp_path / "policy.onnx"),
         Checkpoint.load(tmp_path / "checkpoint.pt"),
     )
-    assert second.inputs == (("state",) if kind == "sac" else ("proprio", "wrist_rgb"))
+    more = ("history", "goal") * (kind == "sac-goal")
+    assert second.inputs == (("state",) if kind == "sac" else ("proprio", *more, "wrist_rgb"))
     seen = second.make_envs(2).reset(seed=0)[0]
     assert np.abs(first(seen) - second(seen)).max() > 1e-4
     assert logged(tmp_path, "success").keys() == {12, 24}
@@ -97,7 +98,7 @@ def test_it_takes_any_keyword_and_a_task_from_a_file(tmp_path):
         **options | keywords, out=tmp_path / "a", setup=DATA / "setup-v1.toml", cameras=[]
     )
     envs = Policy.load(result.policy).make_envs()
-    assert envs.task.sentence == "Pick up the sphere." and envs.config.table_height_m == -0.02
+    assert envs.task.sentence == "Pick up the red ball." and envs.config.table_height_m == -0.02
 
     shutil.copy(EXAMPLES / "custom_task_torch.py", tmp_path / "mine.py")
     flags = ["train", f"--out={tmp_path / 'b'}", f"--task={tmp_path}/mine.py:TASK"]

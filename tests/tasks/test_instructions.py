@@ -98,7 +98,7 @@ def test_a_replacement_is_called_what_it_is(tmp_path):
 )
 def test_a_colour_that_is_randomized_is_not_named(component):
     varied = randomization.Randomization([component])
-    sentences = said("Push-v1", 12, randomization=varied)
+    sentences = said("Push-v1", 12, randomization=varied, cameras="front", resolution=2)
     assert all("the box" in each for each in sentences)
     assert all(("blue spot" in each) == (component.names == ("item",)) for each in sentences)
 
@@ -108,7 +108,7 @@ def test_no_two_objects_answer_to_the_same_words():
     for keywords in (
         {"objects": twin},
         {"clutter": [objects.Box(0.02, label="cube", color=(0.9, 0.3, 0.1))]},
-        {"randomization": randomization.Randomization([randomization.Color()])},
+        {"randomization": randomization.Randomization([randomization.Color()]), "cameras": "front"},
     ):
         with pytest.raises(TaskError, match="both answer to"):
             make(1, "PickNamed-v1", **keywords)

@@ -138,7 +138,9 @@ def test_stored_keywords_give_the_same_objects_back(real_objects, wedge):
     assert (again.objects, again.clutter) == (config.objects, config.clutter)
 
 
-@pytest.mark.parametrize("task", TASKS[:-1])
+@pytest.mark.parametrize(
+    "task", [task for task in TASKS if task not in ("StackThree-v1", "Tidy-v1")]
+)
 def test_the_experts_work_round_clutter(task):
     clutter = [objects.Box(0.03), objects.Box((0.04, 0.04, 0.07))]
     env, bare = make(16, task, clutter=clutter, **FREE), make(16, task)

@@ -38,7 +38,7 @@ DISTRACTOR_SHAPES = (
 )
 _CAPSULE = 3
 _ORANGE_TO_GREEN = (0.1, 0.45)
-_HUE_MARGIN, _GREY_SATURATION = 0.095, 0.1
+_HUE_MARGIN, _GREEN_MARGIN, _GREY_SATURATION = 0.095, 0.15, 0.1  # green spans the most hues
 
 
 @wp.struct
@@ -166,10 +166,11 @@ def _unlike_objects(plan: Plan, component: looks.Distractors) -> looks.Distracto
     worn = [plan.materials[g] for g in plan.visible if plan.model.geom_bodyid[g] in bodies]
     colors = [each.color for each in worn if each.texture < 0]
     hues = np.array([h for h, s, _ in itertools.starmap(colorsys.rgb_to_hsv, colors) if s > 0.3])
+    margins = np.where(np.abs(hues - 1 / 3) < _HUE_MARGIN, _GREEN_MARGIN, _HUE_MARGIN)
     changes: dict[str, Any] = {"hue": (0.0, 0.0), "saturation": (0.0, _GREY_SATURATION)}
     for low, high in (_ORANGE_TO_GREEN, (0.0, 1.0)):
         tried = np.linspace(low, high, 101)
-        is_clear = (np.abs((tried[:, None] - hues + 0.5) % 1 - 0.5) > _HUE_MARGIN).all(axis=1)
+        is_clear = (np.abs((tried[:, None] - hues + 0.5) % 1 - 0.5) > margins).all(axis=1)
         runs = [each for each in np.split(tried, np.flatnonzero(~is_clear)) if len(each) > 2]
         if runs:
             widest = max(runs, key=len)

@@ -12,6 +12,7 @@ import warp as wp
 
 from so101_envs import objects, tasks
 from so101_envs.tasks import Command, Condition, ObjectState, World, bystanders, containers, layouts
+from so101_envs.tasks.clutter import keep_clear
 
 ITEMS = ("first", "second", "third")
 CONTAINERS = ("container", "other_container")
@@ -91,6 +92,7 @@ def reset(world: World) -> None:
         if _is_fair(world, item, side, anchor):
             tasks.set_goal(world, RELATION, side)
             tasks.set_goal(world, ANCHOR, anchor)
+            keep_clear(world, _spot(world, item, side, anchor), tasks.radius(world, item))
             return
 
 
