@@ -15,7 +15,7 @@ EPISODES = 4
 KEYWORDS = {"render_mode": "rgb_array", "render_worlds": EPISODES, "render_resolution": (180, 240)}
 _PERIOD_S, _COLUMNS, _BORDER = 0.1, 2, 4
 _MOST_FRAMES = 600
-_CAPTION_PX, _CAPTION_LETTERS = 28, 44
+_CAPTION_PX, _CAPTION_LETTERS = 42, 40
 
 
 class Video:
@@ -30,9 +30,9 @@ class Video:
 
     def add(self, episode: int, time_s: float, frame: np.ndarray, caption: str) -> None:
         image = ImageOps.expand(Image.fromarray(frame), (0, 0, 0, _CAPTION_PX), "white")
-        lines = "\n".join(textwrap.wrap(caption, _CAPTION_LETTERS, max_lines=2))
+        lines = "\n".join(textwrap.wrap(caption, _CAPTION_LETTERS, max_lines=3))
         ImageDraw.Draw(image).multiline_text(
-            (2, len(frame) + 1), lines, "black", font_size=11, spacing=1
+            (2, len(frame) + 1), lines, "black", font_size=12, spacing=1
         )
         while self.wants(episode, time_s):
             self._episodes[episode].append(image)

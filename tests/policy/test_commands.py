@@ -44,7 +44,7 @@ def test_it_counts_what_a_plain_loop_does_and_films_it(tmp_path, capsys):
     video = Image.open(tmp_path / "mine.webp")
     frames = [np.array(frame.convert("RGB"), int) for frame in ImageSequence.Iterator(video)]
     assert len(frames) == limit + 2 and np.abs(frames[0] - frames[limit])[20:170, 20:230].max() > 99
-    borders = frames[-1][[1, 1, 217, 217], [100, 350, 100, 350]]
+    borders = frames[-1][[1, 1, 231, 231], [100, 350, 100, 350]]
     assert (borders[:, 1] > borders[:, 0]).tolist() == (steps[:4] <= limit).tolist()
 
 

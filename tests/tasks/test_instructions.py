@@ -146,7 +146,7 @@ def test_a_sentence_gives_back_the_goal_that_the_world_observes():
         typed = f"  {sentence.upper().rstrip('.').replace(' ', '  ')}"
         assert_same(goal_said(typed, env.task.wordings, env.goal_names), goal)
     with pytest.raises(ValueError, match=r"\{item\} is red cube or green cube or blue cube"):
-        goal_said("Put the pink cube in the yellow bin.", env.task.wordings, env.goal_names)
+        goal_said("Put the pink cube in the turquoise bin.", env.task.wordings, env.goal_names)
 
 
 @pytest.mark.parametrize("task", TASKS)

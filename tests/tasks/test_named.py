@@ -10,7 +10,7 @@ from helpers import at, idle, make, success_rate
 from so101_envs import objects
 
 SLOTS = {"red cube": "first", "green cube": "second", "blue cube": "third"}
-SLOTS |= {"yellow bin": "container", "purple bin": "other_container"}
+SLOTS |= {"turquoise bin": "container", "purple bin": "other_container"}
 # As the arm sees them, which looks along x.
 SIDES = {"to the left of": (0, 1), "to the right of": (0, -1), "in front of": (-1, 0)}
 SIDES |= {"behind": (1, 0), "in": (0, 0)}

@@ -1,7 +1,7 @@
 """PlaceNamed: put the named object into the named container, or to a named side of another object.
 
-Two containers are fixed at the ends of the spawn area, and three objects start between them. About
-half of the goals name a side, as it is seen from the arm's base. It is a success when the object
+Two containers are fixed at the ends of the spawn area, and three objects start between them. Two
+goals in five name a side, as it is seen from the arm's base. It is a success when the object
 rests there with the arm clear, and no other has ever moved by 25 mm.
 """
 
@@ -23,6 +23,7 @@ FIRST_CONTAINER, OBJECTS = 3, 5
 BESIDE_M = 0.06  # the widest gap between the circles that two objects take up
 _GAP_M = 0.025  # room for a finger
 _SIDE_TRIES = 8
+_NEAR_ENOUGH_M = 0.022  # an expert that asked for more would teach a camera policy to hover
 
 
 @wp.struct
@@ -158,7 +159,7 @@ def expert(world: World) -> Command:
     if tasks.goal(world, RELATION) == IN:
         return containers.fill(world, item, tasks.named(world, ANCHOR), 0.5, wp.vec3())
     if tasks.is_held(world, item):
-        return tasks.carry(world, item, _goal_point(world), 0.008)
+        return tasks.carry(world, item, _goal_point(world), _NEAR_ENOUGH_M)
     if _is_in_place(world):
         return tasks.release(world, item)
     return tasks.pick(world, item)
@@ -183,7 +184,7 @@ TASK = tasks.Task(
         "first": objects.Box(0.03, color=(0.85, 0.1, 0.1)),
         "second": objects.Box(0.03, color=(0.1, 0.7, 0.15)),
         "third": objects.Box(0.03, color=(0.1, 0.25, 0.9)),
-        "container": objects.Bin((0.1, 0.1, 0.03), color=(0.95, 0.85, 0.1), fixed=True),
+        "container": objects.Bin((0.1, 0.1, 0.03), color=(0.1, 0.8, 0.8), fixed=True),
         "other_container": objects.Bin((0.1, 0.1, 0.03), color=(0.55, 0.15, 0.75), fixed=True),
     },
     contacts=[
