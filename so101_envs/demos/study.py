@@ -27,7 +27,8 @@ from so101_envs.tasks import registry
 from so101_envs.tasks.scenes import scene_of
 from so101_envs.tasks.task import Task
 
-_MOST_PLANS, _MOST_DEMONSTRATIONS, _MOST_GRASPS = 256, 100, 4
+_MOST_RANKED, _MOST_PLANS, _PLANS_AT_ONCE = 2**15, 256, 16
+_MOST_DEMONSTRATIONS, _MOST_GRASPS = 100, 4
 _LAYOUTS_FOR_A_PLAN, _LAYOUTS_FOR_AN_EPISODE = 4, 6
 _SEEDS = 2**31 - 2**16  # clear of those of evaluations and of datasets
 _LEAST_PUSH_M = 0.02
@@ -101,7 +102,7 @@ def _subjects(task: Task) -> dict[int, tuple[str, Sequence[str]]]:
 
 
 def _plans(scene: Scene, task: Task, count: int, is_push: bool) -> list[Plan]:
-    """List what that many segments could do. No object is handled twice."""
+    """List what that many segments could do, the likeliest first. No object is handled twice."""
     movable = {name for side, name in scene.contacts if side == contacts.FIRST_PAD}
     movable, subjects = set(scene.free_objects) if is_push else movable, _subjects(task)
     items = [index for index, (_, names) in subjects.items() if set(names) <= movable]
@@ -114,7 +115,14 @@ def _plans(scene: Scene, task: Task, count: int, is_push: bool) -> list[Plan]:
     sound = (
         p for p in plans if all(to not in [i for i, _ in p[k:]] for k, (_, to) in enumerate(p))
     )
-    return list(itertools.islice(sound, _MOST_PLANS))
+    return sorted(itertools.islice(sound, _MOST_RANKED), key=_oddness)[:_MOST_PLANS]
+
+
+def _oddness(plan: Plan) -> tuple[int, ...]:
+    """An object most often goes where the one before it went, or else onto that one."""
+    steps = list(itertools.pairwise(plan))
+    strays = sum(to not in before for before, (_, to) in steps)
+    return strays, plan[0][1] < 0, sum(to != before[1] for before, (_, to) in steps)
 
 
 def _successes(
@@ -138,10 +146,22 @@ def _successes(
     return won.reshape(rows, layouts).sum(axis=1)
 
 
+def _best_plan(
+    config: Config, demonstrations: Sequence[Demonstration], plans: Sequence[Plan], steps: int
+) -> Plan | None:
+    """Try the plans in their order, until one succeeds on most of its layouts."""
+    chosen, scores = np.arange(_LAYOUTS_FOR_A_PLAN) % len(demonstrations), list[int]()
+    while len(scores) < len(plans) and 2 * max(scores, default=0) <= _LAYOUTS_FOR_A_PLAN:
+        some = plans[len(scores) :][:_PLANS_AT_ONCE]
+        rows = np.tile(chosen, (len(some), 1))
+        scores.extend(_successes(config, demonstrations, rows, some, steps))
+    return plans[np.argmax(scores)] if any(scores) else None
+
+
 def _in_words(plan: Plan, task: Task, is_push: bool) -> str:
     names = {index: name for index, (name, _) in _subjects(task).items()}
     verb = "push" if is_push else "take"
-    parts = [f"{verb} {names[item]}" + f" to {names[to]}" * (to >= 0) for item, to in plan]
+    parts = [f"{verb} {names[item]}" + (f" to {names[to]}" if to >= 0 else "") for item, to in plan]
     return ", and then ".join(parts)
 
 
@@ -184,12 +204,10 @@ def study(dataset: Dataset, config: Config) -> Lesson:
         )
     longest = max(len(each.frames) for each in found)
     steps = math.ceil(_SPARE_SHARE * longest + _SPARE_S * count * config.control_hz)
-    chosen = np.tile(np.arange(_LAYOUTS_FOR_A_PLAN) % len(found), (len(plans), 1))
     steady = dataclasses.replace(config, randomization=Randomization())
-    if not (scores := _successes(steady, found, chosen, plans, steps)).any():
+    if not (plan := _best_plan(steady, found, plans, steps)):
         done = "pushes" if is_push else "grasps"
         raise ValueError(f"{misfit}: its {done} never succeed, whichever object goes where")
-    plan = plans[scores.argmax()]
     chosen = np.repeat(np.arange(len(found))[:, None], _LAYOUTS_FOR_AN_EPISODE, axis=1)
     works = _successes(steady, found, chosen, [plan] * len(found), steps) > 0
     for each in itertools.compress(found, ~works):

@@ -46,12 +46,19 @@ def multiply(dataset, task, layouts, worlds=None, **keywords):
         ("PickAndPlace-v1", "take item to container", 0.85),
         ("StackThree-v1", "take red_cube to blue_cube, and then take green_cube to red_cube", 0.7),
         ("Push-v1", "push item to goal", 0.6),
+        ("PickNamed-v1", "take the named item", 0.85),
     ],
 )
 def test_it_works_out_what_was_done_and_does_it_elsewhere(recorded, device, task, plan, least):
     lesson, shard = multiply(recorded(task), task, 24, device=device)
     assert lesson.said[0].endswith(plan)
     assert shard["successes"].all() and len(shard["kept"]) >= 23 and 24 / shard["tries"] >= least
+
+
+@pytest.mark.slow
+def test_four_things_that_went_into_one_box_all_go_there(recorded):
+    lesson = study(recorded("Tidy-v1"), Config(task="Tidy-v1", control_hz=FPS, device="cpu"))
+    assert lesson.said[0].count("to container") == 4
 
 
 def test_the_pace_is_the_persons_and_the_objects_may_differ(recorded):
