@@ -26,7 +26,7 @@ UNRECORDED: dict[str, Any] = {
     "travel_deg": [219.999751, 200.000006, 193.659735, 189.99968, 314.42174, 109.999829],
 }
 # What a whole sweep of a follower can give. Beyond these, a zero is over 5° from the true one. The
-# pan's does not matter to the table, and LeRobot now gives the roll a full turn without sweeping.
+# pan's does not matter to the table, and LeRobot gives the roll a full turn without sweeping.
 _SOUND_TRAVEL_DEG = ((180, 250), (198, 219), (184, 204), (192, 216), (320, 360), (116, 140))
 _WRAPPED_DEG = 340
 _NORMALISED = np.array([*[(-100.0, 100.0)] * 5, (0.0, 100.0)])
