@@ -222,7 +222,9 @@ class Collect(Command):
     units: Maybe[str] = None
     """Those datasets' units, degrees or normalised, in place of what their readings show."""
     successes_only: Switch = False
-    """Replace each episode that does not succeed."""
+    """Replace each of a policy's episodes that does not succeed, as is done for the expert."""
+    keep_failures: Switch = False
+    """Keep the expert's episodes that do not succeed."""
     on_failure: Literal["raise", "skip"] = "raise"
     """When the physics overflows or diverges, whether to stop or to replace the episode."""
     worlds: Maybe[Count] = None

@@ -15,7 +15,11 @@ _NEEDS = ("datasets", "av")
 def run(arguments: Collect) -> dict[str, Any]:
     names = ("episodes", "seed", "policy", "calibration")
     options = {name: x for name in names if (x := getattr(arguments, name)) is not None}
-    options |= {"successes_only": True} if arguments.successes_only else {}
+    only_successes = arguments.successes_only or arguments.demos or arguments.benchmark
+    if arguments.keep_failures and only_successes:
+        raise ValueError("--keep-failures cannot go with --successes-only, --demos or --benchmark")
+    if arguments.successes_only or arguments.keep_failures:
+        options["successes_only"] = arguments.successes_only
     on_failure = "truncate" if arguments.on_failure == "skip" else "raise"
     stored = None
     if arguments.resume and arguments.benchmark:

@@ -28,7 +28,7 @@ def collect_benchmark(
     totals = Counter[str]()
     for task in benchmark.TASKS:
         keywords = combine(benchmark.suite(task), given)
-        job = Job.checked(keywords, None, **options | {"successes_only": True})
+        job = Job.checked(keywords, None, **options)
         if not (report := collect(job, out / task, worlds, ray))["passed"]:
             return report
         totals.update({name: report[name] for name in ("episodes", "attempts", "frames")})

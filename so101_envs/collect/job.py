@@ -66,6 +66,7 @@ class Job:
             )
             given = combine(_keywords_in(stored, combine(given)), given)
         policy = load_policy(options["policy"]) if "policy" in options else None
+        options.setdefault("successes_only", policy is None)
         config = Config(**keywords_for(policy, LEROBOT_DEFAULTS, given))
         task = registry.task_of(config)
         if demos := options.get("demos"):

@@ -160,6 +160,7 @@ def test_killed_while_recording_it_resumes_in_other_shards(whole, tmp_path, caps
 def test_it_resumes_from_the_moment_before_any_change_to_the_folder(tmp_path, monkeypatch):
     """A kill leaves the disk as it is. So copy the folder at each change, and resume each."""
     flags = ["--episodes=2", "--worlds=1", "--max-episode-steps=3", "--resolution=16"]
+    flags += ["--keep-failures"]
     out, moments = tmp_path / "out", []
 
     def copying(change):
@@ -233,10 +234,12 @@ def test_a_policy_and_successes_only(tmp_path, capsys):
     policy.write_text(policy.read_text().replace("[1,", "[-1,"))
     assert collect(tmp_path / "a", *flags) == 2 and "policy 'mine.py@" in capsys.readouterr().err
 
-    hurried = [*STATE_ONLY, "--episodes=6", "--max-episode-steps=30", "--successes-only"]
+    hurried = [*STATE_ONLY, "--episodes=6", "--max-episode-steps=30"]
     assert collect(tmp_path / "c", *hurried) == 0
     assert record_of(tmp_path / "c")["totals"]["attempts"] > 6
     assert contents(tmp_path / "c")["next.success"].sum() == 6
+    assert collect(tmp_path / "d", *hurried, "--keep-failures") == 0
+    assert contents(tmp_path / "d")["next.success"].sum() < 6
 
 
 def test_memory_does_not_hold_the_frames():
@@ -244,7 +247,8 @@ def test_memory_does_not_hold_the_frames():
     from so101_envs.collect.recorder import Recorder
 
     keywords = {"cameras": ("front",), "resolution": 256, "backend": "mujoco"}
-    recorder = Recorder(Job.checked(keywords | {"max_episode_steps": 60}, None, episodes=2), 2)
+    keywords |= {"max_episode_steps": 60}
+    recorder = Recorder(Job.checked(keywords, None, episodes=2, successes_only=False), 2)
     recorder.record(range(2))
     tracemalloc.start()
     recorder.record(range(2))
