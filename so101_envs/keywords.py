@@ -48,15 +48,18 @@ def combine(*layers: Mapping[str, Any]) -> Keywords:
 
 
 def _override(below: Keywords, given: Keywords) -> Keywords:
-    """Names in `cameras` pick among the cameras below, which keep their own resolutions."""
+    """Names in `cameras` pick among the cameras below, which keep their sizes and variation."""
     merged = below | given
     if "cameras" in given and "cameras" in below:
         known = {getattr(camera, "name", camera): camera for camera in _cameras(below)}
         cameras = names_in("cameras", given["cameras"])
         merged["cameras"] = [known.get(c, c) if isinstance(c, str) else c for c in cameras]
+        names = [getattr(camera, "name", camera) for camera in _cameras(merged)]
         if "resolution" not in given and isinstance(sizes := below.get("resolution"), dict):
-            names = [getattr(camera, "name", camera) for camera in _cameras(merged)]
             merged["resolution"] = {name: sizes[name] for name in names if name in sizes}
+        if "randomization" not in given and "randomization" in below and known.keys() - names:
+            varied = collection.resolve(below["randomization"])
+            merged["randomization"] = collection.without_cameras(varied, known.keys() - names)
     return merged
 
 

@@ -155,7 +155,7 @@ def _best_plan(
         some = plans[len(scores) :][:_PLANS_AT_ONCE]
         rows = np.tile(chosen, (len(some), 1))
         scores.extend(_successes(config, demonstrations, rows, some, steps))
-    return plans[np.argmax(scores)] if any(scores) else None
+    return plans[scores.index(max(scores))] if any(scores) else None
 
 
 def _in_words(plan: Plan, task: Task, is_push: bool) -> str:

@@ -1,6 +1,7 @@
 """A list of components, and its file format."""
 
 import dataclasses
+import glob
 import os
 from collections import Counter
 from collections.abc import Iterable
@@ -12,7 +13,7 @@ from so101_envs._support import documents
 from so101_envs._support.messages import one_of
 from so101_envs.randomization.component import KINDS, Component, from_entries, kind_of
 from so101_envs.randomization.migration import from_version_1
-from so101_envs.randomization.optics import CameraDelay
+from so101_envs.randomization.optics import CameraDelay, OnCameras
 from so101_envs.randomization.physical import Physical
 from so101_envs.randomization.presets import PRESETS
 
@@ -68,6 +69,17 @@ class Randomization:
         """Read TOML. Raises ValueError, naming whatever is wrong with it."""
         with documents.loading("randomization", path):
             return from_text(documents.read_text(path), Path(path).parent)
+
+
+def without_cameras(randomization: Randomization, gone: Iterable[str]) -> Randomization:
+    """Take those cameras' names out of the components, and drop any that acted on no other."""
+    kept, spellings = [], {each for name in gone for each in (name, glob.escape(name))}
+    for item in randomization.components:
+        if not isinstance(item, OnCameras) or item.cameras is None:
+            kept.append(item)
+        elif left := tuple(name for name in item.cameras if name not in spellings):
+            kept.append(dataclasses.replace(item, cameras=left))
+    return Randomization(kept)
 
 
 def to_entries(randomization: Randomization, home: Path | None = None) -> dict[str, Any]:

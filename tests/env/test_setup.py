@@ -48,6 +48,13 @@ def test_keywords_win_over_it_and_names_pick_among_its_cameras():
     assert make_config({"setup": SETUP, "cameras": []}).image_sizes == {}
 
 
+def test_a_camera_that_is_left_out_takes_its_randomization_with_it():
+    varied = [dr.CameraJitter(cameras="top"), dr.FieldOfView(cameras=("top", "wrist"))]
+    below = {"cameras": ["wrist", TOP], "randomization": [*varied, dr.Payload()]}
+    config = make_config(below, {"cameras": ["wrist"]})
+    assert config.randomization.components == (dr.FieldOfView(cameras="wrist"), dr.Payload())
+
+
 def test_its_paths_are_relative_to_itself(tmp_path, monkeypatch):
     (desk := tmp_path / "desk").mkdir()
     write_bowl(desk / "bowl.stl")
