@@ -34,11 +34,12 @@ class Student(nn.Module):
         config, self.outputs = envs.config, outputs
         features, hidden = 8 * width, 16 * width
         self.sight = Sight(envs, features)
-        self.encoders = nn.ModuleList(Encoder(s, features) for s in config.image_sizes.values())
+        sizes = config.image_sizes.values()
+        self.encoders = nn.ModuleList(Encoder(s, features, self.sight.parts) for s in sizes)
         felt = (2 + len(config.history_ages)) * len(config.profile.servos)
         self.sense = nn.Sequential(nn.Linear(felt, features), nn.SiLU())
         self.head = nn.Sequential(
-            nn.Linear(features * (1 + len(self.encoders)) + self.sight.said, hidden),
+            nn.Linear(features + self.sight.width, hidden),
             *(nn.LayerNorm(hidden), nn.SiLU(), nn.Linear(hidden, hidden)),
             *(nn.LayerNorm(hidden), nn.SiLU(), nn.Linear(hidden, hidden)),
             *(nn.SiLU(), nn.Linear(hidden, sum(outputs))),

@@ -11,6 +11,7 @@ from so101_envs.env.vector import TaskVectorEnv
 Sample = dict[str, Tensor]
 _MOTION_RAD = 0.1
 _FIRST_ACTIVATION = 2  # among an encoder's layers
+_POINT = 3  # where in an image something is, and how surely
 
 
 class Learner(Protocol):
@@ -48,24 +49,32 @@ def pixel_inputs(envs: TaskVectorEnv) -> list[str]:
 
 
 class Sight(nn.Module):
-    """Runs the encoders. Any goal chooses what they look for, by scaling their first features."""
+    """Runs the encoders. Each part of any goal gives them something to look for.
+
+    Attributes:
+        width: How many numbers it gives, besides any history.
+    """
+
+    part_of_word: Tensor
 
     def __init__(self, envs: TaskVectorEnv, features: int) -> None:
         super().__init__()
-        self.said = sum(map(len, envs.goal_names.values()))
-        self._ages = bool(envs.config.history_ages)
-        self.gains = (
-            nn.Embedding(self.said, Encoder.first_channels(features)) if self.said else None
-        )
+        counts = [len(names) for names in envs.goal_names.values()]
+        self.parts, self._ages = len(counts), bool(envs.config.history_ages)
+        self.width = sum(counts) + len(envs.config.cameras) * (features + _POINT * self.parts)
+        channels = Encoder.first_channels(features)
+        self.words = nn.Embedding(sum(counts), channels) if counts else None
+        marks = torch.eye(self.parts).repeat_interleave(torch.tensor(counts, dtype=torch.long), 1)
+        self.register_buffer("part_of_word", marks, persistent=False)
 
     def forward(
         self, encoders: nn.ModuleList, parts: Sequence[Tensor]
     ) -> tuple[Sequence[Tensor], list[Tensor]]:
         """Give any `history` among the parts; and any goal with each image's features."""
         history, goal = parts[: self._ages], parts[self._ages : -len(encoders)]
-        gain = 2 * torch.sigmoid(goal[0] @ self.gains.weight) if self.gains else None
+        queries = (goal[0][:, None] * self.part_of_word) @ self.words.weight if self.words else None
         images = zip(encoders, parts[-len(encoders) :], strict=True)
-        return history, [*goal, *(encoder(image, gain) for encoder, image in images)]
+        return history, [*goal, *(encoder(image, queries) for encoder, image in images)]
 
 
 def recent_motion(proprio: Tensor, history: Sequence[Tensor]) -> list[Tensor]:
@@ -76,9 +85,13 @@ def recent_motion(proprio: Tensor, history: Sequence[Tensor]) -> list[Tensor]:
 
 
 class Encoder(nn.Sequential):
-    """Turns uint8 images of shape (N, height, width, 3), with even sides, into (N, features)."""
+    """Turns uint8 images of shape (N, height, width, 3), with even sides, into (N, features).
 
-    def __init__(self, size: tuple[int, int], features: int) -> None:
+    Each of any `queries` is matched with the first layer's features. The match joins them as one
+    more channel, and its spatial softmax (Levine et al., 2016) is added to the output.
+    """
+
+    def __init__(self, size: tuple[int, int], features: int, queries: int = 0) -> None:
         layers: list[nn.Module] = []
         channels = 16
         sides = [side // 2 for side in size]
@@ -87,6 +100,7 @@ class Encoder(nn.Sequential):
             channels = convolution.out_channels
             sides = [-(-side // stride) for side in sides]
             layers += [convolution, nn.BatchNorm2d(channels), nn.ReLU(inplace=True)]
+            channels += queries * (len(layers) == _FIRST_ACTIVATION + 1)
         flat = nn.Linear(channels * sides[0] * sides[1], features)
         super().__init__(*layers, nn.Flatten(), flat, nn.LayerNorm(features))
 
@@ -94,22 +108,33 @@ class Encoder(nn.Sequential):
     def first_channels(features: int) -> int:
         return -(-features // 8)
 
-    def forward(self, image: Tensor, gain: Tensor | None = None) -> Tensor:
+    def forward(self, image: Tensor, queries: Tensor | None = None) -> Tensor:
         # Each 2x2 block of pixels becomes 16 channels, which suits tensor cores.
         rows, columns = image.shape[1] // 2, image.shape[2] // 2
         blocks = nn.functional.pad(image, (0, 1), value=128).view(-1, rows, 2, columns, 8)
         blocks = blocks.transpose(2, 3).reshape(-1, rows, columns, 16).permute(0, 3, 1, 2)
         if not image.is_cuda:
-            return self._features(blocks.float() - 128, gain)
+            return self._features(blocks.float() - 128, queries)
         with torch.autocast("cuda", torch.bfloat16, cache_enabled=False):
-            return self._features(blocks.bfloat16().sub_(128), gain)
+            return self._features(blocks.bfloat16().sub_(128), queries)
 
-    def _features(self, x: Tensor, gain: Tensor | None) -> Tensor:
+    def _features(self, x: Tensor, queries: Tensor | None) -> Tensor:
+        points = []
         for index, layer in enumerate(self):
             x = layer(x)
-            if index == _FIRST_ACTIVATION and gain is not None:
-                x = x * gain[:, :, None, None].to(x.dtype)
-        return x
+            if index == _FIRST_ACTIVATION and queries is not None:
+                match = (queries.to(x.dtype) @ x.flatten(2)).unflatten(2, x.shape[2:])
+                points = [_pointed_at(match.float())]
+                x = torch.cat([x, torch.relu(match / x.shape[1] ** 0.5)], 1)
+        return torch.cat([x, *points], 1) if points else x
+
+
+def _pointed_at(match: Tensor) -> Tensor:
+    """Give the row and column at which each channel peaks, and how sharply it does."""
+    weights = match.flatten(2).softmax(2).view_as(match)
+    down, across = (torch.linspace(-2, 2, side, device=match.device) for side in match.shape[2:])
+    row, column = (weights.sum(3) * down).sum(2), (weights.sum(2) * across).sum(2)
+    return torch.cat([row, column, weights.amax((2, 3))], 1)
 
 
 class ReplayBuffer:

@@ -75,9 +75,10 @@ class PixelActor(nn.Module):
         config, self.sight = envs.config, Sight(envs, width)
         servos, self.outputs = len(config.profile.servos), outputs
         self.scaler = Scaler(2 * servos, servos)
-        self.encoders = nn.ModuleList(Encoder(s, width) for s in config.image_sizes.values())
-        felt = self.scaler.width + servos * len(config.history_ages) + self.sight.said
-        self.layers = _mlp(felt + len(self.encoders) * width, 2 * width, sum(outputs))
+        sizes = config.image_sizes.values()
+        self.encoders = nn.ModuleList(Encoder(s, width, self.sight.parts) for s in sizes)
+        felt = self.scaler.width + servos * len(config.history_ages)
+        self.layers = _mlp(felt + self.sight.width, 2 * width, sum(outputs))
 
     def guess(self, proprio: Tensor, *parts: Tensor) -> tuple[Tensor, Tensor]:
         history, seen = self.sight(self.encoders, parts)

@@ -15,7 +15,7 @@ from helpers import DATA, EXAMPLES, make
 from so101_envs import Policy, learning, objects
 from so101_envs.cli import main
 from so101_envs.cli.arguments import Evaluate
-from so101_envs.learning import loop, sac
+from so101_envs.learning import loop, parts, sac
 from so101_envs.learning.checkpoint import Checkpoint
 from so101_envs.policy import evaluation
 
@@ -255,3 +255,24 @@ def test_two_ranks_share_their_weights_and_no_layout(flags, tmp_path):
     (ours, weights), (theirs, their_weights) = (torch.load(tmp_path / f"rank{r}.pt") for r in "01")
     assert len(ours + theirs) == len(np.unique(ours + theirs, axis=0)) == 2 * 2 + 3
     assert weights and all(map(torch.equal, weights, their_weights))
+
+
+def test_an_encoder_learns_where_each_named_thing_is():
+    """Three coloured dots, of which each of two queries names one. Autocast is as on a GPU."""
+    torch.manual_seed(0)
+    encoder, words = parts.Encoder((32, 32), 64, queries=2), torch.nn.Embedding(3, 8)
+    adam, each = torch.optim.Adam([*encoder.parameters(), *words.parameters()], 0.02), range(32)
+    for _ in range(150):
+        places, named = torch.randint(8, (32, 3, 2)), torch.randint(3, (32, 2))
+        images = torch.zeros(32, 8, 8, 3, dtype=torch.uint8)
+        for color in range(3):
+            images[each, places[:, color, 0], places[:, color, 1], color] = 255
+        images = images.repeat_interleave(4, 1).repeat_interleave(4, 2)
+        with torch.autocast("cpu", torch.bfloat16):
+            found = encoder(images, words(named))[:, 64:68].view(32, 2, 2).mT
+        wanted = places.gather(1, named[..., None].expand(-1, -1, 2)) / 7 * 4 - 2
+        error = (found - wanted).abs().mean()
+        adam.zero_grad()
+        error.backward()
+        adam.step()
+    assert error < 0.2  # a guess that ignored the queries would be off by about 0.8

@@ -54,7 +54,7 @@ def of_camera(fit: CameraFit, fps: float) -> list[Finding]:
         moves = ", ".join(str(run[0]) for run in fit.runs[1:])
         said += f"; it was moved before episode {moves}, and this is where it was last"
     is_timed = fit.delay_doubt_s < 0.5 / fps and fit.is_sure
-    late = f"{delay_ms:.0f} ms, give or take {1000 * fit.delay_doubt_s:.0f}"
+    late = f"{round(delay_ms)} ms, give or take {1000 * fit.delay_doubt_s:.0f}"
     return [
         Finding(what, "sure" if fit.is_sure else "unsure", said),
         Finding(f"delay of {fit.name}", "sure" if is_timed else "unsure", late),
