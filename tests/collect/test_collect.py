@@ -312,7 +312,7 @@ def test_a_dataset_says_what_its_numbers_mean(whole, real, tmp_path):
     path = real / "calibration/follower_3.json"
     flags = [*STATE_ONLY, "--task=Lift-v1", "--episodes=1", f"--calibration={path}"]
     assert collect(tmp_path, *flags) == 0
-    assert load(tmp_path)[0]["task"] == "Pick up the cube."
+    assert load(tmp_path)[0]["task"] == "Take the red cube off the table."
     assert load(tmp_path)[0]["observation.state"][-1] == pytest.approx(44.38 / 1.2475, abs=0.1)
     for root in (whole[0], tmp_path):
         assert read_log(root).episodes[0].reading[0, -1] == pytest.approx(0.6, abs=0.02)
