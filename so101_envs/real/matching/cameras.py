@@ -24,6 +24,7 @@ _LAST_STEPS = (*[(120, 1.2, 0.1)] * 4, *[(120, 0.8, 0.3)] * 5, *[(240, 0.9, 1.0)
 _DOUBT_SIGMAS = 3.0  # its errors are not independent, so two would be too few
 LEAST_AGREEMENT, SURE_AGREEMENT = 0.6, 0.8
 SURE_PX, SURE_WRIST_PX = 2.0, 4.0  # of 480 rows. Each is about 2 mm, where that camera looks
+_FOUND_PX = 12.0  # a fit that is looser than this rests on a few edges that agree by chance
 
 
 @dataclass
@@ -53,7 +54,7 @@ class CameraFit:
 
     @property
     def is_found(self) -> bool:
-        return self.score >= LEAST_AGREEMENT
+        return self.score >= LEAST_AGREEMENT and self.doubt_px <= _FOUND_PX
 
     @property
     def is_sure(self) -> bool:
@@ -178,10 +179,10 @@ def fit_cameras(
         for fit in kept:
             fit.view.pose, fit.view.jitter = rough[fit.name][2], np.zeros_like(fit.view.jitter)
         solution = _refine(kept, max(rough[fit.name][:2] for fit in kept)[1], tick)
-        if (worst := min(kept, key=lambda fit: fit.score)).is_found:
+        if (worst := min(kept, key=lambda fit: (fit.is_found, fit.score))).is_found:
             break
         kept, solution = [fit for fit in kept if fit is not worst], Solution()  # it swayed the rest
     for fit in fits:
-        if fit.agreement < LEAST_AGREEMENT:
+        if fit.agreement < LEAST_AGREEMENT or not fit.is_found:
             fit.printed_rgb = None
     return fits, solution
