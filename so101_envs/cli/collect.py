@@ -30,6 +30,10 @@ def run(arguments: Collect) -> dict[str, Any]:
             raise ValueError(f"{arguments.out} holds no dataset to resume")
         stored = read_record(found[0])["settings"]
     given = arguments.keywords | {"on_failure": on_failure}
+    if arguments.ray and (combine(given).get("device") or "").startswith("cuda:"):
+        raise ValueError("Ray gives each worker its GPU, so leave --device out")
+    if arguments.ray and not importlib.util.find_spec("ray"):
+        raise ValueError("--ray needs this package's `ray` extra")
     from so101_envs.collect.job import Job
 
     for name in ("like", "demos"):
@@ -37,10 +41,6 @@ def run(arguments: Collect) -> dict[str, Any]:
             check_lerobot("collect", *_NEEDS)
             options[name] = Dataset(root, arguments.units, arguments.calibration)
     job = None if arguments.benchmark else Job.checked(given, stored, **options)
-    if arguments.ray and (combine(given).get("device") or "").startswith("cuda:"):
-        raise ValueError("Ray gives each worker its GPU, so leave --device out")
-    if arguments.ray and not importlib.util.find_spec("ray"):
-        raise ValueError("--ray needs this package's `ray` extra")
     check_lerobot("collect", *_NEEDS)
     from so101_envs.collect.benchmark import collect_benchmark
     from so101_envs.collect.run import collect
