@@ -9,7 +9,6 @@ from so101_envs.config import Config
 from so101_envs.env.expert import Expert
 from so101_envs.env.vector import TaskVectorEnv, make_envs
 from so101_envs.learning.parts import (
-    Encoder,
     ReplayBuffer,
     Sample,
     Sight,
@@ -34,8 +33,7 @@ class Student(nn.Module):
         config, self.outputs = envs.config, outputs
         features, hidden = 8 * width, 16 * width
         self.sight = Sight(envs, features)
-        sizes = config.image_sizes.values()
-        self.encoders = nn.ModuleList(Encoder(s, features, self.sight.parts) for s in sizes)
+        self.encoders = self.sight.make_encoders()
         felt = (2 + len(config.history_ages)) * len(config.profile.servos)
         self.sense = nn.Sequential(nn.Linear(felt, features), nn.SiLU())
         self.head = nn.Sequential(

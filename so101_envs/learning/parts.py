@@ -60,12 +60,17 @@ class Sight(nn.Module):
     def __init__(self, envs: TaskVectorEnv, features: int) -> None:
         super().__init__()
         counts = [len(names) for names in envs.goal_names.values()]
-        self.parts, self._ages = len(counts), bool(envs.config.history_ages)
-        self.width = sum(counts) + len(envs.config.cameras) * (features + _POINT * self.parts)
+        self._parts, self._ages = len(counts), bool(envs.config.history_ages)
+        self._sizes, self._features = list(envs.config.image_sizes.values()), features
+        self.width = sum(counts) + len(self._sizes) * (features + _POINT * self._parts)
         channels = Encoder.first_channels(features)
         self.words = nn.Embedding(sum(counts), channels) if counts else None
-        marks = torch.eye(self.parts).repeat_interleave(torch.tensor(counts, dtype=torch.long), 1)
+        marks = torch.eye(self._parts).repeat_interleave(torch.tensor(counts, dtype=torch.long), 1)
         self.register_buffer("part_of_word", marks, persistent=False)
+
+    def make_encoders(self) -> nn.ModuleList:
+        """Make one for each camera. The network keeps them, where its checkpoints have them."""
+        return nn.ModuleList(Encoder(size, self._features, self._parts) for size in self._sizes)
 
     def forward(
         self, encoders: nn.ModuleList, parts: Sequence[Tensor]

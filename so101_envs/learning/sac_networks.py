@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from so101_envs.env.vector import TaskVectorEnv
-from so101_envs.learning.parts import Encoder, Sample, Sight, recent_motion
+from so101_envs.learning.parts import Sample, Sight, recent_motion
 
 ATOMS = 104  # the critic gives a probability for each of this many returns
 _MARGIN = 0.05  # of the atoms, beyond the least and the greatest return
@@ -75,8 +75,7 @@ class PixelActor(nn.Module):
         config, self.sight = envs.config, Sight(envs, width)
         servos, self.outputs = len(config.profile.servos), outputs
         self.scaler = Scaler(2 * servos, servos)
-        sizes = config.image_sizes.values()
-        self.encoders = nn.ModuleList(Encoder(s, width, self.sight.parts) for s in sizes)
+        self.encoders = self.sight.make_encoders()
         felt = self.scaler.width + servos * len(config.history_ages)
         self.layers = _mlp(felt + self.sight.width, 2 * width, sum(outputs))
 
