@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 import warp as wp
 
 from so101_envs._support.messages import name_worlds
+
+_LARGE_BYTES, _MOST_LENT = 2**20, 4
 
 
 def is_tensor(value: object) -> bool:
@@ -36,12 +39,40 @@ def _check_shape(shape: tuple[int, ...], buffer: wp.array) -> None:
         raise ValueError(f"actions must have shape {buffer.shape}, not {shape}")
 
 
+class _Lender:
+    """Copies one large buffer into pinned memory, which it uses again once nothing refers to it.
+
+    A copy into fresh memory spends most of its time on page faults.
+    """
+
+    def __init__(self, buffer: wp.array) -> None:
+        self._buffer = buffer
+        self._free: list[wp.array] = []
+        self._made = 0
+
+    def copy(self) -> np.ndarray | None:
+        """Give None if the caller is keeping its results, since pinned memory is scarce."""
+        buffer = self._buffer
+        if not self._free and self._made < _MOST_LENT:
+            self._made += 1
+            self._free.append(wp.empty_like(buffer, "cpu", pinned=buffer.device.is_cuda))
+        if not self._free:
+            return None
+        memory = self._free.pop()
+        wp.copy(memory, buffer)
+        wp.synchronize_device(buffer.device)
+        loan = memory.reshape(memory.shape)  # the result and all its views keep this alive
+        weakref.finalize(loan, self._free.append, memory)
+        return loan.numpy()
+
+
 class NumpyTransfer:
     """Every result is a new array on the host."""
 
     def __init__(self, device: wp.Device) -> None:
         self._device = device
         self._views: dict[int, tuple[wp.array, Any]] = {}
+        self._lenders: dict[int, _Lender] = {}
 
     def _share(self, buffer: wp.array) -> Any:
         return buffer.numpy()
@@ -67,6 +98,10 @@ class NumpyTransfer:
 
     def take(self, buffer: wp.array) -> Any:
         """A copy of `buffer` that no later step will touch."""
+        if buffer.capacity >= _LARGE_BYTES:
+            lent = self._lenders.setdefault(id(buffer), _Lender(buffer)).copy()
+            if lent is not None:
+                return lent
         return buffer.numpy() if self._device.is_cuda else self._view(buffer).copy()
 
     def flags(self, values: np.ndarray) -> Any:

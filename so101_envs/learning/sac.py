@@ -214,9 +214,10 @@ class Sac:
         below, upper = place.long(), probs * place.frac()
         wanted = torch.zeros_like(probs).scatter_add_(1, below, probs - upper)
         wanted.scatter_add_(1, below + 1, upper)
-        taken = torch.cat([average.scaler(batch["state"]), batch["action"]], 1)
-        for x, target in zip(taken.split(size), wanted.split(size), strict=True):
-            self._descend("critic", nn.functional.cross_entropy(self._live.critic(x), target))
+        parts = average.scaler(batch["state"]), batch["action"], wanted
+        for x, action, target in zip(*(part.split(size) for part in parts), strict=True):
+            logits = self._live.logits(x, action)
+            self._descend("critic", nn.functional.cross_entropy(logits, target))
 
     def _update_actor(self) -> None:
         average, actor, size = self.network, self._live.actor, self._settings.batch

@@ -120,8 +120,17 @@ class Networks(nn.Module):
             self.pixels.scaler.observe(sample["proprio"])
         self.rewards.copy_(torch.stack(torch.cat([self.rewards, sample["reward"]]).aminmax()))
 
+    def logits(self, x: Tensor, action: Tensor) -> Tensor:
+        """On CUDA the hidden layers are in bfloat16. Autocast would widen them for each norm."""
+        x = self.critic[:2](torch.cat([x, action], 1))
+        x = x.bfloat16() if x.is_cuda else x
+        for layer in self.critic[2:]:
+            weights = [each.to(x.dtype) for each in layer.parameters()]
+            x = nn.functional.linear(x, *weights) if weights else layer(x)
+        return x.float()
+
     def probs(self, x: Tensor, action: Tensor) -> Tensor:
-        return self.critic(torch.cat([x, action], 1)).softmax(1)
+        return self.logits(x, action).softmax(1)
 
     def value(self, x: Tensor, action: Tensor) -> Tensor:
         return (self.probs(x, action) @ self.atoms).mean()

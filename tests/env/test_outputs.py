@@ -32,6 +32,21 @@ def test_the_next_step_overwrites_nothing(backend, output):
     assert_same(on_host(kept), copies)
 
 
+def test_large_images_use_memory_again_only_when_nothing_refers_to_it(backend):
+    env = make(2, cameras="wrist", resolution=(480, 640), **backend)
+    env.reset(seed=0)
+
+    def image():
+        return env.step(np.ones((2, 6)))[0]["wrist_rgb"]
+
+    addresses = {image().ctypes.data for _ in range(3)}
+    assert len(addresses) == 1
+    kept = [(view := torch.from_numpy(image()[1, ::8]), view.clone()) for _ in range(7)]
+    env.close()
+    assert all(torch.equal(*pair) for pair in kept)
+    assert not torch.equal(kept[0][0], kept[-1][0])
+
+
 def test_torch_gives_what_numpy_does_on_the_device(backend):
     envs = [make(2, output=o, max_episode_steps=1, **PIXELS, **backend) for o in ("numpy", "torch")]
     for env in envs:
