@@ -119,39 +119,38 @@ INLINE void pair_edge(const Model& m, const HullScratch& h, const Touch& touch, 
   }
 }
 
-// List the corners of two outlines' overlap that have z < 0. Each side of that overlap is a part of
-// one of their edges, so a lane clips one edge to the other outline and keeps where it begins.
-INLINE int overlap_corners(HullScratch& h, int of_first, int total) {
-  int count = 0;
-  NO_UNROLL
-  FOR_ALL_LANES(lane, total) {
-    int i = lane < total ? lane : 0;
-    bool is_first = i < of_first;
-    int low = is_first ? of_first : 0, high = is_first ? total : of_first;
-    Vec start = h.outline[i];
-    Vec along = h.outline[i + 1 == of_first ? 0 : i + 1 == total ? of_first : i + 1] - start;
-    Vec from = h.outline[high - 1];
-    float enter = 0, leave = 1, hair = is_first ? -2e-7f : 2e-7f;  // settles edges that coincide
-    NO_UNROLL
-    for (int k = low; k < high; k++) {
-      Vec to = h.outline[k], side = to - from;
-      float inside = side.x * (start.y - from.y) - side.y * (start.x - from.x) +
-                     hair * (magnitude(side.x) + magnitude(side.y));
-      float rate = side.x * along.y - side.y * along.x;
-      rate = magnitude(rate) > 1e-20f ? rate : 1e-20f;
-      float crossing = divide(-inside, rate);
-      if (rate > 0) enter = greater(enter, crossing);
-      if (rate < 0) leave = lesser(leave, crossing);
-      from = to;
-    }
-    Vec corner = start + along * enter;
-    bool counts = lane < total && enter < leave && corner.z < 0;
-    counts &= !is_first || total >= of_first + 3;  // an edge has no inside
-    int place = claim(count, counts);
-    if (counts) h.corners[place] = corner;
+// Keep the part of the corners' polygon, or of their edge, that is right of a line (Sutherland and
+// Hodgman). Returns how many corners that has.
+INLINE int clip_to_side(HullScratch& h, int count, Vec from, Vec to) {
+  Vec side = to - from;
+  float hair = 2e-7f * (magnitude(side.x) + magnitude(side.y));  // settles edges that coincide
+  auto inside = [&](Vec at) { return cross(at - from, side).z + hair; };
+  struct Kept {
+    Vec at[2];
+    int count;
+  };
+  PerLane<Kept> kept;
+  FOR_ALL_LANES(i, count) {  // a corner that is outside gives way to where its edges come in
+    int k = i < count ? i : 0;
+    Vec own = h.corners[k], before = h.corners[(k ? k : count) - 1];
+    Vec after = h.corners[k + 1 < count ? k + 1 : 0];
+    float depth = inside(own);
+    auto crossing = [&](Vec end) { return own + (end - own) * divide(depth, depth - inside(end)); };
+    bool enters = inside(before) >= 0, leaves = inside(after) >= 0 && count > 2;
+    kept[i] = depth >= 0 ? Kept{{own}, 1}
+                         : Kept{{crossing(enters ? before : after), crossing(after)}, enters + leaves};
   }
   sync();
-  return count;
+  int length = 0;
+  FOR_ALL_LANES(i, count) {
+    int own = i < count ? kept[i].count : 0, place = claim(length, own);
+    UNROLL
+    for (int k = 0; k < 2; k++) {
+      if (k < own && place + k < 32) h.corners[place + k] = kept[i].at[k];
+    }
+  }
+  sync();
+  return length < 32 ? length : 32;
 }
 
 // The four corners, a byte each, that span the most area. Each lane tries one diagonal.
@@ -175,31 +174,38 @@ INLINE unsigned widest_four(const HullScratch& h, int count) {
   return best_of_lanes(widest).index;
 }
 
-// Clip a pairing, in a view whose z is the height above its base. Returns how many corners it has.
+// Clip a pairing, in a view whose z is the height above its base. Returns how many corners lie
+// below that. MuJoCo's polygons are not quite flat, so the order of the sides decides the heights.
 INLINE int clip_pairing(const Model& m, HullScratch& h, const Pairing& pairing, const Frame& view,
                         Vec origin) {
   bool is_flat = pairing.other >= 0;
   unsigned own = polygons_of(m)[pairing.polygon].outline;
   unsigned other = polygons_of(m)[is_flat ? pairing.other : 0].outline;
-  int of_base = count_of(own), total = of_base + (is_flat ? count_of(other) : 2);
+  int sides = count_of(own), count = is_flat ? count_of(other) : 2;
   NO_UNROLL
-  FOR_LANES(i, total) {  // the other's is read backwards, so that both run the same way round
-    Vec at = i == of_base ? pairing.ends[0] : pairing.ends[1];
-    if (is_flat || i < of_base) {
-      int vertex =
-          outlines_of(m)[i < of_base ? first_of(own) + i : first_of(other) + total - 1 - i];
-      at = vertex_of(m, h.solid[pairing.base ^ (i >= of_base)], vertex);
+  FOR_LANES(i, sides + count) {
+    Vec at = i == sides ? pairing.ends[0] : pairing.ends[1];
+    if (is_flat || i < sides) {
+      int vertex = outlines_of(m)[i < sides ? first_of(own) + i : first_of(other) + i - sides];
+      at = vertex_of(m, h.solid[pairing.base ^ (i >= sides)], vertex);
     }
-    h.outline[i] = rotate(view, at - origin);
+    (i < sides ? h.outline[i] : h.corners[i - sides]) = rotate(view, at - origin);
   }
   sync();
-  if (is_flat) {  // the base's corners take the height of the other's plane
-    Vec slope = rotate(view, normal_of(m, h.solid[1], pairing.other));
-    FOR_LANES(i, of_base)
-      h.outline[i].z += divide(dot(slope, h.outline[of_base] - h.outline[i]), slope.z);
+  NO_UNROLL
+  for (int k = 0; k < sides; k++) {
+    count = clip_to_side(h, count, h.outline[k], h.outline[k + 1 < sides ? k + 1 : 0]);
+  }
+  int below = 0;
+  FOR_ALL_LANES(i, count) {
+    Vec corner = h.corners[i];
+    sync();  // the list is rewritten in place
+    bool counts = i < count && corner.z < 0;
+    int place = claim(below, counts);
+    if (counts) h.corners[place] = corner;
   }
   sync();
-  return overlap_corners(h, of_base, total);
+  return below;
 }
 
 INLINE void emit_manifold(const Model& m, HullScratch& h, const Touch& touch, const Round* round,

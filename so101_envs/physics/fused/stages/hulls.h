@@ -10,7 +10,7 @@ struct alignas(16) Tagged {
 };
 struct alignas(16) Polygon {
   Vec normal;
-  unsigned outline;             // a span
+  unsigned outline;             // a span, which runs clockwise
   unsigned long long vertices;  // a bit for each
 };
 // The first of each and their number. An edge's four bytes are its two vertices and its two faces.
@@ -92,7 +92,7 @@ INLINE unsigned face_feature(Tagged face) { return face.tag | 3 << 24; }
 // The room in which two pieces collide.
 struct HullScratch {
   Solid solid[2];
-  Vec outline[32];
+  Vec outline[16];
   union {
     Vec corners[32];
     unsigned char edges[384];
