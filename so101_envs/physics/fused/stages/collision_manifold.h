@@ -2,8 +2,8 @@
 // where two polygons lie flat on each other, two where an edge lies on a polygon, and otherwise
 // one.
 
-// The cosine and sine of 5.1 degrees, within which a polygon or an edge counts as lying flat.
-constexpr float ALIGNED = 0.996051f, LEVEL = 0.088783f;
+// MuJoCo's cosine and sine of 5.1 degrees, within which a polygon or an edge counts as lying flat.
+constexpr float ALIGNED = 0.996f, LEVEL = 0.0888f;
 
 // Where one pair of geoms puts its contacts.
 struct Sink {
@@ -130,20 +130,17 @@ INLINE int clip_to_side(HullScratch& h, int count, Vec from, Vec to) {
     int count;
   };
   PerLane<Kept> kept;
-  FOR_ALL_LANES(i, count) {  // a corner that is outside gives way to where its edges come in
-    int k = i < count ? i : 0;
-    Vec own = h.corners[k], before = h.corners[(k ? k : count) - 1];
-    Vec after = h.corners[k + 1 < count ? k + 1 : 0];
-    float depth = inside(own);
-    auto crossing = [&](Vec end) { return own + (end - own) * divide(depth, depth - inside(end)); };
-    bool enters = inside(before) >= 0, leaves = inside(after) >= 0 && count > 2;
-    kept[i] = depth >= 0 ? Kept{{own}, 1}
-                         : Kept{{crossing(enters ? before : after), crossing(after)}, enters + leaves};
+  FOR_ALL_LANES(i, count) {  // each edge gives where it crosses the line, and then its end
+    Vec start = h.corners[i], end = h.corners[i + 1 < count ? i + 1 : 0];
+    float before = inside(start), after = inside(end);
+    bool crosses = before >= 0 ? after < 0 : after >= 0 && count > 2;
+    Vec first = crosses ? start + (end - start) * divide(before, before - after) : end;
+    kept[i] = {{first, end}, i < count ? crosses + (after >= 0) : 0};
   }
   sync();
   int length = 0;
   FOR_ALL_LANES(i, count) {
-    int own = i < count ? kept[i].count : 0, place = claim(length, own);
+    int own = kept[i].count, place = claim(length, own);
     UNROLL
     for (int k = 0; k < 2; k++) {
       if (k < own && place + k < 32) h.corners[place + k] = kept[i].at[k];
@@ -153,25 +150,30 @@ INLINE int clip_to_side(HullScratch& h, int count, Vec from, Vec to) {
   return length < 32 ? length : 32;
 }
 
-// The four corners, a byte each, that span the most area. Each lane tries one diagonal.
+// Four corners, a byte each, that span much of the area. As in MuJoCo, each moves on round the
+// polygon for as long as the area grows. It must grow by more than rounding could give.
 INLINE unsigned widest_four(const HullScratch& h, int count) {
-  Best widest;
+  auto next = [&](int corner) { return corner + 1 < count ? corner + 1 : 0; };
+  float most = -1;
+  unsigned widest = 0;
+  auto grows = [&](int a, int b, int c, int d) {
+    Vec span = cross(h.corners[a] - h.corners[c], h.corners[b] - h.corners[d]);
+    if (dot(span, span) <= most * 1.00002f) return false;
+    most = dot(span, span), widest = a | b << 8 | c << 16 | d << 24;
+    return true;
+  };
+  int b = 1, c = 2, d = 3;
+  grows(0, b, c, d);
   NO_UNROLL
-  FOR_LANES(turn, count * (count / 2)) {
-    int skipped = int(divide(turn + 0.5f, float(count))), i = turn - skipped * count;
-    int j = i + skipped + 1 - (i + skipped + 1 < count ? 0 : count);
-    Vec own = h.corners[i], diagonal = h.corners[j] - own;
-    Best left = {0, i}, right = {0, i};
-    NO_UNROLL
-    for (int k = 0; k < count; k++) {
-      float area = cross(diagonal, h.corners[k] - own).z;
-      consider(left, area, k), consider(right, -area, k);
+  for (int a = 0; a < count; a++) {
+    if (b == a && (b = next(b)) == c && (c = next(c)) == d) d = next(d);
+    while (next(d) != a && grows(a, b, c, next(d))) {
+      d = next(d);
+      while (next(c) != d && grows(a, b, next(c), d)) c = next(c);
+      while (next(b) != c && grows(a, next(b), c, d)) b = next(b);
     }
-    // Earlier corners are favoured a little, or rounding would choose among a regular polygon's.
-    consider(widest, (left.value + right.value) * (1 - 1e-5f * i),
-             i | j << 8 | left.index << 16 | right.index << 24);
   }
-  return best_of_lanes(widest).index;
+  return widest;
 }
 
 // Clip a pairing, in a view whose z is the height above its base. Returns how many corners lie
@@ -237,9 +239,6 @@ INLINE void emit_manifold(const Model& m, HullScratch& h, const Touch& touch, co
       distance = corner.z * magnitude(dot(view.row[2].turn, normal));
       point = origin + unrotate(view, {corner.x, corner.y, 0}) +
               normal * (distance * (0.5f - pairing.base));
-      for (int k = 0; k < 2; k++) {  // a side of the diagonal may be empty
-        if (i >= 2 && byte_of(chosen, i) == byte_of(chosen, k)) distance = 1;
-      }
     }
     emit(m, sink, point, count ? normal : touch.normal, distance);
   }
