@@ -24,7 +24,8 @@ INLINE void emit(const Model& m, const Sink& sink, Vec point, Vec normal, float 
 }
 
 // Of a solid's polygons that have a feature, and that face `out` at all, the one that is nearest to
-// `along`. Its value is their cosine, and is below -1 if there is none.
+// `along`. Its value is their cosine, and is below -1 if there is none. Slivers can share an edge
+// or a face with their neighbours, and MuJoCo looks only at an edge's first two and a face's first.
 INLINE Best polygon_towards(const Model& m, const Solid& s, unsigned feature, Vec out, Vec along,
                             int but = -1) {
   unsigned long long needed = 0;
@@ -32,12 +33,15 @@ INLINE Best polygon_towards(const Model& m, const Solid& s, unsigned feature, Ve
   for (int k = 0; k < 3; k++) needed |= 1ull << byte_of(feature, k);
   out = unrotate(s.frame, out), along = unrotate(s.frame, along);
   Best best;
+  int found = 0, total = feature ? s.parts.polygons : 0, corners = byte_of(feature, 3);
   NO_UNROLL
-  FOR_LANES(i, feature ? s.parts.polygons : 0) {
-    Polygon polygon = polygons_of(m)[s.parts.polygon + i];
-    bool counts = (polygon.vertices & needed) == needed && dot(polygon.normal, out) > LEVEL;
-    if (counts && s.parts.polygon + i != but)
-      consider(best, dot(polygon.normal, along), s.parts.polygon + i);
+  FOR_ALL_LANES(i, total) {
+    int index = s.parts.polygon + (i < total ? i : 0);
+    Polygon polygon = polygons_of(m)[index];
+    bool has = i < total && (polygon.vertices & needed) == needed;
+    has &= claim(found, has) < 4 - corners || corners == 1;
+    if (has && dot(polygon.normal, out) > LEVEL && index != but)
+      consider(best, dot(polygon.normal, along), index);
   }
   return best_of_lanes(best);
 }
