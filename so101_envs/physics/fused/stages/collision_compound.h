@@ -46,10 +46,13 @@ INLINE void plane_compound(const Model& m, const Data& d, const Sink& sink, int 
   }
 }
 
-// Give a bit for each of the second geom's pieces whose box may overlap one piece of the first.
+// Give a bit for each of the second geom's pieces whose box may overlap one piece of the first, or
+// the WHOLE of it.
+constexpr int WHOLE = -1;
 INLINE unsigned pieces_near(const Model& m, const Data& d, int a, int piece, int b) {
-  Frame own, box;
-  Vec size = box_of_piece(m, d, a, piece, own);
+  Frame own = d.collision.frame[a], box;
+  Vec size = piece == WHOLE ? box_around(m.geom_type[a], d.geom[a].size)
+                            : box_of_piece(m, d, a, first_of(d.pieces[a]) + piece, own);
   unsigned near = 0;
   NO_UNROLL
   FOR_LANES(i, count_of(d.pieces[b])) {
@@ -117,14 +120,23 @@ INLINE void piece_piece(const Model& m, Data& d, const Sink& sink, int a, int p,
   }
 }
 
-// Two geoms whose bounding boxes overlap.
+// Two geoms whose bounding boxes overlap. If both have several pieces, it starts from those of the
+// larger that are near the smaller, which are few.
 INLINE void compound_compound(const Model& m, Data& d, const Sink& sink, int a, int b) {
+  int of_a = count_of(d.pieces[a]), of_b = count_of(d.pieces[b]);
+  bool both = HAS_MESHES && any_lane(of_a > 1 && of_b > 1);
+  Vec size_a = d.geom[a].size, size_b = d.geom[b].size;
+  bool from_b = both ? dot(size_b, size_b) > dot(size_a, size_a) : of_a > 1;
+  int outer = from_b ? b : a, inner = from_b ? a : b;
   NO_UNROLL
-  for (int p = first_of(d.pieces[a]); p < first_of(d.pieces[a]) + count_of(d.pieces[a]); p++) {
-    bool has_several = HAS_MESHES && any_lane(count_of(d.pieces[a] | d.pieces[b]) > 1);
+  for (unsigned left = both ? pieces_near(m, d, inner, WHOLE, outer) : 1; left; left &= left - 1) {
+    int p = lowest_bit(left);
+    unsigned near = HAS_MESHES && any_lane(of_a + of_b > 2) ? pieces_near(m, d, outer, p, inner) : 1;
     NO_UNROLL
-    for (unsigned near = has_several ? pieces_near(m, d, a, p, b) : 1; near; near &= near - 1) {
-      piece_piece(m, d, sink, a, p, b, first_of(d.pieces[b]) + lowest_bit(near));
+    for (; near; near &= near - 1) {
+      int q = lowest_bit(near);
+      piece_piece(m, d, sink, a, first_of(d.pieces[a]) + (from_b ? q : p), b,
+                  first_of(d.pieces[b]) + (from_b ? p : q));
     }
   }
 }

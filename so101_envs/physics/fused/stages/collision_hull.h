@@ -86,33 +86,45 @@ INLINE int list_near_edges(const Model& m, HullScratch& h, float gap, int& of_fi
   return listed;
 }
 
+// Each lane takes one edge of the solid that has more listed, against all of the other's.
 INLINE void try_edges(const Model& m, HullScratch& h, Axis& axis) {
   int of_first, listed = list_near_edges(m, h, axis.gap, of_first);
-  const Solid &a = h.solid[0], &b = h.solid[1];
-  Frame b_in_a = relative(a.frame, b.frame);
+  int side = 2 * of_first < listed, many = side ? listed - of_first : of_first;
+  const unsigned char *own = h.edges + (side ? of_first : 0), *other = h.edges + (side ? 0 : many);
+  const Solid &a = h.solid[side], &b = h.solid[1 - side];
+  Frame a_in_b = relative(b.frame, a.frame);
   Axis found = axis;
   found.gap += 1e-7f;
   int turn = 0;
   NO_UNROLL
-  FOR_LANES(i, of_first * (listed - of_first)) {
-    int row = int(divide(i + 0.5f, float(of_first)));
-    unsigned p = edges_of(m)[a.parts.edge + h.edges[i - row * of_first]];
-    unsigned q = edges_of(m)[b.parts.edge + h.edges[of_first + row]];
-    Vec on_a = own_vertex(m, a, byte_of(p, 0)), u = own_vertex(m, a, byte_of(p, 1)) - on_a;
-    Vec on_b = own_vertex(m, b, byte_of(q, 0));
-    Vec v = rotate(b_in_a, own_vertex(m, b, byte_of(q, 1)) - on_b), u_in_b = unrotate(b_in_a, u);
-    Vec a0 = own_normal(m, a, byte_of(p, 2)), a1 = own_normal(m, a, byte_of(p, 3));
-    Vec b0 = own_normal(m, b, byte_of(q, 2)), b1 = own_normal(m, b, byte_of(q, 3));
-    // Each edge must be its solid's outermost along the axis, which then lies between its faces'.
-    if (dot(a0, v) * dot(a1, v) >= 0 || dot(b0, u_in_b) * dot(b1, u_in_b) >= 0) continue;
-    Vec n = cross(u, v);
-    float squared = dot(n, n);
-    n = n * (inverse_root(squared) * sign_of(dot(n, a0 + a1)));
-    bool counts = dot(n, rotate(b_in_a, b0 + b1)) < 0 && squared > 1e-6f * dot(u, u) * dot(v, v);
-    float gap = dot(n, transform(b_in_a, on_b) - on_a);
-    if (counts && gap > found.gap) found = {rotate(a.frame, n), gap, -1, {p, q}}, turn = i;
+  FOR_LANES(i, many) {
+    unsigned p = edges_of(m)[a.parts.edge + own[i]];
+    Vec on_a = own_vertex(m, a, byte_of(p, 0));
+    Vec u = rotate(a_in_b, own_vertex(m, a, byte_of(p, 1)) - on_a);
+    Vec a0 = rotate(a_in_b, own_normal(m, a, byte_of(p, 2)));
+    Vec a1 = rotate(a_in_b, own_normal(m, a, byte_of(p, 3)));
+    on_a = transform(a_in_b, on_a);
+    NO_UNROLL
+    for (int k = 0; k < listed - many; k++) {
+      unsigned q = edges_of(m)[b.parts.edge + other[k]];
+      Vec on_b = own_vertex(m, b, byte_of(q, 0)), v = own_vertex(m, b, byte_of(q, 1)) - on_b;
+      Vec b0 = own_normal(m, b, byte_of(q, 2)), b1 = own_normal(m, b, byte_of(q, 3));
+      // Each edge must be its solid's outermost along the axis, which then lies between its faces'.
+      if (greater(dot(a0, v) * dot(a1, v), dot(b0, u) * dot(b1, u)) >= 0) continue;
+      Vec n = cross(u, v);
+      float squared = dot(n, n);
+      n = n * (inverse_root(squared) * sign_of(dot(n, a0 + a1)));
+      bool counts = dot(n, b0 + b1) < 0 && squared > 1e-6f * dot(u, u) * dot(v, v);
+      float gap = dot(n, on_b - on_a);
+      if (counts && gap > found.gap) found = {n, gap, -1, {p, q}}, turn = i;
+    }
   }
-  if (any_lane(found.face_of < 0)) axis = from_best_lane(found, {found.gap, turn});
+  if (any_lane(found.face_of < 0)) {
+    found = from_best_lane(found, {found.gap, turn});
+    Vec normal = rotate(b.frame, side ? -found.normal : found.normal);
+    unsigned p = found.parts[0], q = found.parts[1];
+    axis = {normal, found.gap, -1, {side ? q : p, side ? p : q}};
+  }
   sync();
 }
 
