@@ -30,13 +30,11 @@ from so101_envs.tasks import registry
 
 _DISCOUNT_PER_S = 0.9**10  # so the horizon is about a second, for a shaped reward and one object
 _EPISODE_S = 5.0  # for each object to be grasped
-_DEMONSTRATED_SHARES = (0.7, 0.1)  # of the episodes, while all the others fail and once none does
-_DEMONSTRATED_LAYOUTS = 256  # at most
+_DEMONSTRATED_SHARE, _DEMONSTRATED_LAYOUTS = 0.7, 256  # of the episodes; and at most
 _IMITATION_NOISE = 0.05  # of a full step, so that the critic sees what other actions do
 _AVERAGING, _PIXEL_AVERAGING = 0.5, 0.02  # how much of the way an average goes in an iteration
 _ROUND = 10  # actions between the times at which episodes may end
 _ENDING_SHARE = 0.8  # of the successful episodes, at each of those times
-_OUTCOMES_KEPT = 0.9  # of their weight, at each of those times
 _WARM_UP = 10  # iterations that only gather samples
 
 
@@ -73,8 +71,6 @@ class Sac:
         task = registry.task_of(config)
         grasps = max(task.grasps, 1)
         self._starts: State | None = None
-        self._is_demonstrated = np.ones(config.num_envs, bool)  # each world's present episode
-        self._outcomes = np.array([1.0, 0.0])  # recent failures and successes of the others
         self._random = np.random.default_rng(seed)
         self._lesson = settings.demos and study(Dataset(settings.demos, settings.units), config)
         for line in self._lesson.said if self._lesson else ():
@@ -145,7 +141,7 @@ class Sac:
         envs, networks = self.envs, self.network
         if self._lesson:
             yield from self._imitate(self._lesson, seen)
-            seen = parts_of(self._restart(*np.ones((2, envs.num_envs), bool)), envs)
+            seen = parts_of(self._restart(np.ones(envs.num_envs, bool)), envs)
         while True:
             for _ in range(_ROUND):
                 action = networks.actor.sample(networks.scaler(seen["state"]))[0]
@@ -156,8 +152,7 @@ class Sac:
                 yield before | {"action": action, "reward": reward, "next_state": seen["state"]}
             over = truncated | (info["is_success"] & (torch.rand_like(reward) < _ENDING_SHARE))
             if over.any():
-                ends = torch.stack([over, info["is_success"]]).cpu().numpy()
-                seen = parts_of(self._restart(*ends), envs)
+                seen = parts_of(self._restart(over.cpu().numpy()), envs)
 
     def _imitate(self, lesson: Lesson, seen: Sample) -> Iterator[Sample]:
         """Yield an imitated episode from each world. Later ones start from their states."""
@@ -181,14 +176,10 @@ class Sac:
             )
         self._starts = concatenate(states)[won[np.concatenate(owners)]]
 
-    def _restart(self, over: np.ndarray, won: np.ndarray) -> Any:
-        """Begin new episodes. The more of those fail, the more start from a demonstration's state."""
+    def _restart(self, over: np.ndarray) -> Any:
+        """Begin new episodes, most of them from a demonstration's state if there are any."""
         observation, _ = self.envs.reset(options={"reset_mask": over})
-        ended = np.bincount(won[over & ~self._is_demonstrated], minlength=2)
-        self._outcomes = _OUTCOMES_KEPT * self._outcomes + ended
-        share = np.average(_DEMONSTRATED_SHARES, weights=self._outcomes)
-        mask = over & (self._random.random(len(over)) < share)
-        self._is_demonstrated[over] = mask[over]
+        mask = over & (self._random.random(len(over)) < _DEMONSTRATED_SHARE)
         if self._starts is None or not mask.any():
             return observation
         state = self._starts[self._random.integers(len(self._starts), size=mask.sum())]
