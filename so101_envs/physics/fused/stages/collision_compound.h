@@ -131,7 +131,8 @@ INLINE void compound_compound(const Model& m, Data& d, const Sink& sink, int a, 
   NO_UNROLL
   for (unsigned left = both ? pieces_near(m, d, inner, WHOLE, outer) : 1; left; left &= left - 1) {
     int p = lowest_bit(left);
-    unsigned near = HAS_MESHES && any_lane(of_a + of_b > 2) ? pieces_near(m, d, outer, p, inner) : 1;
+    unsigned near =
+        HAS_MESHES && any_lane(of_a + of_b > 2) ? pieces_near(m, d, outer, p, inner) : 1;
     NO_UNROLL
     for (; near; near &= near - 1) {
       int q = lowest_bit(near);
