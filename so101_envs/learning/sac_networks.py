@@ -124,7 +124,7 @@ class Networks(nn.Module):
         """On CUDA the hidden layers are in bfloat16. Autocast would widen them for each norm."""
         x = self.critic[:2](torch.cat([x, action], 1))
         x = x.bfloat16() if x.is_cuda else x
-        for layer in self.critic[2:]:
+        for layer in list(self.critic)[2:]:
             weights = [each.to(x.dtype) for each in layer.parameters()]
             x = nn.functional.linear(x, *weights) if weights else layer(x)
         return x.float()
