@@ -154,27 +154,31 @@ INLINE int clip_to_side(HullScratch& h, int count, Vec from, Vec to) {
   return length < 32 ? length : 32;
 }
 
-// Four corners, a byte each, that span much of the area. As in MuJoCo, each moves on round the
-// polygon for as long as the area grows. It must grow by more than rounding could give.
+// Four corners, a byte each, that span much of the area. The search is MuJoCo's, and is that of
+// `_wide_quad` in hulls.py with each corner first in turn. An area must grow by more than rounding.
 INLINE unsigned widest_four(const HullScratch& h, int count) {
   auto next = [&](int corner) { return corner + 1 < count ? corner + 1 : 0; };
+  int a = 0, b = 1, c = 2, d = 3;
   float most = -1;
   unsigned widest = 0;
-  auto grows = [&](int a, int b, int c, int d) {
+  auto grows = [&] {
     Vec span = cross(h.corners[a] - h.corners[c], h.corners[b] - h.corners[d]);
     if (dot(span, span) <= most * 1.00002f) return false;
     most = dot(span, span), widest = a | b << 8 | c << 16 | d << 24;
     return true;
   };
-  int b = 1, c = 2, d = 3;
-  grows(0, b, c, d);
+  auto advance = [&](int& corner, int ahead) {
+    int was = corner;
+    corner = next(corner);
+    if (corner == ahead || !grows()) corner = was;
+    return corner != was;
+  };
   NO_UNROLL
-  for (int a = 0; a < count; a++) {
-    if (b == a && (b = next(b)) == c && (c = next(c)) == d) d = next(d);
-    while (next(d) != a && grows(a, b, c, next(d))) {
-      d = next(d);
-      while (next(c) != d && grows(a, b, next(c), d)) c = next(c);
-      while (next(b) != c && grows(a, next(b), c, d)) b = next(b);
+  for (grows(); a < count; a++) {
+    b = b == a ? next(b) : b, c = c == b ? next(c) : c, d = d == c ? next(d) : d;
+    while (advance(d, a)) {
+      while (advance(c, d)) continue;
+      while (advance(b, c)) continue;
     }
   }
   return widest;
