@@ -99,8 +99,9 @@ class NumpyTransfer:
     def take(self, buffer: wp.array) -> Any:
         """A copy of `buffer` that no later step will touch."""
         if buffer.capacity >= _LARGE_BYTES:
-            lent = self._lenders.setdefault(id(buffer), _Lender(buffer)).copy()
-            if lent is not None:
+            if id(buffer) not in self._lenders:
+                self._lenders[id(buffer)] = _Lender(buffer)
+            if (lent := self._lenders[id(buffer)].copy()) is not None:
                 return lent
         return buffer.numpy() if self._device.is_cuda else self._view(buffer).copy()
 

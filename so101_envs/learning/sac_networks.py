@@ -122,9 +122,10 @@ class Networks(nn.Module):
 
     def logits(self, x: Tensor, action: Tensor) -> Tensor:
         """On CUDA the hidden layers are in bfloat16. Autocast would widen them for each norm."""
-        x = self.critic[:2](torch.cat([x, action], 1))
+        pad, first, *rest = self.critic
+        x = first(pad(torch.cat([x, action], 1)))
         x = x.bfloat16() if x.is_cuda else x
-        for layer in list(self.critic)[2:]:
+        for layer in rest:
             weights = [each.to(x.dtype) for each in layer.parameters()]
             x = nn.functional.linear(x, *weights) if weights else layer(x)
         return x.float()
