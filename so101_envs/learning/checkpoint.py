@@ -47,6 +47,11 @@ class Checkpoint:
     optimizers: dict[str, Any] = dataclasses.field(default_factory=dict)
     best: dict[str, Any] = dataclasses.field(default_factory=dict)
 
+    @property
+    def success(self) -> float:
+        """The best evaluation's, or 0 before the first."""
+        return self.best.get("success", 0.0)
+
     def save(self, path: Path) -> None:
         with write_atomically(path) as file:
             torch.save({"format": FORMAT, "version": VERSION, **vars(self)}, file)

@@ -86,7 +86,7 @@ class Dagger:
         offsets = torch.cat([offsets / _COARSE_M, torch.tanh(offsets / _FINE_M)], dim=1)
         return {"action": self._expert.act(), "offsets": offsets}
 
-    def iterate(self, iteration: int) -> dict[str, Tensor]:
+    def iterate(self, iteration: int, success: float) -> dict[str, Tensor]:
         settings, labels = self._settings, self._labels()
         self._buffer.add(self._seen | labels)
         with torch.no_grad():

@@ -49,9 +49,7 @@ def train(options: Mapping[str, Any]) -> Result:
         if ranks.RANK == 0:
             stack.enter_context(run.writing())
         run.go()
-    return Result(
-        out / POLICY, state.best["success"], state.best["done"], state.done, state.seconds
-    )
+    return Result(out / POLICY, state.success, state.best["done"], state.done, state.seconds)
 
 
 @contextlib.contextmanager
@@ -122,9 +120,9 @@ class _Run:
         if state.network and not state.best:
             self._evaluate({}, began)
         with bar("iterations", settings.iterations, state.done, hidden=not self._log) as progress:
-            while state.done < settings.iterations and state.best.get("success", 0) < settings.goal:
+            while state.done < settings.iterations and state.success < settings.goal:
                 state.done += 1
-                figures = self._learner.iterate(state.done)
+                figures = self._learner.iterate(state.done, state.success)
                 progress.update()
                 if state.done % settings.every == 0 or state.done == settings.iterations:
                     self._evaluate(figures, began)
@@ -143,7 +141,7 @@ class _Run:
         )
         success = successes.item() / self._settings.layouts
         state.seconds = time.monotonic() - began
-        if success >= state.best.get("success", 0):
+        if success >= state.success:
             weights = {
                 name: x.to("cpu", copy=True) for name, x in learner.policy.state_dict().items()
             }

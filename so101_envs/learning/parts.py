@@ -31,8 +31,13 @@ class Learner(Protocol):
 
     def load(self, network: Mapping[str, Tensor]) -> None: ...
 
-    def iterate(self, iteration: int) -> dict[str, Tensor]:
-        """Take one action in every world, and learn. Return figures for the log."""
+    def iterate(self, iteration: int, success: float) -> dict[str, Tensor]:
+        """Take one action in every world, and learn. Return figures for the log.
+
+        Args:
+            iteration: Its number in the run, from 1.
+            success: The best share of successes that an evaluation has had so far.
+        """
 
 
 def parts_of(observation: Any, envs: TaskVectorEnv) -> Sample:

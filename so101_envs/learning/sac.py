@@ -5,6 +5,10 @@ and the critic, and sees only the images and `proprio`. That one is then the pol
 
 Each network learns from a moving average of the others, which changes only between iterations. So
 on a GPU they all learn at once, while the worlds take their next step.
+
+The last failures are mostly stalls, which exploration's noise would shake loose, and slips that
+only the true state would show. So once the policy mostly succeeds, training turns to polishing it
+as it will be run: with no noise, and on its own inputs.
 """
 
 import copy
@@ -36,6 +40,10 @@ _AVERAGING, _PIXEL_AVERAGING = 0.5, 0.02  # how much of the way an average goes 
 _ROUND = 10  # actions between the times at which episodes may end
 _ENDING_SHARE = 0.8  # of the successful episodes, at each of those times
 _WARM_UP = 10  # iterations that only gather samples
+_POLISHING = (0.6, 0.9)  # the shares of successes at which it begins, and is in full
+_RATE_SCALE = (1.0, 0.2)  # of the learning rate, at each of those
+_DRIVEN, _PIXEL_DRIVEN = (0.0, 0.5), (0.35, 0.75)  # the policy's share of the worlds, likewise
+_PIXEL_VALUE_WEIGHT = 4.0  # beside imitation's
 
 
 class _Updates:
@@ -62,12 +70,15 @@ class _Updates:
             torch.cuda.current_stream().wait_stream(self._stream)
 
 
+def _transition(before: Sample, action: Tensor, reward: Tensor, after: Sample) -> Sample:
+    following = {"next_state": after["state"], "next_action": after["policy"]}
+    return before | {"action": action, "reward": reward} | following
+
+
 class Sac:
     """The `Learner`. Its `network` is the moving average of the one that the optimizers move."""
 
     def __init__(self, settings: Settings, config: Config, seed: int) -> None:
-        if config.cameras and settings.batch < 8:
-            raise ValueError(f"with cameras, batch must be at least 8, not {settings.batch}")
         task = registry.task_of(config)
         grasps = max(task.grasps, 1)
         self._starts: State | None = None
@@ -99,7 +110,7 @@ class Sac:
         self.optimizers = {
             name: torch.optim.Adam(
                 net.parameters(),
-                settings.learning_rate,
+                torch.tensor(settings.learning_rate, device=envs.device),  # a graph reads it there
                 betas=(0.9, 0.99),
                 fused=True,
                 capturable=self._on_gpu,
@@ -107,7 +118,10 @@ class Sac:
             for name in ("critic", "actor", "pixels")
             if (net := getattr(self._live, name))
         }
-        self._states = ReplayBuffer(("state", "action", "reward", "next_state"), settings.memory)
+        self._driven = 0
+        self._polishing = torch.zeros((), device=envs.device)
+        kept = ("state", "action", "reward", "next_state", "next_action")
+        self._states = ReplayBuffer(kept, settings.memory)
         self._images = ReplayBuffer(("state", *self.inputs), -(-settings.memory // 3))
         self._updates: list[_Updates] = []
         self._samples = self._play(seen)
@@ -116,7 +130,8 @@ class Sac:
         self._live.load_state_dict(network)
         self.network.load_state_dict(network)
 
-    def iterate(self, iteration: int) -> dict[str, Tensor]:
+    def iterate(self, iteration: int, success: float) -> dict[str, Tensor]:
+        self._polish(success)
         for updates in self._updates:
             updates.start()
         sample = next(self._samples)
@@ -132,27 +147,42 @@ class Sac:
         self._update_average()
         return {"reward": sample["reward"] / self.envs.config.action_repeat}
 
+    def _polish(self, success: float) -> None:
+        def between(ends: tuple[float, float]) -> float:
+            return float(np.interp(success, _POLISHING, ends))
+
+        self._polishing.fill_(between((0.0, 1.0)))
+        share = between(_PIXEL_DRIVEN if self.network.pixels else _DRIVEN)
+        self._driven = int(share * self.envs.num_envs)
+        for adam in self.optimizers.values():
+            adam.param_groups[0]["lr"].fill_(self._settings.learning_rate * between(_RATE_SCALE))
+
+    def _see(self, observation: Any) -> Sample:
+        """Give the observation's parts, and the policy's action for them."""
+        seen = parts_of(observation, self.envs)
+        return seen | {"policy": self.policy(*(seen[name] for name in self.inputs))}
+
     @torch.no_grad()
     def _play(self, seen: Sample) -> Iterator[Sample]:
-        """Yield a sample from each world, step after step. Any pixel actor drives a third of them.
+        """Yield a sample from each world, step after step. The policy drives the first worlds.
 
         An episode goes on for a while after its success, so that actors learn to leave it alone.
         """
         envs, networks = self.envs, self.network
         if self._lesson:
             yield from self._imitate(self._lesson, seen)
-            seen = parts_of(self._restart(np.ones(envs.num_envs, bool)), envs)
+            seen = self._restart(np.ones(envs.num_envs, bool))
+        seen = self._see(seen)
         while True:
             for _ in range(_ROUND):
                 action = networks.actor.sample(networks.scaler(seen["state"]))[0]
-                if networks.pixels:
-                    action[::3] = networks.pixels(*(seen[name][::3] for name in self.inputs))
+                action[: self._driven] = seen["policy"][: self._driven]
                 observation, reward, _, truncated, info = envs.step(action)
-                before, seen = seen, parts_of(observation, envs)
-                yield before | {"action": action, "reward": reward, "next_state": seen["state"]}
+                before, seen = seen, self._see(observation)
+                yield _transition(before, action, reward, seen)
             over = truncated | (info["is_success"] & (torch.rand_like(reward) < _ENDING_SHARE))
             if over.any():
-                seen = parts_of(self._restart(over.cpu().numpy()), envs)
+                seen = self._see(self._restart(over.cpu().numpy()))
 
     def _imitate(self, lesson: Lesson, seen: Sample) -> Iterator[Sample]:
         """Yield an imitated episode from each world. Later ones start from their states."""
@@ -167,9 +197,9 @@ class Sac:
             action = imitator.act()
             action = (action + noise * torch.randn_like(action)).clamp(-1, 1)
             observation, reward, _, _, info = envs.step(action)
-            before, seen = seen, parts_of(observation, envs)
+            before, seen = seen, self._see(observation)
             won |= info["is_success"].cpu().numpy()
-            yield before | {"action": action, "reward": reward, "next_state": seen["state"]}
+            yield _transition(before, action, reward, seen)
         if not won[:_DEMONSTRATED_LAYOUTS].any():
             raise ValueError(
                 "the demonstrations never succeed with these actions and this randomization"
@@ -183,9 +213,7 @@ class Sac:
         if self._starts is None or not mask.any():
             return observation
         state = self._starts[self._random.integers(len(self._starts), size=mask.sum())]
-        state.key[:] = self._random.integers(
-            2**63, size=len(state)
-        )  # for its looks, and later layouts
+        state.key[:] = self._random.integers(2**63, size=len(state))  # for looks and later layouts
         state.steps[:] = 0
         return self.envs.set_state(state, mask)[0]
 
@@ -206,7 +234,11 @@ class Sac:
         average, size = self.network, self._settings.batch
         batch = self._states.sample(self._settings.updates * size)
         after = average.scaler(batch["next_state"])
-        probs = average.probs(after, average.actor.sample(after)[0])
+        next_action = average.actor.sample(after)[0]
+        if average.pixels:  # or the critic would count on the true state to mend the policy's slips
+            is_polished = torch.rand_like(next_action[:, :1]) < self._polishing
+            next_action = torch.where(is_polished, batch["next_action"], next_action)
+        probs = average.probs(after, next_action)
         atoms, (least, most) = average.atoms, average.rewards
         returns = (batch["reward"][:, None] - least) / (most - least) + average.discount * atoms
         # Each return falls between two atoms, which share its probability.
@@ -233,9 +265,11 @@ class Sac:
     def _update_pixels(self) -> None:
         average, distance = self.network, nn.SmoothL1Loss(beta=0.1)
         assert self._live.pixels
-        for _ in range(-(-self._settings.updates // 4)):
-            state, *inputs = self._images.sample(self._settings.batch // 4).values()
+        size = max(self._settings.batch // 8, 2)  # batch normalisation needs two
+        for _ in range(-(-self._settings.updates // 2)):
+            state, *inputs = self._images.sample(size).values()
             x = average.scaler(state)
             action, guess = self._live.pixels.guess(*inputs)
             imitation = distance(action, average.actor(state))
-            self._descend("pixels", imitation + distance(guess, x) - average.value(x, action))
+            value = _PIXEL_VALUE_WEIGHT * average.value(x, action)
+            self._descend("pixels", imitation + distance(guess, x) - value)

@@ -46,7 +46,7 @@ class Settings:
     width: Count = 256
     """The width of SAC's actor, or the channels of DAgger's first convolution."""
     learning_rate: Annotated[float, within(0, ends=False)] = 1e-3
-    """Adam's learning rate."""
+    """Adam's learning rate. SAC's falls to a fifth of it as the policy comes to succeed."""
     entropy: Annotated[float, within(0, 0.69, ends=False)] = 0.3
     """What SAC's exploration keeps for each action. At 0.69 it would be uniform."""
     every: Count = 250

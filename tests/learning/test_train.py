@@ -17,6 +17,7 @@ from so101_envs.cli import main
 from so101_envs.cli.arguments import Evaluate
 from so101_envs.learning import loop, parts, sac
 from so101_envs.learning.checkpoint import Checkpoint
+from so101_envs.learning.plan import plan
 from so101_envs.policy import evaluation
 
 TOY = {"worlds": 2, "batch": 8, "updates": 1, "layouts": 1, "device": "cpu", "task": "Reach-v1"}
@@ -155,13 +156,55 @@ def test_it_keeps_the_best_policy_and_stops_at_its_goal(
     assert min(used) > Evaluate.seed + 2**24
 
 
+def warmed_up(kind, device, success, tmp_path):
+    """Give a learner whose updates have begun. On CUDA they are graphs by then."""
+    options = KINDS[kind] | {"worlds": 8, "device": device, "out": tmp_path}
+    torch.manual_seed(0)
+    learner = sac.Sac(*plan(options)[:2], seed=0)
+    for iteration in range(1, sac._WARM_UP + 1):
+        learner.iterate(iteration, success)
+    return learner
+
+
+@pytest.mark.parametrize(
+    ("kind", "success", "driven"),
+    [("sac", 0.5, 0), ("sac", 0.75, 2), ("sac", 0.95, 4), ("sac-pixels", 0.95, 6)],
+)
+def test_a_policy_that_succeeds_drives_more_worlds_with_no_noise(kind, success, driven, tmp_path):
+    learner = warmed_up(kind, "cpu", success, tmp_path)
+    first, second = next(learner._samples), next(learner._samples)
+    own = learner.policy(*map(second.get, learner.inputs))
+    assert (second["action"] == own).all(1).tolist() == [True] * driven + [False] * (8 - driven)
+    assert torch.equal(first["next_action"], own)
+
+
+def test_a_policy_that_succeeds_takes_smaller_steps(device, tmp_path):
+    steps = []
+    for success in (0.5, 0.95):
+        learner = warmed_up("sac", device, 0.0, tmp_path)
+        before = learner._live.critic[1].weight.detach().clone()
+        learner.iterate(sac._WARM_UP + 1, success)
+        steps.append((learner._live.critic[1].weight - before).abs().max().item())
+    assert steps == pytest.approx([1e-3, 2e-4], rel=0.05)  # Adam's first steps are its rate
+
+
+@pytest.mark.parametrize(("success", "is_read"), [(0.5, False), (0.95, True)])
+def test_the_critic_comes_to_judge_the_pixel_policy(success, is_read, device, tmp_path):
+    learner, judged = warmed_up("sac-pixels", device, success, tmp_path), []
+    learner._states._parts["next_action"].fill_(7)
+    probs = learner.network.probs
+    learner.network.probs = lambda x, action: judged.append(action) or probs(x, action)
+    learner._update_critic()
+    assert (judged[0] == 7).unique().tolist() == [is_read]
+
+
 def test_ctrl_c_leaves_the_best_policy(tmp_path, monkeypatch, no_export):
     iterate = sac.Sac.iterate
 
-    def interrupted(self, iteration):
+    def interrupted(self, iteration, success):
         if iteration == 3:
             raise KeyboardInterrupt
-        return iterate(self, iteration)
+        return iterate(self, iteration, success)
 
     monkeypatch.setattr(sac.Sac, "iterate", interrupted)
     assert (
