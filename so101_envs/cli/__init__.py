@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import json
+import os
 import signal
 import sys
 import threading
@@ -38,7 +39,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     if list(argv) == ["--version"]:
         print(__version__)
         return 0
-    arguments = parse(argv)
+    try:
+        arguments = parse(argv)
+    except BrokenPipeError:  # as in `--help | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        return 0
     # With --json, stdout holds the one object, and all that is said on the way goes to stderr.
     output = sys.stderr if arguments.json else sys.stdout
     with contextlib.redirect_stdout(output), _handling_sigterm():

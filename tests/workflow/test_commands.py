@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 
 import pytest
 from PIL import Image
@@ -129,3 +131,11 @@ def test_wrong_use_exits_with_2(arguments, message, capsys, tmp_path, monkeypatc
     (tmp_path / "file").write_text("text")
     assert main(arguments.split()) == 2
     assert message in capsys.readouterr().err
+
+
+def test_help_ends_quietly_when_its_reader_has_gone():
+    command = [sys.executable, "-m", "so101_envs", "train", "--help"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 0
